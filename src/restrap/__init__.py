@@ -1,0 +1,3 @@
+"""Fast, reproducible resampling."""
+
+__version__ = "0.1.0"

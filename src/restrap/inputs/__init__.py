@@ -1,0 +1,1 @@
+"""Turn what users pass into checked arguments and clean arrays."""

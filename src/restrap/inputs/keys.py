@@ -1,0 +1,44 @@
+"""From the `rng` argument to a key."""
+
+import os
+import struct
+from typing import Any
+
+import numpy as np
+
+from restrap.kernels.stream import Key
+
+
+def key(rng: Any = None) -> Key:
+    """Make the key that fixes every resample of a run.
+
+    Parameters
+    ----------
+    rng : Key, int, Generator, None, or anything else `numpy.random.default_rng` takes
+        A key is returned as it is, and None gives fresh entropy. A generator is advanced, so it
+        gives a new key each time.
+
+    Returns
+    -------
+    Key
+        Pass it as `rng`, or to the functions of `restrap.jit`.
+
+    Examples
+    --------
+    >>> rs.key(7) == rs.key(rs.key(7))
+    True
+    """
+    if isinstance(rng, Key):
+        return rng
+    if rng is None:
+        bits = os.urandom(16)
+    elif isinstance(rng, int | np.integer) and 0 <= int(rng) < 2**128:
+        bits = int(rng).to_bytes(16, "little")  # the stream hashes its key, so this one needn't
+    elif isinstance(rng, np.random.RandomState):
+        bits = rng.bytes(16)
+    else:
+        try:
+            bits = np.random.default_rng(rng).bytes(16)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"rng must be a seed, a generator or a key: {error}.") from None
+    return Key(*struct.unpack("<qq", bits))

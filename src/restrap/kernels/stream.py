@@ -1,0 +1,6 @@
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    low: int
+    high: int
