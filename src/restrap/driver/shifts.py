@@ -1,0 +1,53 @@
+"""A shift is the consecutive ranges that one worker runs before it reports back."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from time import perf_counter
+from typing import Any, NamedTuple, Protocol
+
+Task = Callable[[int, int], Any]
+
+# True while a task runs. Calls that it makes then default to one thread and show no bar.
+nested: ContextVar[bool] = ContextVar("restrap_nested", default=False)
+
+
+class Shift(NamedTuple):
+    span: range  # its step is the length of one range
+    limit: float  # seconds after which no further range is begun
+
+
+class Report(NamedTuple):
+    span: range
+    results: list[Any]  # one for each of the first ranges of the span, and at least one
+    seconds: float
+
+
+class Pool(Protocol):
+    """Somewhere to run shifts."""
+
+    slots: int  # shifts under way that keep every worker busy
+    pace: float  # seconds a shift must last for the cost of handing it over to vanish
+
+    def submit(self, shift: Shift) -> None: ...
+
+    def collect(self, timeout: float) -> list[Report]:
+        """Wait for some shifts to end, and raise what a task raised."""
+
+    def close(self) -> None:
+        """Drop the shifts that have not begun, and wait for none."""
+
+
+def work(task: Task, shift: Shift, cancelled: Callable[[], bool] = bool) -> Report:
+    """Run a shift's ranges until they, or its time, run out."""
+    span, limit = shift
+    results = []
+    began = perf_counter()
+    outer = nested.set(True)
+    try:
+        for start in span:
+            results.append(task(start, min(start + span.step, span.stop)))
+            if perf_counter() - began > limit or cancelled():
+                break
+    finally:
+        nested.reset(outer)
+    return Report(span, results, perf_counter() - began)
