@@ -1,0 +1,183 @@
+"""Means, bias and RMSE for each condition and outcome, with their Monte Carlo errors."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from restrap.results.tables import Table, digits
+from restrap.studies.conditions import Condition, brief, columns, describe
+from restrap.studies.figure import draw
+from restrap.studies.frames import distinct, frame
+from restrap.studies.moments import Moments
+
+ByOutcome = dict[str, npt.NDArray[Any]]
+
+
+def _truths(truth: Any, names: list[str], conditions: list[Condition]) -> ByOutcome:
+    if truth is None:
+        return {}
+    if not isinstance(truth, Mapping):
+        if len(names) != 1:
+            raise TypeError(f"truth must be a dict that says which of {names} it is the truth of.")
+        truth = {names[0]: truth}
+    for name in truth:
+        if name not in names:
+            raise ValueError(f"truth names {name!r}, but the outcomes are {names}.")
+    return {name: np.array([_truth(truth[name], cell) for cell in conditions]) for name in truth}
+
+
+def _truth(rule: Any, condition: Condition) -> float:
+    if isinstance(rule, str):
+        if rule not in condition:
+            raise ValueError(f"truth names {rule!r}, which is not in {describe(condition)}.")
+        value = condition[rule]
+    else:
+        value = rule(**condition) if callable(rule) else rule
+    if not isinstance(value, Real):
+        raise TypeError(f"truth must be a number, but for {describe(condition)} it is {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"truth must be finite, but for {describe(condition)} it is {value}.")
+    return float(value)
+
+
+class StudySummary:
+    """A study's estimates. Each dict maps an outcome to an array with an entry for each condition.
+
+    Attributes
+    ----------
+    conditions : list of dict
+    n_trials : int
+    n_errors : ndarray
+        How many trials raised, for each condition.
+    n_values : dict
+        How many trials gave a value other than NaN. The estimates rest on these.
+    mean, monte_carlo_error : dict
+        The mean and its standard error, which is also that of the bias.
+    truth, bias, rmse, rmse_error : dict
+        For the outcomes that were given a truth. `rmse_error` is the RMSE's Monte Carlo error.
+
+    Examples
+    --------
+    >>> result = rs.study(lambda rng, n: {"x": n / 2}, {"n": [2, 6]}, 10)
+    >>> result.summary().mean["x"]
+    array([1., 3.])
+    """
+
+    def __init__(
+        self,
+        conditions: list[Condition],
+        n_trials: int,
+        moments: dict[str, list[Moments]],
+        n_errors: npt.NDArray[np.int64],
+        notes: list[str],
+        truth: Any,
+    ) -> None:
+        self.conditions = conditions
+        self.n_trials = n_trials
+        self.n_errors = n_errors
+        self._notes = notes
+        self.truth = _truths(truth, list(moments), conditions)
+        self.n_values: ByOutcome = {}
+        self.mean: ByOutcome = {}
+        self.monte_carlo_error: ByOutcome = {}
+        self.bias: ByOutcome = {}
+        self.rmse: ByOutcome = {}
+        self.rmse_error: ByOutcome = {}
+        for name, cells in moments.items():
+            self.n_values[name] = np.array([cell.n for cell in cells])
+            self.mean[name], self.monte_carlo_error[name] = np.array([c.mean() for c in cells]).T
+            if name in self.truth:
+                pairs = list(zip(cells, self.truth[name].tolist(), strict=True))
+                self.bias[name] = np.array([cell.mean(minus=true)[0] for cell, true in pairs])
+                rmse = np.array([cell.rmse(true) for cell, true in pairs])
+                self.rmse[name], self.rmse_error[name] = rmse.T
+
+    def _long(self) -> dict[str, npt.NDArray[Any]]:
+        """Columns with a row for each condition and outcome, even if no trial gave an outcome."""
+        names = list(self.mean) or [""]
+        fields = ["n_values", "mean", "monte_carlo_error"]
+        fields += ["truth", "bias", "rmse", "rmse_error"] if self.truth else []
+        table = {"outcome": np.tile(names, len(self.conditions))}
+        for field in fields:
+            absent = np.full(len(self.conditions), 0 if field == "n_values" else np.nan)
+            table[field] = np.ravel([getattr(self, field).get(n, absent) for n in names], "F")
+        return table | {"n_errors": self.n_errors.repeat(len(names))}
+
+    def to_frame(self) -> Any:
+        """Make a pandas frame with one row for each condition and outcome.
+
+        Examples
+        --------
+        >>> result = rs.study(lambda rng, n: {"x": rng.random()}, {"n": [5]}, 3)
+        >>> list(result.summary().to_frame())
+        ['n', 'outcome', 'n_values', 'mean', 'monte_carlo_error', 'n_errors']
+        """
+        return frame(self.conditions, len(self.mean) or 1, self._long().items())
+
+    def plot(self, ax: Any = None, *, outcome: str | None = None) -> Any:
+        """Plot the means against the conditions, with bars of 1.96 Monte Carlo errors.
+
+        The conditions' entry with the most levels runs along the axis, and the others make a line
+        each. A truth is drawn as black dashes.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, new axes.
+        outcome : str, optional
+            The one outcome to draw. By default, all of them.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> result = rs.study(lambda rng, n: {"x": rng.random(n).max()}, {"n": [2, 4, 8]}, 50)
+        >>> result.summary(truth=1).plot().get_ylabel()
+        'mean of x'
+        """
+        if outcome is not None and outcome not in self.mean:
+            raise ValueError(f"outcome must be one of {list(self.mean)}, not {outcome!r}.")
+        means = self.mean if outcome is None else {outcome: self.mean[outcome]}
+        return draw(ax, self.conditions, means, self.monte_carlo_error, self.truth)
+
+    def _table(self) -> Table:
+        long = self._long()
+
+        def rounded(field: str, error: str) -> list[str]:
+            rows = zip(long["outcome"], long[field].tolist(), long[error].tolist(), strict=True)
+            known = getattr(self, field)
+            return [digits(value, spread) if name in known else "" for name, value, spread in rows]
+
+        own = [
+            ("outcome", long["outcome"].tolist()),
+            ("mean", rounded("mean", "monte_carlo_error")),
+            ("MC error", rounded("monte_carlo_error", "monte_carlo_error")),
+        ]
+        if self.truth:
+            own += [
+                ("bias", rounded("bias", "monte_carlo_error")),
+                ("RMSE", rounded("rmse", "rmse_error")),
+                ("RMSE MC error", rounded("rmse_error", "rmse_error")),
+            ]
+        if (long["n_values"] < self.n_trials).any():
+            own.append(("values", [f"{count:,}" for count in long["n_values"]]))
+        if self.n_errors.any():
+            own.append(("errors", [f"{count:,}" for count in long["n_errors"]]))
+        leading = [
+            (name, [brief(level) for level in levels for _ in range(len(self.mean) or 1)])
+            for name, levels in columns(self.conditions).items()
+        ]
+        title = f"Simulation study: {self.n_trials:,} trials a condition"
+        return Table(title, distinct([*leading, *own]), self._notes)
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
