@@ -9,6 +9,7 @@ NamedTuple, in both worlds.
 import contextlib
 import functools
 import hashlib
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -24,6 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Division by zero gives NaN or an infinity, as in NumPy. There is no fastmath anywhere.
 _FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Numba raises the first two when no folder can hold a cache.
+_UNCACHEABLE = (RuntimeError, OSError, pickle.PicklingError, AttributeError)
 
 
 @functools.cache
@@ -45,6 +48,7 @@ class _Cache(NullCache):
         self.function = function
 
     def _file(self, signature: Any, context: Any) -> Any:
+        pickle.dumps(signature)  # fails for the local classes that wrap users' functions
         build = (_source_hash(), str(signature), numba.__version__, numba.config.BOUNDSCHECK)
         digest = hashlib.sha256(repr((build, context.codegen().magic_tuple())).encode())
         twin = FunctionType(self.function.__code__, self.function.__globals__)
@@ -52,11 +56,11 @@ class _Cache(NullCache):
         return FunctionCache(twin)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(RuntimeError, OSError):  # no folder can hold a cache
+        with contextlib.suppress(*_UNCACHEABLE):
             return self._file(signature, context).load_overload(signature, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(RuntimeError, OSError):
+        with contextlib.suppress(*_UNCACHEABLE):
             self._file(signature, result.target_context).save_overload(signature, result)
 
 

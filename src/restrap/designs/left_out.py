@@ -1,0 +1,72 @@
+"""The jackknife as a design: replicate u is the data without unit u."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from restrap.designs import protocol
+from restrap.designs.features import Features, add_lists, totals
+from restrap.designs.protocol import Shape
+from restrap.kernels.compiler import Array, jitable, kernel
+from restrap.kernels.complements import leave_out
+from restrap.kernels.stream import Key
+from restrap.kernels.vector import put
+
+
+class LeftOut(NamedTuple):
+    shape: Shape
+    samples: Array  # the edges of the samples in the data
+    members: Array  # each unit's rows in each sample, ascending, as lists
+    edges: Array
+    strata: Array  # the edges of the sets of units that are resampled independently
+
+    def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Array, Array]:
+        return _others(self.samples, self.members, _lists(self, start, count))
+
+    def tabulate(self, features: Features) -> tuple[Features, Array]:
+        out = np.zeros((self.samples.size - 1, 2, features.stored.shape[0]))
+        for g in range(out.shape[0]):
+            totals(features, self.samples[g], self.samples[g + 1], out[g])
+        return features, out
+
+    def sums(
+        self, lookup: tuple[Features, Array], key: Key, start: int, count: int, out: Array
+    ) -> None:
+        (features, total), edges = lookup, _lists(self, start, count)
+        add_lists(features, self.members, edges, out)
+        leave_out(total, self.shape.sizes, edges, not features.subtracts, out)
+
+    resample = protocol.resample_rows
+
+
+@jitable
+def _lists(design: LeftOut, start: int, count: int) -> Array:
+    groups = design.samples.size - 1
+    return design.edges[start * groups : (start + count) * groups + 1]
+
+
+@kernel
+def _others(samples: Array, members: Array, edges: Array) -> tuple[Array, Array]:
+    groups, at = samples.size - 1, 0
+    out = np.empty((edges.size - 1) // groups * samples[-1] - (edges[-1] - edges[0]), np.int32)
+    ends = np.zeros(edges.size, np.int64)
+    for i in range(edges.size - 1):
+        low = samples[i % groups]
+        for j in range(edges[i], edges[i + 1] + 1):
+            high = members[j] if j < edges[i + 1] else samples[i % groups + 1]
+            for row in range(high - low):
+                put(out, at + row, low + row)
+            at, low = at + high - low, high + 1
+        ends[i + 1] = at
+    return out, ends
+
+
+def left_out(samples: Array, owners: Array, strata: Array) -> LeftOut:
+    """Leave out units, where row i of the pooled samples belongs to unit ``owners[i]``."""
+    sizes, n = np.diff(samples), owners.size
+    lists = owners.astype(np.int64) * sizes.size + np.repeat(np.arange(sizes.size), sizes)
+    edges = np.zeros(strata[-1] * sizes.size + 1, np.int64)
+    np.cumsum(np.bincount(lists, minlength=edges.size - 1), out=edges[1:])
+    members = np.argsort(lists, kind="stable").astype(np.int32)
+    shape = Shape(sizes, n, n, 1, 16 * (n // int(strata[-1]) + 1), True, False)
+    return LeftOut(shape, samples, members, edges, strata)

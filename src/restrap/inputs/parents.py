@@ -1,0 +1,174 @@
+"""From the `parent` and `rvs` arguments to things that generate data sets."""
+
+import dataclasses
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+
+from restrap.designs.simulated import Family
+from restrap.inputs.columns import numbers_of
+from restrap.kernels.compiler import Array
+from restrap.kernels.stream import Key, fold
+from restrap.kernels.variates import EXPONENTIAL, LOGNORMAL, NORMAL, UNIFORM
+
+_FAMILIES = {"norm": NORMAL, "uniform": UNIFORM, "expon": EXPONENTIAL, "lognorm": LOGNORMAL}
+
+
+def is_distribution(value: Any) -> bool:
+    return hasattr(value, "rvs") or (hasattr(value, "sample") and hasattr(value, "cdf"))
+
+
+def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(function).parameters)
+    except ValueError:  # some functions written in C do not say
+        return {}
+
+
+def takes_generator(function: Any, keywords: Any = ()) -> bool:
+    """Tell a function of (rng, size) from a SciPy-style one of `size` alone."""
+    required = [
+        name
+        for name, p in parameters_of(function).items()
+        if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD and name not in keywords
+    ]
+    return len(required) >= 2 or required[:1] == ["rng"]
+
+
+def parent_of(value: Any, name: str) -> Any:
+    """Wrap a SciPy distribution or a function (rng, size)."""
+    if is_distribution(value):
+        return _family(value, name) or Sampled(value, name)
+    if callable(value) and takes_generator(value):
+        return Generated(value, name)
+    raise TypeError(
+        f"{name} must be a SciPy distribution or a function (rng, size), not {type(value).__name__}."
+    )
+
+
+def _family(value: Any, name: str) -> Family | None:
+    """Recognise the distributions that the kernels draw."""
+    kind = type(getattr(value, "dist", value))
+    if not kind.__module__.startswith("scipy.stats"):
+        return None
+    if kind.__name__ in ("Normal", "StandardNormal"):
+        family, given = NORMAL, {"loc": value.mu, "scale": value.sigma}
+    elif kind.__name__ == "Uniform":
+        family, given = UNIFORM, {"loc": value.a, "scale": value.b - value.a}
+    elif kind.__name__.removesuffix("_gen") in _FAMILIES:
+        family = _FAMILIES[kind.__name__.removesuffix("_gen")]
+        names = ("s", "loc", "scale")[family != LOGNORMAL :]
+        given = dict(zip(names, getattr(value, "args", ()), strict=False)) | getattr(value, "kwds", {})
+    else:
+        return None
+    numbers = given.get("s", math.nan if family == LOGNORMAL else 1), given.get("loc", 0), given.get("scale", 1)
+    if any(np.ndim(number) for number in numbers):
+        raise ValueError(f"{name} has arrays as parameters. Give one distribution for each sample.")
+    shape, loc, scale = map(float, numbers)
+    if not (math.isfinite(shape + loc + scale) and shape > 0 and scale >= 0):
+        raise ValueError(f"{name} has invalid parameters: {given}.")
+    return Family(family, shape, loc, scale)
+
+
+def _table(arrays: Any, rows: int, name: str) -> Array:
+    """Stack the arrays that a parent returned as (columns x rows)."""
+    parts = [numbers_of(a, f"what {name} returned") for a in _listed(arrays)]
+    for part in parts:
+        if part.shape[:1] != (rows,) or part.ndim > 2:
+            raise ValueError(f"{name} returned shape {part.shape} where {rows} rows were asked for.")
+    return np.vstack([part.T for part in parts], dtype=np.float64)
+
+
+def _listed(arrays: Any) -> tuple[Any, ...]:
+    return arrays if isinstance(arrays, tuple) and np.ndim(arrays[0]) else (arrays,)
+
+
+def _finite(table: Array, name: str) -> Array:
+    if not np.isfinite(table).all():
+        raise ValueError(f"{name} returned NaN or infinite values.")
+    return np.ascontiguousarray(table)
+
+
+@dataclasses.dataclass
+class _Seeded:
+    """A parent that draws each tile of data sets from a NumPy generator of its own."""
+
+    source: Any
+    name: str
+
+    def tile(self, size: int) -> int:
+        return 1 << int(math.log2(max(min(1024, (1 << 15) // size), 1)))
+
+    def generate(self, key: Key, start: int, count: int, size: int) -> Array:
+        tile, tables = self.tile(size), []
+        for first in range(start - start % tile, start + count, tile):
+            wanted = min(tile, start + count - first)
+            table = self._draw(_generator(key, first // tile), wanted, size)
+            tables.append(table[:, max(start - first, 0) * size : wanted * size])
+        return _finite(np.hstack(tables), self.name)
+
+    def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        raise NotImplementedError
+
+
+def _generator(key: Key, number: int) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64DXSM([half % 2**64 for half in fold(key, number)]))
+
+
+class Sampled(_Seeded):
+    """A SciPy distribution. It always draws a whole tile, as its values may depend on how many."""
+
+    def example(self, size: int) -> tuple[Any, ...]:
+        values = self._values(_generator(Key(0, 0), 0), max(size, 2))
+        return tuple(values.T) if values.ndim == 2 else (values,)
+
+    def _values(self, rng: np.random.Generator, rows: int) -> Array:
+        if hasattr(self.source, "rvs"):
+            return np.asarray(self.source.rvs(size=rows, random_state=rng))
+        return np.asarray(self.source.sample(rows, rng=rng))
+
+    def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        rows = self.tile(size) * size
+        return _table(self._values(rng, rows), rows, self.name)
+
+
+class Generated(_Seeded):
+    """A function (rng, size) that returns one data set: an array, or a tuple of them."""
+
+    def example(self, size: int) -> tuple[Any, ...]:
+        arrays = self.source(_generator(Key(0, 0), 0), size)
+        _table(arrays, size, self.name)
+        return _listed(arrays)
+
+    def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        repeat = _compiled_repeat(self.source) if is_jitted(self.source) else None
+        sets = repeat(rng, count, size) if repeat else [self.source(rng, size) for _ in range(count)]
+        columns = list(zip(*map(_listed, sets), strict=True))
+        if any(len(array) != size for column in columns for array in column):
+            raise ValueError(f"{self.name} must return {size} rows every time.")
+        return _table(tuple(np.concatenate(column) for column in columns), count * size, self.name)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled_repeat(function: Callable[..., Any]) -> Any:
+    return numba.njit(lambda rng, count, size: [function(rng, size) for _ in range(count)], nogil=True)
+
+
+@dataclasses.dataclass
+class Unseeded:
+    """A SciPy-style function of `size`, which brings its own generator."""
+
+    source: Any
+    name: str
+
+    def generate(self, key: Key, start: int, count: int, size: int) -> Array:
+        values = numbers_of(self.source(size=(count, size)), f"what {self.name} returned")
+        if values.shape != (count, size):
+            raise ValueError(f"{self.name} returned shape {values.shape} for size={(count, size)}.")
+        return _finite(values.astype(np.float64).reshape(1, -1), self.name)

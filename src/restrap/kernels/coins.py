@@ -1,0 +1,137 @@
+"""One bit for each unit: sign flips, two-point weights, and splits into two groups.
+
+Bits are held as (words, replicates): unit i is bit i % 64 of word i // 64.
+"""
+
+import numpy as np
+
+from restrap.kernels.compiler import Array, bare_kernel, inline, jitable, kernel
+from restrap.kernels.stream import (
+    MEMBERS,
+    STATE,
+    Key,
+    accepted,
+    advance,
+    resume,
+    scale,
+    seed,
+    suspend,
+    tile_size,
+)
+from restrap.kernels.vector import get, load, lowest_bit, popcount, put, splat, store, where
+
+
+@jitable
+def coin_lanes(units: int) -> int:
+    return tile_size(units // 32 + 1, np.int64(16))
+
+
+@bare_kernel
+def _toss(state: Array, units: int, chance: int, lanes: int, column: int, out: Array) -> None:
+    """Set each bit of one tile with probability chance / 2**53.
+
+    Each binary digit of the chance, from the last, takes the OR or the AND with a fair bit.
+    """
+    generators, last = resume(state), lowest_bit(chance)
+    for w in range(out.shape[0]):
+        mask = ~np.uint64(0) >> np.uint64(max(64 * (w + 1) - units, 0))
+        for r in range(column, column + lanes, 8):
+            word, generators = advance(generators)
+            for digit in range(last + 1, 53):
+                fair, generators = advance(generators)
+                word = word | fair if chance >> digit & 1 else word & fair
+            store(out, w * out.shape[1] + r, word & mask)
+    suspend(state, generators)
+
+
+@kernel
+def toss(units: int, probability: float, lanes: int, key: Key, start: int, out: Array) -> None:
+    """Fill whole tiles with independent bits."""
+    state = np.empty(STATE, np.uint64)
+    for column in range(0, out.shape[1], lanes):
+        seed(key, np.int64(MEMBERS), (start + column) // lanes, state)
+        _toss(state, units, int(probability * 2.0**53), lanes, column, out)
+
+
+@kernel
+def split(units: int, chosen: int, lanes: int, key: Key, start: int, out: Array) -> None:
+    """Fill whole tiles with subsets of `chosen` units, all equally likely.
+
+    Toss a coin for each unit, then flip random units until the count is right. Neither step
+    treats one unit differently from another, which is all that exactness needs.
+    """
+    state, places = np.empty(STATE, np.uint64), np.empty(lanes, np.int32)
+    pending, surplus = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    digits = 3
+    while 4**digits < units:  # enough that the coin's bias moves the count less than chance does
+        digits += 1
+    chance = ((chosen << digits) + units // 2) // units << (53 - digits)
+    bound = np.uint32(units)
+    threshold, stride = np.uint32(np.uint32(-units) % bound), out.shape[1]
+    for column in range(0, stride, lanes):
+        seed(key, np.int64(MEMBERS), (start + column) // lanes, state)
+        _toss(state, units, chance, lanes, column, out)
+        for r in range(lanes):
+            put(surplus, r, -chosen)
+        for w in range(out.shape[0]):
+            for r in range(lanes):
+                put(surplus, r, get(surplus, r) + popcount(get(out, w * stride + column + r)))
+        waiting = 0
+        for r in range(lanes):
+            put(pending, waiting, r)
+            waiting += get(surplus, r) != 0
+        generators = resume(state)
+        while waiting:  # one try for every unfinished lane, with no branch to mispredict
+            for i in range(0, waiting, 16):
+                word, generators = accepted(generators, bound, threshold)
+                store(places, i, scale(word, word >> 32, bound, bound)[0])
+            tries, waiting = waiting, 0
+            for i in range(tries):
+                r, place = get(pending, i), np.int64(get(places, i))
+                at, excess = (place >> 6) * stride + column + r, get(surplus, r)
+                old, sign = np.int64(get(out, at)), excess >> 63
+                flip = ((old ^ sign) >> (place & 63)) & 1
+                excess -= (flip ^ sign) - sign
+                put(out, at, old ^ (flip << (place & 63)))
+                put(surplus, r, excess)
+                put(pending, waiting, r)
+                waiting += excess != 0
+
+
+@inline
+def bit(coins: Array, unit: int, replicate: int) -> int:
+    return np.int64(get(coins, (unit >> 6) * coins.shape[1] + replicate)) >> (unit & 63) & 1
+
+
+@bare_kernel
+def list_split(coins: Array, column: int, chosen: int, first: int, out: Array) -> None:
+    """List the units whose bit is `first`, `chosen` of them, and then the others."""
+    count, units = out.shape
+    for r in range(count):
+        front, back = r * units, r * units + chosen
+        for i in range(units):
+            other = bit(coins, i, column + r) ^ first
+            put(out, front + (back - front) * other, i)
+            front, back = front + 1 - other, back + other
+
+
+@bare_kernel
+def list_flips(coins: Array, column: int, units: int, out: Array) -> None:
+    """List unit i as i or i + units, by its bit, and then its partner if there is room."""
+    count, length = out.shape
+    for r in range(count):
+        for i in range(units):
+            put(out, r * length + i, i + units * bit(coins, i, column + r))
+        for i in range(length - units):
+            put(out, r * length + units + i, 2 * i + units - get(out, r * length + i))
+
+
+@bare_kernel
+def spread_bits(coins: Array, first: int, values: Array, out: Array) -> None:
+    """Give each unit from `first` on, in `out` (units x replicates), one of two `values`."""
+    units, count = out.shape
+    for i in range(units):
+        for r in range(0, count, 16):
+            word = load(coins, ((first + i) >> 6) * count + r, 16)
+            is_set = word & (1 << ((first + i) & 63)) != 0
+            store(out, i * count + r, where(is_set, splat(values[1], 16), values[0]))

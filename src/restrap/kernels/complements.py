@@ -1,0 +1,66 @@
+"""One group's sums as the total minus the others, and when that is too inaccurate."""
+
+import numpy as np
+
+from restrap.kernels.compiler import Array, bare_kernel
+from restrap.kernels.totals import compensated_sum
+from restrap.kernels.vector import get, put
+
+
+@bare_kernel
+def add_totals(features: Array, low: int, high: int, out: Array) -> None:
+    """Add each feature's sum over some units, and that of its sizes, to `out` (2 x features)."""
+    width, units = features.shape
+    for f in range(width if high > low else 0):
+        total, error = compensated_sum(features, f * units + low, f * units + high)
+        size = 0.0
+        for i in range(f * units + low, f * units + high):
+            size += abs(get(features, i))
+        out[0, f] += total + error
+        out[1, f] += size
+
+
+@bare_kernel
+def is_dominated(features: Array, least: int, ratio: float) -> bool:
+    """Say whether `least` units together can be under `ratio` times one other, in some feature."""
+    for f in range(features.shape[0]):
+        top, small, total = 0.0, 0, 0.0
+        for value in features[f]:
+            top = max(top, abs(value))
+        for value in features[f]:
+            if abs(value) < ratio * top:
+                small, total = small + 1, total + abs(value)
+        if small >= least and total < ratio * top:
+            return True
+    return False
+
+
+@bare_kernel
+def complete(totals: Array, source: int, target: int, sign: float, out: Array) -> None:
+    """Set ``out[target] = totals + sign * out[source]``, for the features in `totals`."""
+    height, count = out.shape[1:]
+    for f in range(totals.size):
+        here, there, total = (source * height + f) * count, (target * height + f) * count, totals[f]
+        if source == target:  # a loop of its own, or LLVM's test for overlap turns vectors off
+            for r in range(there, there + count):
+                put(out, r, total + sign * get(out, r))
+        else:
+            for r in range(count):
+                put(out, there + r, total + sign * get(out, here + r))
+
+
+@bare_kernel
+def leave_out(totals: Array, sizes: Array, edges: Array, careful: bool, out: Array) -> None:
+    """Turn the sums of what is left out into those of what stays, followed by its size.
+
+    With `careful`, a sum is NaN if what was left out dwarfs it.
+    """
+    groups, width = totals.shape[0], totals.shape[2]
+    for g in range(groups):
+        for f in range(width):
+            limit = totals[g, 1, f] * (1 - 2.0**-10) if careful else np.inf
+            for r in range((edges.size - 1) // groups):
+                part = out[g, f, r]
+                out[g, f, r] = np.nan if abs(part) > limit else totals[g, 0, f] - part
+        for r in range((edges.size - 1) // groups):
+            out[g, width, r] = sizes[g] - (edges[r * groups + g + 1] - edges[r * groups + g])

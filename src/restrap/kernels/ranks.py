@@ -1,0 +1,127 @@
+"""Averages of the values whose ranks lie in a window: quantiles and trimmed means.
+
+Rank i covers [i, i + 1). The linear quantile q of n values is the average over [h, h + 1) with
+h = (n - 1) q, and a trimmed mean is the average over [g, n - g).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
+from restrap.kernels.selection import select
+from restrap.kernels.vector import bits, convert, get, load, put, splat, store, where
+
+
+@inline
+def window(fraction: float, trims: bool, n: float) -> tuple[float, float]:
+    """Give the window's first rank and its length."""
+    if trims:
+        cut = np.floor(fraction * n)
+        return cut, n - 2 * cut
+    return (n - 1) * fraction, 1.0
+
+
+@inline
+def _below(count: Any, first: Any, length: Any) -> Any:
+    """Measure how much of the window the lowest `count` values cover."""
+    covered = count - first
+    return where(covered < 0, 0, where(covered > length, length, covered))
+
+
+@bare_kernel
+def scan_counts(
+    fraction: float, trims: bool, size: int, values: Array, order: Array, counts: Array, out: Array
+) -> None:
+    """Average each replicate's window, from how often it drew each row.
+
+    `values` are sorted, and `order` holds their rows. `size` is the rows in a resample, or -1 if
+    that varies. `out` takes the results in its first row, and has two more for scratch.
+    """
+    stride = counts.shape[1]
+    for r in range(0, stride, 16):
+        seen = splat(np.int32(max(size, 0)), 16)
+        for i in range(order.size if size < 0 else 0):
+            seen = seen + convert(load(counts, i * stride + r, 16), np.int32)
+        store(out, r, convert(seen, np.float64))
+    for r in range(stride):
+        out[1, r], out[2, r] = window(fraction, trims, out[0, r])
+    for r in range(0, stride, 16):
+        first, length = load(out, stride + r, 16), load(out, 2 * stride + r, 16)
+        whole, seen, i = convert(first, np.int32), splat(np.int32(0), 16), 0
+        while i + 4 <= order.size:  # skip, in integers, the values below every lane's window
+            ahead = seen
+            for j in range(i, i + 4):
+                ahead = ahead + convert(load(counts, get(order, j) * stride + r, 16), np.int32)
+            if bits(ahead > whole):
+                break
+            seen, i = ahead, i + 4
+        count = convert(seen, np.float64)
+        anchor = total = covered = splat(0.0, 16)
+        while i < order.size and bits(covered < length):
+            count = count + convert(load(counts, get(order, i) * stride + r, 16), np.float64)
+            now, value = _below(count, first, length), splat(get(values, i), 16)
+            anchor = where(covered == 0, value, anchor)
+            total = total + where((now > covered) & (value != anchor), (value - anchor), 0) * (
+                now - covered
+            )
+            covered, i = now, i + 1
+        average = where(anchor == -np.inf, anchor, anchor + total / length)
+        store(out, r, where(load(out, r, 16) > 0, average, np.nan))
+
+
+@bare_kernel
+def average_window(fraction: float, trims: bool, values: Array) -> float:
+    """Average the window of values in any order, which it rearranges."""
+    if values.size == 0:
+        return np.nan
+    first, length = window(fraction, trims, float(values.size))
+    low = int(first)
+    anchor, total = select(values, low), 0.0
+    if anchor == -np.inf:
+        return anchor
+    if first > low:
+        above = select(values[low + 1 :], np.int64(0))
+        total = 0.0 if above == anchor else (above - anchor) * (first - low)
+    elif length > 1:
+        select(values[low:], int(length) - 1)
+        for i in range(low, low + int(length)):
+            total += 0.0 if get(values, i) == anchor else get(values, i) - anchor
+    return anchor + total / length
+
+
+@kernel
+def leave_out_windows(
+    fraction: float, trims: bool, values: Array, owners: Array, edges: Array
+) -> Array:
+    """Average the window of sorted `values` without each unit; unit u has ``diff(edges)[u]``."""
+    ranks, ends = np.empty(values.size, np.int64), edges.copy()
+    for rank in range(values.size):
+        ranks[ends[owners[rank]]] = rank
+        ends[owners[rank]] += 1
+    n, middle = values.size, values[values.size // 2]
+    prefix, out = np.zeros(n + 1), np.empty(edges.size - 1)
+    for i in range(n // 2, n):  # outward from the middle, so that no tail spoils what it encloses
+        prefix[i + 1] = prefix[i] + (values[i] - middle)
+    for i in range(n // 2 - 1, -1, -1):
+        prefix[i] = prefix[i + 1] - (values[i] - middle)
+    for unit in range(out.size):
+        gone = ranks[edges[unit] : edges[unit + 1]]
+        if gone.size == n:
+            out[unit] = np.nan
+            continue
+        first, length = window(fraction, trims, float(n - gone.size))
+        low, high = int(first), int(np.ceil(first + length)) - 1
+        for rank in gone:
+            low, high = low + (rank <= low), high + (rank <= high)
+        high = min(high, n - 1)
+        if values[low] == values[high] or values[low] == -np.inf:
+            put(out, unit, values[low])
+        elif trims:
+            total = prefix[high + 1] - prefix[low]
+            for rank in gone:
+                total -= values[rank] - middle if low < rank < high else 0.0
+            put(out, unit, middle + total / length)
+        else:
+            put(out, unit, values[low] + (values[high] - values[low]) * (first - int(first)))
+    return out

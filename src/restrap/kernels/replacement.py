@@ -1,0 +1,311 @@
+"""Draws with replacement, and the three things that can be made of them: sums, counts and lists.
+
+A resample is a list of segments (first, bound, count, leave_out): `count` draws from the `bound`
+units that start at `first`, after leaving one of them out at random if `leave_out` is 1. The
+replicates of a tile are drawn side by side, one to a lane, into a buffer that stays in L1 cache.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.kernels.binomial import binomial
+from restrap.kernels.compiler import Array, bare_kernel, inline, inline_generic, jitable, kernel
+from restrap.kernels.stream import (
+    MEMBERS,
+    STATE,
+    Key,
+    accepted,
+    resume,
+    scale,
+    seed,
+    suspend,
+    tile_size,
+)
+from restrap.kernels.vector import get, load, put, splat, store, transpose, where
+
+# These are part of the stream: to change one is to change what a seed draws.
+_TUPLES = 4096  # a word holds as many small draws as have at most this many outcomes
+_BLOCK = 2048  # a long segment is drawn one block at a time, so that its rows stay in cache
+_LONG = 8192
+
+_BUFFER = 4096
+NARROW = 8  # the most features that are summed a row at a time
+
+
+@inline
+def _digits(bound: int) -> int:
+    """Count the draws that are taken from one 32-bit word."""
+    if bound > _BLOCK:
+        return 1
+    digits, outcomes = 2, bound * bound
+    while digits < 12 and outcomes * bound <= _TUPLES:
+        digits, outcomes = digits + 1, outcomes * bound
+    return digits
+
+
+@inline
+def is_blocked(bound: Any, count: Any) -> Any:
+    """Say whether a segment's draws come grouped by block, and not in random order."""
+    return (bound > _LONG) & (4 * count >= bound)
+
+
+@jitable
+def lanes_for(draws: int, segments: int) -> int:
+    """Choose the replicates in a tile: more where each segment has few draws."""
+    return tile_size(max(draws // segments, draws // 256), 16)
+
+
+class _Scratch(NamedTuple):
+    state: Array
+    units: Array  # one row of lanes for each draw
+    omitted: Array
+    left: Array  # each lane's draws that no block has been given yet
+    quota: Array  # each lane's draws in this block
+
+
+@jitable
+def _scratch(lanes: int) -> _Scratch:
+    words = np.empty(_BUFFER + 3 * lanes, np.int32)
+    return _Scratch(
+        np.empty(STATE, np.uint64),
+        words[:_BUFFER],
+        words[_BUFFER : _BUFFER + lanes],
+        words[_BUFFER + lanes : _BUFFER + 2 * lanes],
+        words[_BUFFER + 2 * lanes :],
+    )
+
+
+@bare_kernel
+def _draw(
+    state: Array, first: int, bound: int, digits: int, rows: int, lanes: int, out: Array, at: int
+) -> None:
+    """Write `rows` rows of draws from offset `at`, `digits` rows from each word."""
+    outcomes = 1
+    for _ in range(digits):
+        outcomes *= bound
+    threshold = np.uint32(np.uint32(-outcomes) % np.uint32(outcomes))
+    factor = np.uint32(bound)  # LLVM picks the fast multiply once it knows that this fits
+    generators = resume(state)
+    row, column = at, 0
+    while row < at + rows * lanes:
+        word, generators = accepted(generators, outcomes, threshold)
+        units, even, odd = scale(word, word >> 32, factor, factor)
+        store(out, row + column, units + first)
+        if digits > 1:
+            units, even, odd = scale(even, odd, factor, factor)
+            store(out, row + column + lanes, units + first)
+            for digit in range(2, digits):
+                units, even, odd = scale(even, odd, factor, factor)
+                store(out, row + column + digit * lanes, units + first)
+        column += 16
+        if column == lanes:
+            row, column = row + digits * lanes, 0
+    suspend(state, generators)
+
+
+@inline_generic
+def _absorb(sink: Any, units: Array, rows: int, lanes: int) -> None:
+    """Take a buffer of draws."""
+
+
+@inline
+def _walk(segments: Array, blank: int, tuples: bool, scratch: _Scratch, sink: Any) -> None:
+    """Draw one tile into `sink`.
+
+    A lane that has had its share of a block gets the unit `blank`. With `tuples`, the draws of a
+    whole word stay together as one unit, numbered from ``blank + 1``.
+    """
+    state, units, omitted, left, quota = scratch
+    lanes = left.size
+    capacity, used = _BUFFER // lanes, 0
+    for s in range(segments.shape[0]):
+        first, bound = get(segments, 4 * s), get(segments, 4 * s + 1)
+        count, leave_out = get(segments, 4 * s + 2), get(segments, 4 * s + 3)
+        if leave_out:
+            _draw(state, first, bound, np.int64(1), np.int64(1), lanes, omitted, np.int64(0))
+            bound -= 1
+        blocks = bound // _BLOCK if is_blocked(bound, count) else 1
+        for block in range(blocks):
+            span = _BLOCK if block < blocks - 1 else bound - block * _BLOCK
+            least = most = count
+            if blocks > 1:
+                most = 0
+                for r in range(lanes):
+                    rest = share = count if block == 0 else np.int64(get(left, r))
+                    if block < blocks - 1:
+                        share = binomial(state, rest, span / (bound - block * _BLOCK))
+                    put(left, r, rest - share)
+                    put(quota, r, share)
+                    least, most = min(least, share), max(most, share)
+            digits, done = _digits(span), 0
+            while done < most:
+                origin, outcomes, each = first + block * _BLOCK, span, min(digits, most - done)
+                words = min((most - done) // each, (capacity - used) // each)
+                draws = rows = words * each
+                if tuples and each == digits:
+                    origin, outcomes, each, rows = blank + 1, span**digits, 1, words
+                _draw(state, origin, outcomes, each, rows, lanes, units, used * lanes)
+                for j in range(0 if leave_out else max(least - done, 0), rows):
+                    for r in range(0, lanes, 16):
+                        drawn = load(units, (used + j) * lanes + r, 16)
+                        if leave_out:
+                            drawn = where(drawn == load(omitted, r, 16), first + bound, drawn)
+                        if blocks > 1:
+                            drawn = where(load(quota, r, 16) > done + j, drawn, blank)
+                        store(units, (used + j) * lanes + r, drawn)
+                done, used = done + draws, used + rows
+                if capacity - used < 12:
+                    _absorb(sink, units, used, lanes)
+                    used = 0
+    _absorb(sink, units, used, lanes)
+
+
+@inline
+def _add_rows(table: Array, width: int, zero: Any, units: Array, rows: int, totals: Array) -> None:
+    lanes = totals.shape[0]
+    for r in range(0, lanes, 8):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zero
+        for j in range(rows):
+            at = j * lanes + r
+            s0 = s0 + load(table, get(units, at) * width, zero)
+            s1 = s1 + load(table, get(units, at + 1) * width, zero)
+            s2 = s2 + load(table, get(units, at + 2) * width, zero)
+            s3 = s3 + load(table, get(units, at + 3) * width, zero)
+            s4 = s4 + load(table, get(units, at + 4) * width, zero)
+            s5 = s5 + load(table, get(units, at + 5) * width, zero)
+            s6 = s6 + load(table, get(units, at + 6) * width, zero)
+            s7 = s7 + load(table, get(units, at + 7) * width, zero)
+        sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+        for i in range(8):
+            store(totals, (r + i) * width, load(totals, (r + i) * width, zero) + sums[i])
+
+
+class _Sums(NamedTuple):
+    table: Array
+    totals: Array  # a row of the table's width for each lane
+
+    def _absorb(self, units: Array, rows: int, lanes: int) -> None:
+        table, totals = self
+        if table.shape[1] == 1:
+            _add_rows(table, 1, splat(0.0, 1), units, rows, totals)
+        elif table.shape[1] == 2:
+            _add_rows(table, 2, splat(0.0, 2), units, rows, totals)
+        elif table.shape[1] == 4:
+            _add_rows(table, 4, splat(0.0, 4), units, rows, totals)
+        else:
+            _add_rows(table, 8, splat(0.0, 8), units, rows, totals)
+
+
+class _Counts(NamedTuple):
+    counts: Array
+    column: int
+
+    def _absorb(self, units: Array, rows: int, lanes: int) -> None:
+        counts, stride = self.counts, self.counts.shape[1]
+        for r in range(0, lanes, 16):
+            for j in range(rows):
+                for i in range(16):
+                    at = get(units, j * lanes + r + i) * stride + self.column + r + i
+                    put(counts, at, get(counts, at) + 1)
+
+
+class _Lists(NamedTuple):
+    lists: Array
+    row: int  # where the first lane belongs; lanes that fall outside `lists` are dropped
+    filled: Array
+    blank: int  # -1 if there are no blanks
+
+    def _absorb(self, units: Array, rows: int, lanes: int) -> None:
+        lists, row, filled, blank = self
+        count, length = lists.shape
+        for group in range(0, lanes, 16):
+            whole = blank < 0 and rows >= 16 and 0 <= row + group <= count - 16
+            if whole:
+                to = (row + group) * length + get(filled, group)
+                for j in range(0, rows, 16):
+                    j = min(j, rows - 16)
+                    transpose(units, j * lanes + group, lanes, lists, to + j, length)
+                put(filled, group, get(filled, group) + rows)
+                for r in range(group + 1, group + 16):
+                    put(filled, r, get(filled, group))
+                continue
+            for r in range(max(group, -row), min(group + 16, count - row)):
+                at = get(filled, r)
+                for j in range(rows):
+                    unit = get(units, j * lanes + r)
+                    if unit != blank:
+                        put(lists, (row + r) * length + at, unit)
+                        at += 1
+                put(filled, r, at)
+
+
+@jitable
+def row_table(features: Array, segments: Array) -> Array:
+    """Lay narrow features out by unit, then a row of zeros, then the sums of tuples of units."""
+    width, units = features.shape
+    padded = 1 if width == 1 else 2 if width == 2 else 4 if width <= 4 else 8
+    plain = segments.shape[0] == 1 and segments[0, 3] == 0
+    tuples = units ** _digits(units) if plain and 1 < units * units <= _TUPLES else 0
+    table = np.empty((units + 1 + tuples, padded))
+    _fill_table(features, table)
+    return table
+
+
+@bare_kernel
+def _fill_table(features: Array, table: Array) -> None:
+    (width, units), padded = features.shape, table.shape[1]
+    for f in range(padded):
+        for i in range(units):
+            put(table, i * padded + f, get(features, f * units + i) if f < width else 0.0)
+        put(table, units * padded + f, 0.0)
+    if table.shape[0] == units + 1:
+        return
+    origin, size = (units + 1) * padded, units * padded
+    for i in range(size):
+        put(table, origin + i, get(table, i))
+    while origin + size < table.size:  # add a leading digit, in place, so the zero digit goes last
+        for unit in range(units - 1, -1, -1):
+            for f in range(padded):
+                value = get(table, unit * padded + f)
+                for i in range(origin + f, origin + size, padded):
+                    put(table, unit * size + i, get(table, i) + value)
+        size *= units
+
+
+@kernel
+def sum_draws(
+    segments: Array, lanes: int, table: Array, units: int, key: Key, start: int, out: Array
+) -> None:
+    """Fill `out` (features x replicates) for whole tiles, from a `row_table`."""
+    scratch, padded = _scratch(lanes), table.shape[1]
+    totals = np.empty((lanes, padded))
+    width, count = out.shape
+    for column in range(0, count, lanes):
+        for i in range(totals.size):
+            put(totals, i, 0.0)
+        seed(key, np.int64(MEMBERS), (start + column) // lanes, scratch.state)
+        _walk(segments, units, table.shape[0] > units + 1, scratch, _Sums(table, totals))
+        for f in range(width):
+            for r in range(lanes):
+                put(out, f * count + column + r, get(totals, r * padded + f))
+
+
+@kernel
+def count_draws(segments: Array, lanes: int, key: Key, start: int, out: Array) -> None:
+    """Add to `out` (units and one spare row x replicates) how often each unit is drawn."""
+    scratch = _scratch(lanes)
+    for column in range(0, out.shape[1], lanes):
+        seed(key, np.int64(MEMBERS), (start + column) // lanes, scratch.state)
+        _walk(segments, out.shape[0] - 1, False, scratch, _Counts(out, column))
+
+
+@kernel
+def list_draws(segments: Array, lanes: int, blank: int, key: Key, start: int, out: Array) -> None:
+    """Fill `out` (replicates x draws). `blank` is -1 unless a segment `is_blocked`."""
+    scratch, filled = _scratch(lanes), np.empty(lanes, np.int64)
+    for tile in range(start // lanes, (start + out.shape[0] + lanes - 1) // lanes):
+        for r in range(lanes):
+            put(filled, r, 0)
+        seed(key, np.int64(MEMBERS), tile, scratch.state)
+        _walk(segments, blank, False, scratch, _Lists(out, tile * lanes - start, filled, blank))

@@ -1,0 +1,110 @@
+"""Runs of consecutive rows on a circle, for block bootstraps. A run is (first, length)."""
+
+import math
+
+import numpy as np
+
+from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
+from restrap.kernels.stream import (
+    MEMBERS,
+    STATE,
+    Key,
+    accepted,
+    resume,
+    scale,
+    seed,
+    suspend,
+    tile_size,
+)
+from restrap.kernels.variates import EXPONENTIAL, standard_variates
+from restrap.kernels.vector import convert, get, lane, load, put, splat, store, where
+
+_BATCH = 256
+
+
+@kernel
+def prefix_sums(features: Array) -> Array:
+    """Accumulate each feature twice round the circle, as (sum, rounding error) pairs."""
+    width, n = features.shape
+    out = np.zeros((width, 2 * n + 1, 2))
+    for f in range(width):
+        total = error = 0.0
+        for i in range(2 * n):
+            value = features[f, i if i < n else i - n]
+            after = total + value
+            error += (total - (after - (after - total))) + (value - (after - total))
+            total = after
+            out[f, i + 1, 0], out[f, i + 1, 1] = total, error
+    return out
+
+
+@inline
+def run_tile(n: int, length: float) -> int:
+    return tile_size(int(n / length) // 4 + 1, np.int64(1))
+
+
+@kernel
+def geometric_runs(n: int, length: float, key: Key, start: int, count: int) -> tuple[Array, Array]:
+    """Draw runs of mean `length` that cover n rows in each replicate (Politis and Romano, 1994).
+
+    Returns the runs as two rows, and the edges between replicates.
+    """
+    tile, factor = run_tile(n, length), -1 / math.log1p(-1 / length)
+    state, waits = np.empty(STATE, np.uint64), np.empty(_BATCH)
+    room = (count + tile) * (int(n / length) + 3) + 4 * _BATCH
+    runs, edges = np.empty((2, room + room // 8), np.int32), np.empty(count + 1, np.int64)
+    bound = np.uint32(n)
+    threshold, used, made = np.uint32(np.uint32(-n) % bound), 0, 0
+    for replicate in range(start - start % tile, start + count):
+        if replicate & (tile - 1) == 0:
+            seed(key, np.int64(MEMBERS), replicate // tile, state)
+            made = used
+        put(edges, max(replicate - start, 0), used)
+        left = n
+        while left > 0:
+            if used == made:
+                if made + _BATCH > runs.shape[1]:
+                    old, runs = runs, np.empty((2, 2 * runs.shape[1]), np.int32)
+                    for i in range(made):
+                        runs[0, i], runs[1, i] = old[0, i], old[1, i]
+                standard_variates(np.int64(EXPONENTIAL), state, waits)
+                generators = resume(state)
+                for i in range(0, _BATCH, 16):
+                    word, generators = accepted(generators, bound, threshold)
+                    store(runs, made + i, scale(word, word >> 32, bound, bound)[0])
+                    span = load(waits, i, 16) * factor + 1
+                    store(runs, runs.shape[1] + made + i, convert(where(span < n, span, n), np.int32))
+                suspend(state, generators)
+                made += _BATCH
+            while left > 0 and used < made:
+                left -= get(runs, runs.shape[1] + used)
+                used += 1
+        put(runs, runs.shape[1] + used - 1, get(runs, runs.shape[1] + used - 1) + left)
+    put(edges, count, used)
+    return runs, edges
+
+
+@bare_kernel
+def sum_runs(prefix: Array, runs: Array, edges: Array, out: Array) -> None:
+    """Sum the features of each replicate's runs into `out` (features x replicates)."""
+    for f in range(prefix.shape[0]):
+        origin = f * prefix.shape[1]
+        for r in range(edges.size - 1):
+            total = splat(0.0, 2)
+            for j in range(get(edges, r), get(edges, r + 1)):
+                first = origin + get(runs, j)
+                end = first + get(runs, runs.shape[1] + j)
+                total = total + (load(prefix, 2 * end, 2) - load(prefix, 2 * first, 2))
+            put(out, f * out.shape[1] + r, lane(total, 0) + lane(total, 1))
+
+
+@kernel
+def list_runs(runs: Array, edges: Array, n: int) -> Array:
+    """Write out the n rows of each replicate."""
+    rows, at = np.empty((edges.size - 1, n), np.int32), 0
+    for j in range(edges[0], edges[-1]):
+        first, length = np.int64(runs[0, j]), runs[1, j]
+        for i in range(length):
+            put(rows, at + i, first + i if first + i < n else first + i - n)
+        at += length
+    return rows

@@ -1,0 +1,291 @@
+"""Portable SIMD for kernels: the only module that writes LLVM.
+
+A vector has a fixed number of lanes on every CPU. LLVM splits one that is wider than the
+hardware, so results do not depend on the instruction set. Offsets count elements from the start
+of a C-contiguous array of any shape, and are checked under ``NUMBA_BOUNDSCHECK=1``.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector[{dtype} x {width}]")
+
+
+@register_model(Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+def _primitive(definition: Callable[..., Any]) -> Any:
+    return intrinsic(prefer_literal=True)(definition)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    lanes = list(lanes)
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
+
+
+def _widen(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+    """Copy a scalar into every lane; leave a vector as it is."""
+    if isinstance(source, Vector):
+        return value
+    empty = context.get_value_type(vector)(ir.Undefined)
+    one = builder.insert_element(empty, context.cast(builder, value, source, vector.dtype), _I32(0))
+    return _shuffle(builder, one, empty, [0] * vector.width)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: Any) -> Any:
+    assert kind.layout == "C"
+    array = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        end = builder.add(array.nitems, _I64(1))
+        for position in (offset, builder.add(offset, count)):
+            cgutils.do_boundscheck(context, builder, position, end)
+    return builder.gep(array.data, [offset], inbounds=True)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int) -> Any:
+    vector = context.get_value_type(Vector(kind.dtype, width))
+    address = _address(context, builder, kind, array, offset, _I64(width))
+    return builder.bitcast(address, vector.as_pointer())
+
+
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    """Call one of LLVM's functions on doubles or vectors of them."""
+    kind = args[-1].type
+    suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
+    signature = ir.FunctionType(kind, [argument.type for argument in args])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, args)
+
+
+@_primitive
+def get(_: Any, array: Any, offset: Any) -> Any:
+    """Read one element, without Numba's test for a negative subscript."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args[0], args[1], _I64(1)))
+
+    return array.dtype(array, types.intp), emit
+
+
+@_primitive
+def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write one element; the counterpart of `get`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args[0], args[1], _I64(1)))
+
+    return types.none(array, types.intp, array.dtype), emit
+
+
+@_primitive
+def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """Read a vector. `width` is a literal, or a vector of the width wanted."""
+    lanes = width.width if isinstance(width, Vector) else width.literal_value
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, args[0], args[1], lanes), align=1)
+
+    return Vector(array.dtype, lanes)(array, types.intp, width), emit
+
+
+@_primitive
+def load_some(_: Any, array: Any, offset: Any, count: Any, padding: Any) -> Any:
+    """Read at most `count` doubles, and take the other lanes from `padding`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        counts = _widen(context, builder, args[2], types.intp, Vector(types.intp, padding.width))
+        mask = builder.icmp_signed("<", counts.type(list(range(padding.width))), counts)
+        width = _I64(padding.width)
+        read = builder.select(builder.icmp_signed("<", args[2], width), args[2], width)
+        address = _address(context, builder, array, args[0], args[1], read)
+        pointer = builder.bitcast(address, args[3].type.as_pointer())
+        return _call(builder, "masked.load", pointer, _I32(1), mask, args[3])
+
+    return padding(array, types.intp, types.intp, padding), emit
+
+
+@_primitive
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        pointer = _pointer(context, builder, array, args[0], args[1], vector.width)
+        builder.store(args[2], pointer, align=1)
+
+    return types.none(array, types.intp, vector), emit
+
+
+@_primitive
+def transpose(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, step: Any) -> Any:
+    """Copy a 16 x 16 block whose rows are `stride` apart, transposed, to rows `step` apart."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def row(kind: Any, array: Any, first: Any, gap: Any, i: int) -> Any:
+            offset = builder.add(first, builder.mul(gap, _I64(i)))
+            return _pointer(context, builder, kind, array, offset, 16)
+
+        rows = [builder.load(row(source, args[0], args[1], args[2], i), align=1) for i in range(16)]
+        halves = [[half + i // 2 + 16 * (i % 2) for i in range(16)] for half in (0, 8)]
+        for _round in range(4):  # each perfect shuffle rotates an element's 8-bit address by one
+            rows = [_shuffle(builder, rows[i], rows[i + 8], h) for i in range(8) for h in halves]
+        for i, vector in enumerate(rows):
+            builder.store(vector, row(target, args[3], args[4], args[5], i), align=1)
+
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), emit
+
+
+@_primitive
+def splat(_: Any, value: Any, width: Any) -> Any:
+    vector = Vector(types.unliteral(value), width.literal_value)
+    return vector(value, width), lambda c, b, _, args: _widen(c, b, args[0], value, vector)
+
+
+@_primitive
+def lane_numbers(_: Any, width: Any) -> Any:
+    vector = Vector(types.uint64, width.literal_value)
+    return vector(width), lambda c, *_: c.get_value_type(vector)(list(range(vector.width)))
+
+
+@_primitive
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    return vector.dtype(vector, types.intp), lambda c, b, _, args: b.extract_element(*args)
+
+
+@_primitive
+def exchange(_: Any, vector: Any, distance: Any) -> Any:
+    """Swap the lanes that are `distance` (a literal power of two) apart; -0.0 if there are none."""
+    lanes = [i ^ distance.literal_value for i in range(vector.width)]
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if distance.literal_value >= vector.width:
+            return args[0].type([-0.0] * vector.width)
+        return _shuffle(builder, args[0], args[0], lanes)
+
+    return vector(vector, distance), emit
+
+
+@_primitive
+def view(_: Any, vector: Any, dtype: Any) -> Any:
+    """See the same bits as another type."""
+    result = Vector(dtype.dtype, vector.width * vector.dtype.bitwidth // dtype.dtype.bitwidth)
+    return result(vector, dtype), lambda c, b, _, args: b.bitcast(args[0], c.get_value_type(result))
+
+
+@_primitive
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Change the type of values that are not negative and fit both types."""
+    result = Vector(dtype.dtype, vector.width)
+    if isinstance(result.dtype, types.Float):
+        name = "sitofp" if vector.dtype.signed else "uitofp"
+    elif isinstance(vector.dtype, types.Float):
+        name = "fptosi"
+    else:
+        name = "zext" if result.dtype.bitwidth > vector.dtype.bitwidth else "trunc"
+    return result(vector, dtype), lambda c, b, _, a: getattr(b, name)(a[0], c.get_value_type(result))
+
+
+@_primitive
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    vectors = (kind for kind in (yes, no) if isinstance(kind, Vector))
+    result = next(vectors, Vector(types.float64, mask.width))
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        pairs = zip(args[1:], (yes, no), strict=True)
+        return builder.select(args[0], *(_widen(context, builder, *pair, result) for pair in pairs))
+
+    return result(mask, yes, no), emit
+
+
+@_primitive
+def bits(_: Any, mask: Any) -> Any:
+    """Pack the outcome of a comparison into an integer, lane 0 lowest."""
+    packed = ir.IntType(mask.width)
+    return types.int64(mask), lambda c, b, _, args: b.zext(b.bitcast(args[0], packed), _I64)
+
+
+@_primitive
+def fma(_: Any, x: Any, y: Any, z: Any) -> Any:
+    """Compute x * y + z with one rounding, on doubles or vectors of them."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if isinstance(x, Vector):
+            args = [_widen(context, builder, *p, x) for p in zip(args, (x, y, z), strict=True)]
+        return _call(builder, "fma", *args)
+
+    return x(x, y, z), emit
+
+
+@_primitive
+def root(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda c, b, _, args: _call(b, "sqrt", *args)
+
+
+@_primitive
+def popcount(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda c, b, _, args: b.ctpop(args[0])
+
+
+@_primitive
+def lowest_bit(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda c, b, _, args: b.cttz(args[0], cgutils.true_bit)
+
+
+def _operator(function: Any, on_integers: str, on_floats: str = "") -> None:
+    """Give vectors a Python operator. A scalar on the right fills every lane."""
+    compares = not on_integers[0].isalpha()
+
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        def result(x: Any, y: Any) -> Any:
+            if isinstance(x, Vector) and (x == y or isinstance(y, types.Number)):
+                return Vector(types.boolean, x.width) if compares else x
+            return None
+
+        return result
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, y = signature.args
+        left, right = args[0], _widen(context, builder, args[1], y, x)
+        floats = isinstance(x.dtype, types.Float)
+        if not compares:
+            return getattr(builder, on_floats if floats else on_integers)(left, right)
+        if floats:
+            compare = builder.fcmp_unordered if on_integers == "!=" else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if x.dtype.signed else builder.icmp_unsigned
+        return compare(on_integers, left, right)
+
+    for right in (Vector, types.Number):
+        lower_builtin(function, Vector, right)(emit)
+
+
+_operator(operator.add, "add", "fadd")
+_operator(operator.sub, "sub", "fsub")
+_operator(operator.mul, "mul", "fmul")
+_operator(operator.truediv, "udiv", "fdiv")
+_operator(operator.mod, "urem")
+_operator(operator.xor, "xor")
+_operator(operator.or_, "or_")
+_operator(operator.and_, "and_")
+_operator(operator.lshift, "shl")
+_operator(operator.rshift, "lshr")
+_operator(operator.lt, "<")
+_operator(operator.le, "<=")
+_operator(operator.gt, ">")
+_operator(operator.ge, ">=")
+_operator(operator.eq, "==")
+_operator(operator.ne, "!=")

@@ -1,0 +1,158 @@
+"""The core of a plain Python function, which is called on batches in the way SciPy would."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from restrap.designs.protocol import resample
+from restrap.kernels.compiler import Array
+from restrap.kernels.stream import Key
+from restrap.reducers import protocol
+from restrap.reducers.compiled import Layout
+from restrap.reducers.gathered import resamples_at_once
+
+_BATCH_VALUES = 1 << 17
+
+
+def pack(values: Array) -> Array:
+    """Put numbers in a table of doubles without loss: 64-bit integers travel as their bits."""
+    wide = values.dtype.kind in "iu" and values.itemsize == 8
+    return values.view(np.float64) if wide else values
+
+
+def _unpack(values: Array, dtype: np.dtype[Any], packed: bool) -> Array:
+    wide = packed and dtype.kind in "iu" and dtype.itemsize == 8
+    return values.view(dtype) if wide else values.astype(dtype, copy=False)
+
+
+@dataclasses.dataclass
+class Called:
+    function: Callable[..., Any]
+    layout: Layout
+    dtypes: list[np.dtype[Any]]  # of the arguments
+    packed: bool
+    variables: tuple[int, ...]
+    vectorized: bool
+    batch: int | None
+    batch_first: bool  # whether batches lie on the first axis, and not the last but one
+    shape: tuple[int, ...] = ()  # of the statistic, once `first_call` has seen it
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    batch_axis: int | None = None
+
+    def first_call(self, table: Array, edges: Array) -> Array:
+        """Compute the statistic of the data, and note its shape."""
+        value = self._single(table.copy(), edges)
+        self.shape, self.dtype = value.shape, value.dtype
+        return value.astype(np.float64).ravel()
+
+    def outputs(self, columns: int, groups: int) -> int:
+        return int(np.prod(self.shape))
+
+    def batch_size(self, shape: Any, columns: int) -> int:
+        return self.batch or max(_BATCH_VALUES // (shape.length * max(columns, 1)), 1)
+
+    def reducer(self, design: Any, table: Array, samples: Array) -> "_Batches":
+        return _Batches(self, design, table)
+
+    def evaluate(self, table: Array, edges: Array, redo: bool, out: Array, span: Any) -> None:
+        to, count = span
+        groups, sizes = (edges.size - 1) // count, np.diff(edges).reshape(count, -1)
+        matrices = any(width for _, _, width in self.layout)
+        if matrices or (sizes != sizes[0]).any():
+            each = [self._single(table, edges[r * groups :]) for r in range(count)]
+            values = np.moveaxis(_numbers(each), 0, -1)
+        else:
+            stacked = table[:, edges[0] : edges[-1]].reshape(table.shape[0], count, -1)
+            values = self._batched(self._arguments(stacked, edges - edges[0]), count)
+        if values.shape != (*self.shape, count):
+            raise ValueError(self._wrong_shape(values.shape[:-1]))
+        out[:, to : to + count] = values.reshape(-1, count)
+
+    jackknife = protocol.jackknife_replicates
+
+    def _arguments(self, table: Array, edges: Array) -> list[Array]:
+        table = table.reshape(*self.variables, -1, *table.shape[1:])
+        before, arguments = (slice(None),) * len(self.variables), []
+        for (group, column, width), dtype in zip(self.layout, self.dtypes, strict=True):
+            values = table[(*before, slice(column, column + width) if width else column)]
+            values = _unpack(values[..., edges[group] : edges[group + 1]], dtype, self.packed)
+            arguments.append(np.ascontiguousarray(values.T) if width else values)
+        return arguments
+
+    def _single(self, table: Array, edges: Array) -> Array:
+        arguments = self._arguments(table, edges)
+        if not self.vectorized:
+            return self._slice_by_slice(arguments, self.variables)
+        matrices = any(width for _, _, width in self.layout)
+        return _numbers(self.function(*arguments, axis=0 if matrices else -1))
+
+    def _slice_by_slice(self, arguments: list[Array], shape: tuple[int, ...]) -> Array:
+        if not shape:
+            return _numbers(self.function(*arguments))
+        rows = [a if a.ndim == 2 else a.reshape(-1, a.shape[-1]) for a in arguments]
+        values = _numbers(list(itertools.starmap(self.function, zip(*rows, strict=True))))
+        return np.moveaxis(values, 0, -1).reshape(*values.shape[1:], *shape)
+
+    def _batched(self, arguments: list[Array], count: int) -> Array:
+        """Call on arguments of shape (variables..., count, rows), and put the batch last."""
+        if not self.vectorized:
+            return self._slice_by_slice(arguments, (*self.variables, count))
+        if self.batch_first and self.variables:
+            arguments = [np.moveaxis(a, -2, 0) for a in arguments]
+        values = _numbers(self.function(*arguments, axis=-1))
+        axis = self._find_batch_axis(values.shape, arguments, count)
+        return values if axis == values.ndim - 1 else np.moveaxis(values, axis, -1)
+
+    def _find_batch_axis(self, found: tuple[int, ...], arguments: list[Array], count: int) -> int:
+        """A function may put the axis of its several values before the batch's, or after."""
+        shape = self.shape
+        fits = [i for i in range(len(shape) + 1) if (*shape[:i], count, *shape[i:]) == found]
+        if not fits:
+            raise ValueError(self._wrong_shape(found, count))
+        if len(fits) == 1 or count == 1:
+            return fits[0]
+        if self.batch_axis is None:  # try a batch whose size is no other axis's
+            size = next(i for i in itertools.count(2) if i not in shape)
+            axis = 0 if self.batch_first else -2
+            probe = [np.take(a, np.zeros(size, np.intp), axis) for a in arguments]
+            found = np.shape(self.function(*probe, axis=-1))
+            self.batch_axis = self._find_batch_axis(found, probe, size)
+        return self.batch_axis
+
+    def _wrong_shape(self, found: tuple[int, ...], count: int = 1) -> str:
+        return (
+            f"statistic gave shape {self.shape} for the data, but {found} for {count} "
+            "resample(s). If it does not work along `axis`, pass vectorized=False."
+        )
+
+
+def _numbers(value: Any) -> Array:
+    try:
+        array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
+    except ValueError:
+        raise ValueError("statistic must return the same number of values every time.") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"statistic must return real numbers, not values of type {array.dtype}.")
+    return array
+
+
+@dataclasses.dataclass
+class _Batches:
+    core: Called
+    design: Any
+    table: Array
+
+    def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
+        shape, columns = self.design.shape, self.table.shape[0]
+        batch, groups = self.core.batch_size(shape, columns), shape.sizes.size
+        step = batch * (max(resamples_at_once(shape, columns) // batch, 1) if columns else 1)
+        for first in range(0, count, step):
+            number = min(step, count - first)
+            data, edges = resample(self.design, self.table, key, start + first, number, True)
+            for low in range(0, number, batch):
+                size = min(batch, number - low)
+                some = edges[low * groups : (low + size) * groups + 1]
+                self.core.evaluate(data, some, False, out, (to + first + low, size))

@@ -1,0 +1,49 @@
+"""The standard error of each replicate, by a bootstrap of its own."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.designs.protocol import nested, resample
+from restrap.kernels.compiler import Array
+from restrap.kernels.stream import Key, fold
+from restrap.kernels.summaries import moments, standard_errors
+from restrap.reducers import protocol
+from restrap.reducers.gathered import resamples_at_once
+from restrap.designs.features import columns
+
+INNER_RESAMPLES = 100
+
+
+class InnerErrors(NamedTuple):
+    core: Any
+
+    def reducer(self, design: Any, table: Array, samples: Array) -> "_Inner":
+        return _Inner(self.core, design, table)
+
+    outputs = protocol.inner_outputs
+
+
+class _Inner(NamedTuple):
+    core: Any
+    design: Any
+    table: Array
+
+    def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
+        (core, design, table), keys = self, fold(key, -1)
+        groups, step = design.shape.sizes.size, resamples_at_once(design.shape, table.shape[0])
+        for first in range(start, start + count, step):
+            number = min(step, start + count - first)
+            data, edges = resample(design, table, key, first, number, True)
+            for r in range(number):
+                own = edges[r * groups : (r + 1) * groups + 1]
+                values = protocol.replicate(
+                    core,
+                    nested(design, key, first + r),
+                    columns(data, own[0], own[-1]),
+                    own - own[0],
+                    fold(keys, first + r),
+                    INNER_RESAMPLES,
+                )
+                summary = moments(values, 0, INNER_RESAMPLES, np.nan_to_num(values[:, 0]))
+                out[:, to + first - start + r] = standard_errors(summary)

@@ -1,0 +1,1 @@
+"""Schemes say what the units of resampling are, and turn sizes and labels into designs."""

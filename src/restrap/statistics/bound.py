@@ -1,0 +1,236 @@
+"""A statistic joined to data: its core, its table and its estimate.
+
+This is the one place that tells built-ins, `@njit` functions and plain callables apart.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numba.extending import is_jitted
+
+from restrap.inputs.arguments import flag, whole
+from restrap.inputs.data import Data, describe_missing, entries_of, read
+from restrap.inputs.parents import parameters_of
+from restrap.kernels.compiler import Array
+from restrap.kernels.totals import is_within
+from restrap.reducers.called import Called, pack
+from restrap.reducers.compiled import Layout, compiled_core, value_shape
+from restrap.reducers.contrast import Contrast
+from restrap.reducers.protocol import observe
+from restrap.statistics.base import Statistic
+from restrap.statistics.contrasts import Comparison, as_built_in
+
+LARGEST = 1e290  # below this, no sum of 2**31 rows overflows
+
+
+@dataclasses.dataclass(slots=True)
+class Bound:
+    name: str
+    statistic: Statistic | None  # if it is built in
+    data: Data
+    core: Any
+    table: Array
+    samples: Array  # their edges in the table
+    estimate: Array  # flat, in the order of the core's outputs
+    shape: tuple[int, ...]  # as users see it: a statistic's own axes, then the variables
+    terms: list[str] | None = None
+
+    @property
+    def compiled(self) -> bool:
+        return not isinstance(self.core, Called)
+
+    def shaped(self, values: Array) -> Any:
+        """Give flat outputs, and any axes after them, the shape that users see."""
+        if not self.shape:
+            return values[0]
+        variables, rest = self.data.variables, values.shape[1:]
+        if self.compiled and variables and len(self.shape) > len(variables):
+            values = values.reshape(int(np.prod(variables)), -1, *rest).swapaxes(0, 1)
+        return values.reshape(*self.shape, *rest)
+
+    def flat(self, values: Array) -> Array:
+        """Undo `shaped`, for values with one more axis."""
+        order = self.shaped(np.arange(self.estimate.size))
+        return values.reshape(self.estimate.size, -1)[np.argsort(order, axis=None)]
+
+    def labels(self) -> list[str]:
+        """Name the values, in the order of ``shaped(...).ravel()``."""
+        names = self.terms or (self.data.variables and self.data.variable_names)
+        if names and (len(names),) == self.shape:
+            return names
+        return [f"{self.name}{list(i)}" if i else self.name for i in np.ndindex(self.shape)]
+
+    def direction(self) -> str:
+        """Say which sample is set against which."""
+        comparison = self.statistic.comparison if self.statistic else ""
+        names = self.data.sample_names
+        return comparison.format(*names) if comparison else ", ".join(names)
+
+
+def bind(
+    data: Any,
+    statistic: Any,
+    *,
+    axis: int = 0,
+    paired: bool = False,
+    matched: bool = False,
+    pooled: bool = False,
+    signed: bool = False,
+    by: Any = None,
+    order: Any = None,
+    labels: Mapping[str, Any] | None = None,
+    nan_policy: str | None = None,
+    vectorized: bool | None = None,
+    batch: int | None = None,
+    batch_first: bool = False,
+    least: int = 2,
+    argument: str = "data",
+) -> Bound:
+    """Read the data for a statistic, refuse what it cannot use, and compute the estimate.
+
+    `paired` columns are resampled as rows, while `matched` samples only have rows that
+    correspond. Values move between `pooled` samples, and `signed` ones may be negated.
+    """
+    built_in, paired = as_built_in(statistic), flag(paired, "paired")
+    vectorized = vectorized if vectorized is None else flag(vectorized, "vectorized")
+    batch = batch if batch is None else whole(batch, "batch")
+    if built_in:
+        built_in, data = built_in.adapt(data)
+    entries = entries_of(data)
+    if built_in:
+        columns, whole_rows = built_in.columns, built_in.whole_rows
+        if columns > 1 and built_in.samples == 2 == len(entries) and by is None:
+            entries = [column for entry in entries for column in entries_of(entry)]
+        least = max(least, built_in.least)
+        _check_count(built_in, len(entries), by is not None, argument)
+    else:
+        columns = len(entries) if paired or by is not None else 1
+        whole_rows = paired and axis == 0 and {np.ndim(entry) for entry in entries} == {1, 2}
+    clean = read(
+        entries,
+        columns,
+        axis=axis,
+        whole_rows=whole_rows,
+        paired=paired or matched,
+        by=by,
+        order=order,
+        labels=labels,
+        nan_policy=nan_policy,
+        argument=argument,
+    )
+    sizes = clean.sizes
+    if built_in and by is not None and len(sizes) != (built_in.samples or max(len(sizes), 2)):
+        raise ValueError(f"by gives {len(sizes)} group(s), but {built_in} takes {_takes(built_in)}.")
+    for size, names in zip(sizes, clean.names, strict=True):
+        if size < least:
+            raise ValueError(f"{names[0]} has {size} row(s), but at least {least} are needed.")
+    edges = np.array([0, *itertools.accumulate(sizes)])
+    inner = built_in.inner if isinstance(built_in, Comparison) else built_in or statistic
+    if isinstance(inner, Statistic) and built_in:
+        return _bind_built_in(built_in, inner, clean, edges)
+    _check_values(clean, missing=nan_policy is not None, infinite=False)
+    options = _Calling(vectorized, batch, batch_first, pooled, signed)
+    bound = _bind_function(inner, built_in, clean, edges, options)
+    _check_values(clean, missing=bool(np.isnan(bound.estimate).any()), infinite=False)
+    return bound
+
+
+def _takes(statistic: Statistic) -> str:
+    return {1: "one sample", 2: "two samples", None: "two or more samples"}[statistic.samples]
+
+
+def _check_count(statistic: Statistic, arrays: int, split: bool, argument: str) -> None:
+    samples = 1 if split else statistic.samples or max(arrays, 2)
+    if arrays != samples * statistic.columns:
+        each = f" of {statistic.columns} columns" * (statistic.columns > 1)
+        raise ValueError(f"{argument} holds {arrays} array(s), but {statistic} takes {_takes(statistic)}{each}.")
+
+
+def _check_values(data: Data, missing: bool, infinite: bool) -> None:
+    for name, array in data.arrays() if missing or infinite else ():
+        if missing and np.isnan(array).any():
+            raise ValueError(describe_missing(name, np.isnan(array)))
+        if infinite and array.dtype.kind == "f" and (large := abs(array) > np.float64(LARGEST)).any():
+            what = "an infinity" if np.isinf(array[large][0]) else f"a value beyond {LARGEST}"
+            position = np.nonzero(large)[-1][0]
+            raise ValueError(f"{name} holds {what} (at position {position}), which no sum survives.")
+
+
+def _bind_built_in(statistic: Statistic, inner: Statistic, data: Data, edges: Array) -> Bound:
+    table = data.table()
+    if not is_within(table, LARGEST):
+        _check_values(data, missing=True, infinite=statistic.sums)
+    statistic.check(data, table)
+    core, terms = inner.core, statistic.terms(data)
+    if isinstance(statistic, Comparison):
+        core = Contrast(core, statistic.lift, len(terms or [0]))
+    shape = (len(terms),) if terms else data.variables
+    estimate = observe(core, table, edges)
+    return Bound(statistic.name, statistic, data, core, table, edges, estimate, shape, terms)
+
+
+@dataclasses.dataclass
+class _Calling:
+    vectorized: bool | None
+    batch: int | None
+    batch_first: bool
+    pooled: bool
+    signed: bool
+
+
+def _layout(data: Data, groups: int) -> Layout:
+    widths = [len(a) if a.ndim > len(data.variables) + 1 else 0 for a in data.samples[0]]
+    firsts = [0, *itertools.accumulate(max(width, 1) for width in widths)]
+    return tuple((g, firsts[c], width) for g in range(groups) for c, width in enumerate(widths))
+
+
+def _bind_function(
+    function: Any, comparison: Any, data: Data, edges: Array, options: _Calling
+) -> Bound:
+    name = comparison.name if comparison else getattr(function, "__name__", "statistic")
+    if is_jitted(function):
+        whole_numbers = all(np.can_cast(array.dtype, np.int64) for _, array in data.arrays())
+        table = data.table(np.int64 if whole_numbers else np.float64)
+        layout = _layout(data, 1 if comparison else len(data.samples))
+        own = value_shape(function, layout, table, edges)
+        core = compiled_core(function, layout, int(np.prod(own)) if own else 0)
+        if comparison:
+            core = Contrast(core, comparison.lift, int(np.prod(own)))
+        estimate, shape = observe(core, table, edges), (*own, *data.variables)
+        return Bound(name, None, data, core, table, edges, estimate, shape)
+    vectorized = options.vectorized
+    if vectorized is None:
+        vectorized = "axis" in parameters_of(function)
+    if comparison:
+        function = functools.partial(_compare, function, comparison.lift)
+    dtypes = [[array.dtype for array in sample] for sample in data.samples]
+    if options.pooled:
+        dtypes = [[np.result_type(*column) for column in zip(*dtypes, strict=True)]] * len(dtypes)
+    if options.signed:  # the negative of a small integer may not fit its type
+        dtypes = [[np.result_type(d, np.int64) if d.kind != "f" else d for d in s] for s in dtypes]
+    packed = [
+        [array if options.signed else pack(array.astype(dtype, copy=False)) for array, dtype in zip(*pair, strict=True)]
+        for pair in zip(data.samples, dtypes, strict=True)
+    ]
+    table = dataclasses.replace(data, samples=packed).table()
+    core = Called(
+        function,
+        _layout(data, len(data.samples)),
+        list(itertools.chain(*dtypes)),
+        not options.signed,
+        data.variables,
+        vectorized,
+        options.batch,
+        options.batch_first,
+    )
+    estimate = core.first_call(table, edges)
+    return Bound(name, None, data, core, table, edges, estimate, core.shape)
+
+
+def _compare(function: Callable[..., Any], lift: bool, x: Array, y: Array, **axis: int) -> Any:
+    first, second = (np.asarray(function(sample, **axis), np.float64) for sample in (x, y))
+    return first / second - 1 if lift else first - second

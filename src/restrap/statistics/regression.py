@@ -1,0 +1,92 @@
+"""Ordinary least squares."""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.inputs.arguments import MOST_TERMS, flag
+from restrap.inputs.data import Data
+from restrap.inputs.formulas import model_columns
+from restrap.kernels.compiler import Array
+from restrap.kernels.least_squares import fit
+from restrap.reducers.linear import Reshuffled
+from restrap.reducers.moments import ROUNDING
+from restrap.reducers.regression import Coefficients, RobustErrors
+from restrap.statistics.base import Statistic
+
+
+class OLS(Statistic):
+    """Least-squares coefficients of data ``(X, y)``, with the intercept first.
+
+    Parameters
+    ----------
+    formula : str, optional
+        A model such as ``"height ~ weight + C(type)"``, for data that is a pandas or polars
+        frame. It needs the extra ``restrap[formula]``. Formulas run Python code, so take none
+        from a source that you do not trust.
+    intercept : bool
+        False fits through the origin.
+
+    Examples
+    --------
+    >>> rs.OLS(intercept=False)([1, 2, 4], [2, 4, 8]).round(12)
+    array([2.])
+    """
+
+    def __init__(self, formula: str | None = None, intercept: bool = True) -> None:
+        if not isinstance(formula, str | None):
+            raise TypeError(f"formula must be text, such as 'y ~ x', not {formula!r}.")
+        self.formula, self.intercept = formula, flag(intercept, "intercept")
+        super().__init__(
+            "ols" if formula is None else f"OLS({formula!r})",
+            Coefficients(self.intercept),
+            columns=2,
+            errors=RobustErrors(self.intercept),
+            reshuffled=Reshuffled(Coefficients(self.intercept), self.intercept, False),
+            rounding=ROUNDING,
+            whole_rows=True,
+            permutation_type="pairings",
+        )
+
+    def adapt(self, data: Any) -> tuple[Statistic, Any]:
+        if self.formula is None:
+            return self, data
+        frame = data[0] if isinstance(data, tuple) and len(data) == 1 else data
+        predictors, response, intercept = model_columns(self.formula, frame, self.intercept)
+        return OLS(self.formula, intercept), (predictors, response)
+
+    def terms(self, data: Data) -> list[str]:
+        predictors, name = data.samples[0][0], data.names[0][0].partition(" in group ")[0]
+        if predictors.ndim == 1:
+            names = ["x" if "[" in name else name]
+        else:
+            names = data.variable_names or [f"x{j + 1}" for j in range(len(predictors))]
+        return ["Intercept", *names] if self.intercept else names
+
+    def check(self, data: Data, table: Array) -> None:
+        terms, low = self.terms(data), 0
+        if len(terms) > MOST_TERMS:
+            raise ValueError(f"data has {len(terms)} regression terms; the limit is {MOST_TERMS}.")
+        for (_, response), names in zip(data.samples, data.names, strict=True):
+            rows = response.shape[-1]
+            if response.size != rows or response.ndim > 1 or len(table) != len(terms) + 1 - self.intercept:
+                raise ValueError(f"{names[1]} must be one response, with one value for each row.")
+            if rows < len(terms):
+                raise ValueError(f"{names[0]} has {rows} rows, too few for {len(terms)} terms.")
+            if np.isnan(fit(table, low, low + rows, self.intercept).coefficients[-1]):
+                raise ValueError(self._explain_rank(table[:, low : low + rows], terms, names[0]))
+            low += rows
+
+    def _explain_rank(self, table: Array, terms: list[str], name: str) -> str:
+        good, bad = 0, len(table) - 1  # numbers of predictors
+        while bad - good > 1:
+            some = np.ascontiguousarray(table[: (good + bad) // 2 + 1])
+            singular = np.isnan(fit(some, 0, some.shape[1], self.intercept).coefficients[-1])
+            good, bad = (good, len(some) - 1) if singular else (len(some) - 1, bad)
+        return (
+            f"{name} is rank-deficient: {terms[good + self.intercept]} is constant, or a combination "
+            "of the terms before it. Drop it" + " (the intercept is added for you)" * self.intercept + "."
+        )
+
+
+ols = OLS()
