@@ -107,8 +107,7 @@ def _bars(panel: Panel) -> Bars:
     return bars.of_histogram(*panel.histogram, low, high)
 
 
-def _draw_panel(ax: Any, panel: Panel) -> dict[str, Any]:
-    """Draw the panel, and return the entries of its legend."""
+def _draw_panel(ax: Any, panel: Panel) -> None:
     drawn = _bars(panel)
     left, right = _view(drawn, [*panel.marks.values(), *(panel.span[1:] if panel.span else ())])
     entries = _mark(ax, panel.marks, left, right)
@@ -144,14 +143,19 @@ def _draw_panel(ax: Any, panel: Panel) -> dict[str, Any]:
     beyond = f"\n({drawn.outside:,} off the scale)" if drawn.outside else ""
     ax.set_xlabel(literal(panel.label) + beyond)
     ax.set_ylabel("share of replicates")
-    return entries
+    # The legend takes the corner away from the marks, or else from the peak.
+    busy = [x for x in panel.marks.values() if left <= x <= right] or [left]
+    if not panel.marks and drawn.counts.size:
+        busy = [drawn.edges[drawn.counts.argmax()]]
+    corner = "upper left" if busy[0] > 0.45 * left + 0.55 * right else "upper right"
+    legend(ax, entries, loc=corner, fontsize="small")
 
 
 def draw_distributions(ax: Any, panels: list[Panel], title: str) -> Any:
     """Draw a histogram for each panel, and return the Axes, or an array of them if several."""
     grid = _grid(ax, len(panels))
     for each, panel in zip(grid, panels, strict=True):
-        legend(each, _draw_panel(each, panel), loc="best", fontsize="small")
+        _draw_panel(each, panel)
     if len(grid) > 1 and ax is None:
         grid[0].figure.suptitle(literal(title))
     elif grid:
