@@ -56,7 +56,9 @@ def blocked(n: int, length: int, wraps: bool) -> Blocked:
     origins, (whole, cut) = n if wraps else n - length + 1, divmod(n, length)
     lengths, sizes = ([length, cut], [whole, 1]) if cut else ([length], [whole])
     units = drawn_by_segment(np.full(len(sizes), origins), np.array(sizes))
-    runs = np.array([np.tile(np.arange(origins), len(sizes)), np.repeat(lengths, origins)], np.int32)
+    runs = np.array(
+        [np.tile(np.arange(origins), len(sizes)), np.repeat(lengths, origins)], np.int32
+    )
     return Blocked(one_group(n, n, units.shape.tile, units.shape.draws), units, runs)
 
 

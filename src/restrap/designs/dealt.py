@@ -5,13 +5,19 @@ lists group by group, and within a group stratum by stratum. A sample without re
 deal into two groups that shows only the first.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from restrap.designs import protocol
-from restrap.designs.features import Features, add_lists, add_weighted, columns, may_subtract, totals
+from restrap.designs.features import (
+    Features,
+    add_lists,
+    add_weighted,
+    columns,
+    may_subtract,
+    totals,
+)
 from restrap.designs.protocol import Shape, count_rows, sum_rows, whole_tiles
 from restrap.kernels.arrangements import list_arrangements, sum_subsets
 from restrap.kernels.coins import coin_lanes, list_split, split, spread_bits
@@ -161,7 +167,11 @@ def shuffled(quota: Array, shown: int) -> Dealt:
     rest = k - 1 - int(np.argmax(sizes[::-1]))
     steps, leftovers = np.empty((strata, 3), np.int64), np.empty((strata, 3), np.int64)
     steps[:, 0], steps[:, 1] = bounds.cumsum() - bounds, bounds
-    steps[:, 2], leftovers[:, 1], leftovers[:, 2] = bounds - quota[:, rest], quota[:, rest], quota[:, rest]
+    steps[:, 2], leftovers[:, 1], leftovers[:, 2] = (
+        bounds - quota[:, rest],
+        quota[:, rest],
+        quota[:, rest],
+    )
     leftovers[:, 0] = sizes[:rest].sum() + quota[:, rest].cumsum() - quota[:, rest]
     groups, filled = (np.arange(k) + rest + 1) % k, quota.copy()
     filled[:, rest] = 0
@@ -171,7 +181,9 @@ def shuffled(quota: Array, shown: int) -> Dealt:
     draws = int(filled.sum())
     drawn = filled.sum(axis=0) if shown == k else np.full(1, draws, np.int64)
     tile, length = tile_size(draws or int(sizes.sum()), 1), int(sizes[:shown].sum())
-    shape = Shape(sizes[:shown], length, int(sizes.sum()), tile, 4 * (draws + 4 * strata), False, True)
+    shape = Shape(
+        sizes[:shown], length, int(sizes.sum()), tile, 4 * (draws + 4 * strata), False, True
+    )
     return Dealt(shape, rest, steps, drawn, places, slots, leftovers)
 
 
@@ -209,24 +221,10 @@ class Enumerated(NamedTuple):
     counts = count_rows
 
 
+@jitable
 def enumerated(quota: Array) -> Enumerated:
     sizes = quota.sum(axis=0)
-    labels, units = np.argsort(-sizes, kind="stable"), int(sizes.sum())
+    labels, units = np.argsort(-sizes, kind="mergesort"), int(sizes.sum())
     shape = Shape(sizes, units, units, 1, 4 if quota.shape == (1, 2) else 8 * units, False, True)
     fronts = (sizes.cumsum() - sizes)[labels]
     return Enumerated(shape, int(labels[0]), np.ascontiguousarray(quota[:, labels]), fronts)
-
-
-def arrangements(quota: Array) -> float:
-    """Count the deals exactly, or give infinity for more than could ever be enumerated."""
-    ways = 1
-    for stratum in quota:
-        placed = 0
-        for size in stratum.tolist():
-            if min(size, placed) > 64:
-                return math.inf
-            placed += size
-            ways *= math.comb(placed, size)
-            if ways >= 2**64:
-                return math.inf
-    return ways

@@ -61,6 +61,28 @@ def _others(samples: Array, members: Array, edges: Array) -> tuple[Array, Array]
     return out, ends
 
 
+@kernel
+def _single_lists(samples: Array, paired: bool) -> tuple[Array, Array]:
+    groups, n = samples.size - 1, samples[-1]
+    members, edges = np.empty(n, np.int32), np.empty((n if paired else n * groups) + 1, np.int64)
+    for g in range(groups):
+        for row in range(samples[g], samples[g + 1]):
+            at = (row - samples[g]) * groups + g if paired else row
+            members[at] = row
+            for j in range(1 if paired else groups):
+                edges[at if paired else row * groups + j] = at + (j > g)
+    edges[-1] = n
+    return members, edges
+
+
+@jitable
+def single_rows(samples: Array, paired: bool) -> LeftOut:
+    """Leave out each row in turn; if `paired`, from every sample at once."""
+    (members, edges), n = _single_lists(samples, paired), int(samples[-1])
+    shape = Shape(samples[1:] - samples[:-1], n, n, 1, 32, True, False)
+    return LeftOut(shape, samples, members, edges, samples[:2] if paired else samples)
+
+
 def left_out(samples: Array, owners: Array, strata: Array) -> LeftOut:
     """Leave out units, where row i of the pooled samples belongs to unit ``owners[i]``."""
     sizes, n = np.diff(samples), owners.size

@@ -78,7 +78,9 @@ def several(parts: Any, together: bool) -> Several:
         shape = parts[j].shape
         sizes[j], edges[j + 1] = shape.length, edges[j] + shape.source
         tile, draws = max(tile, shape.tile), draws + shape.draws
-    shape = Shape(sizes, int(sizes.sum()), int(edges[-1]), tile, draws, True, parts[0].shape.regular)
+    shape = Shape(
+        sizes, int(sizes.sum()), int(edges[-1]), tile, draws, True, parts[0].shape.regular
+    )
     return Several(shape, parts, edges, together)
 
 

@@ -1,22 +1,23 @@
-"""Data sets drawn from parent distributions. A parent fills an array of them, one to a row."""
+"""Data sets drawn from parent distributions.
 
-from typing import Any, NamedTuple
+A parent has `tile(size)`, the data sets that it draws together, and `generate(key, start, count,
+size)`, which gives (columns x `count` data sets of `size` rows, end to end).
+"""
+
+import dataclasses
+from typing import Any
 
 import numpy as np
 
 from restrap.designs.protocol import Shape
-from restrap.kernels.compiler import Array, generic
-from restrap.kernels.lists import copy_columns, regular_edges
+from restrap.kernels.compiler import Array
+from restrap.kernels.lists import regular_edges
 from restrap.kernels.stream import Key, fold, tile_size
 from restrap.kernels.variates import fill_variates
 
 
-@generic
-def generate(parent: Any, key: Key, start: int, count: int, size: int) -> Array:
-    """Draw data sets, as (columns x `count` data sets of `size` rows, end to end)."""
-
-
-class Family(NamedTuple):
+@dataclasses.dataclass
+class Family:
     """A parent that `kernels.variates` draws."""
 
     family: int
@@ -24,32 +25,64 @@ class Family(NamedTuple):
     loc: float
     scale: float
 
+    def tile(self, size: int) -> int:
+        return tile_size(size, 1)
+
+    def example(self, size: int) -> tuple[Any, ...]:
+        return tuple(self.generate(Key(0, 0), 0, 1, size))
+
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
         out = np.empty((count, size))
         fill_variates(self.family, self.shape, self.loc, self.scale, key, start, out)
         return out.reshape(1, count * size)
 
 
-class Simulated(NamedTuple):
-    shape: Shape
-    parents: Any  # one for each group
+def _finite(values: Array, parent: Any) -> Array:
+    if isinstance(parent, Family):
+        return values
+    if not np.isfinite(values).all():
+        raise ValueError(f"{parent.name} returned NaN or infinite values.")
+    return np.require(values, np.float64, "CW")
+
+
+class Simulated:
+    """The parents' columns, in turn, are dealt to samples of `groups` rows and so many columns."""
+
+    def __init__(
+        self,
+        parents: list[Any],
+        sizes: tuple[int, ...],
+        groups: tuple[int, ...],
+        columns: int,
+        floats: bool,
+    ) -> None:
+        self.floats = floats  # as the kernels need; a plain function gets the parents' own dtype
+        self.parents, self.columns, length = (
+            list(zip(parents, sizes, strict=True)),
+            columns,
+            sum(groups),
+        )
+        tile = max(parent.tile(size) for parent, size in self.parents)
+        self.shape = Shape(np.array(groups), length, length, tile, 8 * length, True, True)
 
     def resample(
         self, table: Array, key: Key, start: int, count: int, ordered: bool
     ) -> tuple[Array, Array]:
-        sizes, length = self.shape.sizes, self.shape.length
-        if len(self.parents) == 1:
-            return generate(self.parents[0], key, start, count, length), regular_edges(sizes, count)
-        out, at = np.empty((0, 0)), 0
-        for j in range(len(self.parents)):
-            part = generate(self.parents[j], fold(key, j), start, count, sizes[j])
-            out = out if j else np.empty((part.shape[0], count * length))
-            copy_columns(part.reshape(-1, sizes[j]), 0, sizes[j], out.reshape(-1, length), at)
-            at += sizes[j]
-        return out, regular_edges(sizes, count)
-
-
-def simulated(parents: tuple[Any, ...], sizes: tuple[int, ...]) -> Simulated:
-    length = sum(sizes)
-    shape = Shape(np.array(sizes), length, length, tile_size(min(sizes), 1), 8 * length, True, True)
-    return Simulated(shape, parents)
+        single, edges = len(self.parents) == 1, regular_edges(self.shape.sizes, count)
+        parts = [
+            parent.generate(key if single else fold(key, j), start, count, size)
+            for j, (parent, size) in enumerate(self.parents)
+        ]
+        if self.floats:
+            parts = [
+                _finite(part, parent) for part, (parent, _) in zip(parts, self.parents, strict=True)
+            ]
+        if sum(map(len, parts)) != self.columns * self.shape.sizes.size:
+            raise ValueError("parent must return the same number of columns every time.")
+        if single and self.shape.sizes.size == 1:
+            return parts[0], edges
+        out = np.empty((self.columns, count, self.shape.length), np.result_type(*parts))
+        for i, column in enumerate(column for part in parts for column in part):
+            group, c = divmod(i, self.columns)
+            out[c, :, edges[group] : edges[group + 1]] = column.reshape(count, -1)
+        return out.reshape(self.columns, -1), edges

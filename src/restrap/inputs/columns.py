@@ -51,7 +51,9 @@ def _from_objects(array: Array, name: str) -> Array:
             what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
             raise TypeError(f"{name} holds {what} ({value!r} at position {i}), not a real number.")
     converted = np.array(values)
-    return (converted.astype(float) if converted.dtype.kind == "O" else converted).reshape(array.shape)
+    return (converted.astype(float) if converted.dtype.kind == "O" else converted).reshape(
+        array.shape
+    )
 
 
 def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:

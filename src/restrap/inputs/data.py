@@ -24,6 +24,7 @@ class Data:
     label_values: dict[str, list[Any]]
     groups: list[str] | None = None  # the labels of `by`
     n_omitted: int = 0
+    matched: bool = False  # whether the samples share their rows
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -56,7 +57,9 @@ def entries_of(data: Any) -> list[Any]:
     if hasattr(data, "columns"):
         return [data[column] for column in data.columns]
     if isinstance(data, str | bytes | Mapping | set) or not hasattr(data, "__len__"):
-        raise TypeError(f"data must be a sample or a sequence of samples, not a {type(data).__name__}.")
+        raise TypeError(
+            f"data must be a sample or a sequence of samples, not a {type(data).__name__}."
+        )
     if not isinstance(data, tuple | list) and np.ndim(data) == 0:
         raise TypeError("data must be a sample or a sequence of samples, not one number.")
     if len(data) == 0:
@@ -92,7 +95,9 @@ def read(
     arrays, variables = _rows_last(arrays, names, axis, whole_rows)
     step = len(arrays) if paired else columns  # arrays that share their rows
     blocks = [arrays[i : i + step] for i in range(0, len(arrays), step)]
-    data = Data(blocks, [names[i : i + step] for i in range(0, len(names), step)], variables, None, {}, {})
+    data = Data(
+        blocks, [names[i : i + step] for i in range(0, len(names), step)], variables, None, {}, {}
+    )
     for i, entry in enumerate(entries):
         if hasattr(entry, "columns") and (whole_rows or axis in (0, -2)) and len(variables) <= 1:
             data.variable_names = data.variable_names or [str(name) for name in entry.columns]
@@ -115,6 +120,7 @@ def read(
     elif order is not None:
         raise ValueError("order arranges the groups of by, but by is not given.")
     elif step > columns:
+        data.matched = True
         data.labels = {name: codes * (step // columns) for name, codes in data.labels.items()}
         data.samples = [data.samples[0][i : i + columns] for i in range(0, step, columns)]
         data.names = [names[i : i + columns] for i in range(0, step, columns)]
@@ -146,7 +152,9 @@ def _rows_last(
             variables = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
         except ValueError:
             shapes = " and ".join(str(array.shape[:-1]) for array in arrays)
-            raise ValueError(f"data does not broadcast: apart from axis, it has {shapes}.") from None
+            raise ValueError(
+                f"data does not broadcast: apart from axis, it has {shapes}."
+            ) from None
         arrays = [np.broadcast_to(array, (*variables, array.shape[-1])) for array in arrays]
     return arrays, variables
 
@@ -202,7 +210,9 @@ def _split(data: Data, order: Any) -> None:
     if order is not None:
         numbers, order = {values[code]: code for code in chosen}, list(order)
         if len(set(order)) != len(order) or set(order) != set(numbers):
-            raise ValueError(f"order must list each label of by once, {list(numbers)[:20]}, not {order}.")
+            raise ValueError(
+                f"order must list each label of by once, {list(numbers)[:20]}, not {order}."
+            )
         chosen = [numbers[label] for label in order]
     by_code = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     rows = [by_code[code] for code in chosen]

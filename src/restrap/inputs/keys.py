@@ -42,3 +42,16 @@ def key(rng: Any = None) -> Key:
         except (TypeError, ValueError) as error:
             raise type(error)(f"rng must be a seed, a generator or a key: {error}.") from None
     return Key(*struct.unpack("<qq", bits))
+
+
+def key_of(rng: Any, random_state: Any) -> Key:
+    """Accept `rng` under its older name too, where an integer seeds a `RandomState`."""
+    if random_state is None:
+        return key(rng)
+    if rng is not None:
+        raise TypeError("random_state is the older name of rng. Pass only one of them.")
+    return key(
+        np.random.RandomState(random_state)
+        if isinstance(random_state, int | np.integer)
+        else random_state
+    )

@@ -12,6 +12,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from restrap.designs.simulated import Family
+from restrap.inputs.arguments import sizes_of
 from restrap.inputs.columns import numbers_of
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key, fold
@@ -52,6 +53,42 @@ def parent_of(value: Any, name: str) -> Any:
     )
 
 
+def is_parent(value: Any) -> bool:
+    first = value[0] if isinstance(value, tuple | list) and value else value
+    return callable(first) or is_distribution(first)
+
+
+def parents_of(parent: Any, size: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """Read a parent and a size for each sample, where a single one of either serves them all."""
+    sizes = sizes_of(size, "size")
+    if not isinstance(parent, tuple | list):
+        return [parent_of(parent, "parent")] * len(sizes), sizes
+    if not parent or len(sizes) not in (1, len(parent)):
+        raise ValueError(f"size has {len(sizes)} entries, but parent has {len(parent)}.")
+    parents = [parent_of(each, f"parent[{j}]") for j, each in enumerate(parent)]
+    return parents, sizes * (len(parents) // len(sizes))
+
+
+def rvs_of(value: Any, name: str, keywords: dict[str, Any]) -> Any:
+    """Wrap a parent or a SciPy-style function of `size`, and give a function its keywords."""
+    if is_distribution(value):
+        return parent_of(value, name)
+    if not callable(value):
+        raise TypeError(f"{name} must be callable or a SciPy distribution, not {value!r}.")
+    function = functools.partial(value, **keywords) if keywords else value
+    return (Generated if takes_generator(value, keywords) else Unseeded)(function, name)
+
+
+def check_seeded(parents: list[Any], rng: Any, shared_memory: bool) -> None:
+    for parent in parents:
+        if isinstance(parent, Unseeded) and (rng is not None or not shared_memory):
+            argument = "workers would repeat the draws of" if rng is None else "rng cannot seed"
+            raise ValueError(
+                f"{argument} {parent.name}, which has its own generator. Give a SciPy distribution "
+                "or a function (rng, size) instead."
+            )
+
+
 def _family(value: Any, name: str) -> Family | None:
     """Recognise the distributions that the kernels draw."""
     kind = type(getattr(value, "dist", value))
@@ -64,10 +101,16 @@ def _family(value: Any, name: str) -> Family | None:
     elif kind.__name__.removesuffix("_gen") in _FAMILIES:
         family = _FAMILIES[kind.__name__.removesuffix("_gen")]
         names = ("s", "loc", "scale")[family != LOGNORMAL :]
-        given = dict(zip(names, getattr(value, "args", ()), strict=False)) | getattr(value, "kwds", {})
+        given = dict(zip(names, getattr(value, "args", ()), strict=False)) | getattr(
+            value, "kwds", {}
+        )
     else:
         return None
-    numbers = given.get("s", math.nan if family == LOGNORMAL else 1), given.get("loc", 0), given.get("scale", 1)
+    numbers = (
+        given.get("s", math.nan if family == LOGNORMAL else 1),
+        given.get("loc", 0),
+        given.get("scale", 1),
+    )
     if any(np.ndim(number) for number in numbers):
         raise ValueError(f"{name} has arrays as parameters. Give one distribution for each sample.")
     shape, loc, scale = map(float, numbers)
@@ -81,18 +124,14 @@ def _table(arrays: Any, rows: int, name: str) -> Array:
     parts = [numbers_of(a, f"what {name} returned") for a in _listed(arrays)]
     for part in parts:
         if part.shape[:1] != (rows,) or part.ndim > 2:
-            raise ValueError(f"{name} returned shape {part.shape} where {rows} rows were asked for.")
-    return np.vstack([part.T for part in parts], dtype=np.float64)
+            raise ValueError(
+                f"{name} returned shape {part.shape} where {rows} rows were asked for."
+            )
+    return np.vstack([part.T for part in parts])
 
 
 def _listed(arrays: Any) -> tuple[Any, ...]:
     return arrays if isinstance(arrays, tuple) and np.ndim(arrays[0]) else (arrays,)
-
-
-def _finite(table: Array, name: str) -> Array:
-    if not np.isfinite(table).all():
-        raise ValueError(f"{name} returned NaN or infinite values.")
-    return np.ascontiguousarray(table)
 
 
 @dataclasses.dataclass
@@ -111,7 +150,7 @@ class _Seeded:
             wanted = min(tile, start + count - first)
             table = self._draw(_generator(key, first // tile), wanted, size)
             tables.append(table[:, max(start - first, 0) * size : wanted * size])
-        return _finite(np.hstack(tables), self.name)
+        return np.hstack(tables)
 
     def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
         raise NotImplementedError
@@ -125,7 +164,7 @@ class Sampled(_Seeded):
     """A SciPy distribution. It always draws a whole tile, as its values may depend on how many."""
 
     def example(self, size: int) -> tuple[Any, ...]:
-        values = self._values(_generator(Key(0, 0), 0), max(size, 2))
+        values = self._values(_generator(Key(0, 0), 0), max(size, 2))[:size]
         return tuple(values.T) if values.ndim == 2 else (values,)
 
     def _values(self, rng: np.random.Generator, rows: int) -> Array:
@@ -148,7 +187,9 @@ class Generated(_Seeded):
 
     def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
         repeat = _compiled_repeat(self.source) if is_jitted(self.source) else None
-        sets = repeat(rng, count, size) if repeat else [self.source(rng, size) for _ in range(count)]
+        sets = (
+            repeat(rng, count, size) if repeat else [self.source(rng, size) for _ in range(count)]
+        )
         columns = list(zip(*map(_listed, sets), strict=True))
         if any(len(array) != size for column in columns for array in column):
             raise ValueError(f"{self.name} must return {size} rows every time.")
@@ -157,7 +198,9 @@ class Generated(_Seeded):
 
 @functools.lru_cache(maxsize=64)
 def _compiled_repeat(function: Callable[..., Any]) -> Any:
-    return numba.njit(lambda rng, count, size: [function(rng, size) for _ in range(count)], nogil=True)
+    return numba.njit(
+        lambda rng, count, size: [function(rng, size) for _ in range(count)], nogil=True
+    )
 
 
 @dataclasses.dataclass
@@ -167,8 +210,14 @@ class Unseeded:
     source: Any
     name: str
 
+    def tile(self, size: int) -> int:
+        return 1
+
+    def example(self, size: int) -> tuple[Any, ...]:
+        return tuple(self.generate(Key(0, 0), 0, 1, size))
+
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
         values = numbers_of(self.source(size=(count, size)), f"what {self.name} returned")
         if values.shape != (count, size):
             raise ValueError(f"{self.name} returned shape {values.shape} for size={(count, size)}.")
-        return _finite(values.astype(np.float64).reshape(1, -1), self.name)
+        return values.reshape(1, -1)

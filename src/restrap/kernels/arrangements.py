@@ -6,7 +6,7 @@ first are in lexicographic order; the first stratum changes fastest.
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, inline, kernel
+from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
 from restrap.kernels.vector import get, put
 
 
@@ -24,6 +24,21 @@ def _multinomial(quota: Array) -> int:
 def _times(ways: int, numerator: int, denominator: int) -> int:
     """Multiply by a fraction where the result is whole, without overflow on the way."""
     return ways // denominator * numerator + ways % denominator * numerator // denominator
+
+
+@bare_kernel
+def arrangements(quota: Array) -> float:
+    """Count the ways to fill groups (strata x groups): exactly, or as infinity from 2**53."""
+    ways = 1
+    for s in range(quota.shape[0]):
+        placed = 0
+        for count in quota[s]:
+            for i in range(1, min(count, placed) + 1):
+                if ways * ((max(count, placed) + i) / i) >= 2.0**53:
+                    return np.inf
+                ways = _times(ways, max(count, placed) + i, i)
+            placed += count
+    return float(ways)
 
 
 @inline

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -33,7 +34,9 @@ _UNCACHEABLE = (RuntimeError, OSError, pickle.PicklingError, AttributeError)
 def _source_hash() -> str:
     """Fingerprint every module with compiled code, since Numba watches only the caller's file."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = (text for text in sources if b"numba" in text or b"compiler import" in text)
+    compiled = filter(
+        re.compile(rb"import numba|NamedTuple|@\w*(kernel|inline|jitable)").search, sources
+    )
     return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 

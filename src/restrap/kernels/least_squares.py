@@ -126,7 +126,9 @@ def basis(fitted: Fit, table: Array, low: int, high: int) -> Array:
             for i in range(row + start, row + end):
                 put(out, i, get(out, i) * factor)
             for j in range(k):
-                _add_scaled(out, row + start, fitted.inverse[j, k], origin + j * n + start, end - start)
+                _add_scaled(
+                    out, row + start, fitted.inverse[j, k], origin + j * n + start, end - start
+                )
             _add_scaled(out, terms * n + start, -fitted.projections[k], row + start, end - start)
         for i in range(terms * n + start, terms * n + end):
             put(out, i, get(out, i) / fitted.scales[p])
@@ -193,7 +195,9 @@ def solve_normal_equations(sums: Array, terms: int, intercept: bool) -> Array:
         for a in range(terms - 1, -1, -1):
             total = load(lower, 8 * (size - terms + a), 8)
             for b in range(a + 1, terms):
-                total = total - load(lower, 8 * (b * (b + 1) // 2 + a), 8) * load(out, b * count + r, 8)
+                total = total - load(lower, 8 * (b * (b + 1) // 2 + a), 8) * load(
+                    out, b * count + r, 8
+                )
             store(out, a * count + r, total)
     return out
 
@@ -209,6 +213,8 @@ def add_squared_scores(
         for i in range(units):
             score = load(weights, i * count + r, 16) * -get(own, first + i)
             for j in range(terms):
-                score = fma(load(shift, j * count + r, 16), get(shared, j * stride + first + i), score)
+                score = fma(
+                    load(shift, j * count + r, 16), get(shared, j * stride + first + i), score
+                )
             total = fma(score, score, total)
         store(out, r, total)

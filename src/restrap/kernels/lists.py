@@ -133,3 +133,13 @@ def in_order(count: int, units: int) -> Array:
         for i in range(units):
             put(out, r * units + i, i)
     return out
+
+
+@kernel
+def tally_lists(rows: Array, edges: Array, count: int, units: int) -> Array:
+    """Count how often each replicate's lists hold each unit (replicates x units)."""
+    out, groups = np.zeros((count, units), np.int32), (edges.size - 1) // count
+    for r in range(count):
+        for j in range(edges[r * groups], edges[(r + 1) * groups]):
+            put(out, r * units + get(rows, j), get(out, r * units + get(rows, j)) + 1)
+    return out

@@ -73,7 +73,9 @@ def geometric_runs(n: int, length: float, key: Key, start: int, count: int) -> t
                     word, generators = accepted(generators, bound, threshold)
                     store(runs, made + i, scale(word, word >> 32, bound, bound)[0])
                     span = load(waits, i, 16) * factor + 1
-                    store(runs, runs.shape[1] + made + i, convert(where(span < n, span, n), np.int32))
+                    store(
+                        runs, runs.shape[1] + made + i, convert(where(span < n, span, n), np.int32)
+                    )
                 suspend(state, generators)
                 made += _BATCH
             while left > 0 and used < made:

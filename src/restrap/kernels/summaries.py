@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
-from restrap.kernels.selection import sift
+from restrap.kernels.selection import quantile, sift
 from restrap.kernels.totals import add_lanes, power_of_two
 from restrap.kernels.vector import (
     bits,
@@ -36,6 +36,34 @@ def _merge(summary: Array, row: int, count: float, offset: float, norm: float) -
     else:
         offset, norm = offset + old, np.inf
     summary[row, COUNT], summary[row, OFFSET], summary[row, NORM] = before + count, offset, norm
+
+
+@kernel
+def finite_or_zero(values: Array, count: int) -> Array:
+    """Make references for `moments` of the first values."""
+    out = np.empty(count)
+    for i in range(count):
+        out[i] = values[i] if math.isfinite(values[i]) else 0.0
+    return out
+
+
+@kernel
+def spaced(values: Array, most: int) -> Array:
+    """Take at most so many columns, evenly spaced."""
+    out = np.empty((values.shape[0], min(most, values.shape[1])))
+    for row in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            out[row, i] = values[row, i * values.shape[1] // out.shape[1]]
+    return out
+
+
+@kernel
+def quantiles(values: Array, summary: Array, levels: Array) -> Array:
+    out = np.empty(levels.shape)
+    for row in range(levels.shape[0]):
+        for j in range(levels.shape[1]):
+            out[row, j] = quantile(values[row], int(summary[row, COUNT]), levels[row, j])
+    return out
 
 
 @kernel
@@ -95,16 +123,17 @@ def tails(values: Array, low: int, high: int, observed: Array, tolerance: Array)
 
 
 @kernel
-def histograms(values: Array, grids: Array, bins: int) -> Array:
+def histograms(values: Array, low: int, high: int, grids: Array, bins: int) -> Array:
     """Count each row in bins of (origin, width), with one more below and one more above."""
     out, places = np.zeros((values.shape[0], bins + 3), np.int64), np.empty(256, np.int32)
     length, missing = values.shape[1], splat(np.nan, 16)
     for row in range(values.shape[0]):
         origin, factor = grids[row, 0], 1 / grids[row, 1]
-        for first in range(0, length, places.size):
-            count = min(places.size, length - first)
+        for first in range(low, high, places.size):
+            count = min(places.size, high - first)
             for i in range(0, count, 16):
-                at = (load_some(values, row * length + first + i, count - i, missing) - origin) * factor + 1
+                some = load_some(values, row * length + first + i, count - i, missing)
+                at = (some - origin) * factor + 1
                 at = where(at == at, where(at < 0, 0, where(at > bins + 1, bins + 1, at)), bins + 2)
                 store(places, i, convert(at, np.int32))
             for i in range(count):
@@ -114,12 +143,14 @@ def histograms(values: Array, grids: Array, bins: int) -> Array:
 
 
 @kernel
-def sift_brackets(values: Array, rows: Array, brackets: Array) -> tuple[Array, Array]:
+def sift_brackets(
+    values: Array, low: int, high: int, rows: Array, brackets: Array
+) -> tuple[Array, Array]:
     """Apply `sift` to a row for each bracket: give its counts, and all that is inside in turn."""
-    counts, inside, used = np.empty((rows.size, 4), np.int64), np.empty(values.size // 16 + 16), 0
+    counts, inside, used = np.empty((rows.size, 4), np.int64), np.empty((high - low) // 16 + 16), 0
     for b in range(rows.size):
         while True:
-            found = sift(values[rows[b]], brackets[b, 0], brackets[b, 1], inside[used:])
+            found = sift(values[rows[b]][low:high], brackets[b, 0], brackets[b, 1], inside[used:])
             if used + found[2] <= inside.size:
                 break
             old, inside = inside, np.empty(2 * (used + found[2]))
@@ -143,14 +174,45 @@ def stash(counts: Array, inside: Array, total: Array, kept: Array) -> None:
 
 
 @kernel
-def largest_scores(values: Array, centres: Array, scales: Array, side: int) -> Array:
+def largest_scores(
+    values: Array, low: int, high: int, centres: Array, scales: Array, side: int
+) -> Array:
     """Find each column's largest standardised value: times `side`, or in size if that is 0."""
-    count = values.shape[1]
+    count = high - low
     out = np.full(count, -np.inf)
     for row in range(values.shape[0]):
         centre, factor = centres[row], 1 / scales[row]
         for r in range(count):
-            score = (get(values, row * count + r) - centre) * factor
+            score = (get(values, row * values.shape[1] + low + r) - centre) * factor
             score = score * side if side else abs(score)
             put(out, r, score if score > get(out, r) else get(out, r))
     return out
+
+
+@bare_kernel
+def fewest(summary: Array, observed: Array) -> tuple[int, bool]:
+    """Give the least count of defined values, and say whether an observed value is NaN."""
+    least, missing = np.inf, False
+    for row in range(summary.shape[0]):
+        least = min(least, summary[row, COUNT])
+    for value in observed:
+        missing |= math.isnan(value)
+    return int(least), missing
+
+
+@kernel
+def jackknife_moments(values: Array, strata: Array, estimate: Array) -> tuple[Array, Array]:
+    """Give the jackknife's bias and standard error, summed over its strata."""
+    bias, error = np.zeros(estimate.size), np.zeros(estimate.size)
+    for s in range(strata.size - 1):
+        summary = moments(values, strata[s], strata[s + 1], estimate)
+        for row in range(estimate.size):
+            n = (
+                summary[row, COUNT]
+                if summary[row, COUNT] or strata[s + 1] == strata[s] + 1
+                else np.nan
+            )
+            if n != 0:
+                bias[row] += (n - 1) * summary[row, OFFSET]
+                error[row] = math.hypot(error[row], summary[row, NORM] * math.sqrt((n - 1) / n))
+    return bias, error

@@ -195,7 +195,9 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
         name = "fptosi"
     else:
         name = "zext" if result.dtype.bitwidth > vector.dtype.bitwidth else "trunc"
-    return result(vector, dtype), lambda c, b, _, a: getattr(b, name)(a[0], c.get_value_type(result))
+    return result(vector, dtype), lambda c, b, _, a: getattr(b, name)(
+        a[0], c.get_value_type(result)
+    )
 
 
 @_primitive

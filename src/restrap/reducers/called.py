@@ -23,7 +23,9 @@ def pack(values: Array) -> Array:
     return values.view(np.float64) if wide else values
 
 
-def _unpack(values: Array, dtype: np.dtype[Any], packed: bool) -> Array:
+def _unpack(values: Array, dtype: Any, packed: bool) -> Array:
+    if dtype is None:
+        return values
     wide = packed and dtype.kind in "iu" and dtype.itemsize == 8
     return values.view(dtype) if wide else values.astype(dtype, copy=False)
 
@@ -32,7 +34,7 @@ def _unpack(values: Array, dtype: np.dtype[Any], packed: bool) -> Array:
 class Called:
     function: Callable[..., Any]
     layout: Layout
-    dtypes: list[np.dtype[Any]]  # of the arguments
+    dtypes: list[Any]  # of the arguments; None leaves one as the table has it
     packed: bool
     variables: tuple[int, ...]
     vectorized: bool
@@ -61,7 +63,13 @@ class Called:
         to, count = span
         groups, sizes = (edges.size - 1) // count, np.diff(edges).reshape(count, -1)
         matrices = any(width for _, _, width in self.layout)
-        if matrices or (sizes != sizes[0]).any():
+        cuts = [0, *np.flatnonzero((sizes[1:] != sizes[:-1]).any(axis=1)) + 1, count]
+        if 2 < len(cuts) <= count // 2:  # long runs of equal sizes, as in a jackknife
+            for low, high in itertools.pairwise(cuts):
+                some = edges[low * groups : high * groups + 1]
+                self.evaluate(table, some, redo, out, (to + low, high - low))
+            return
+        if matrices or len(cuts) > 2:
             each = [self._single(table, edges[r * groups :]) for r in range(count)]
             values = np.moveaxis(_numbers(each), 0, -1)
         else:
@@ -131,7 +139,9 @@ class Called:
 
 def _numbers(value: Any) -> Array:
     try:
-        array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
+        array = (
+            np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
+        )
     except ValueError:
         raise ValueError("statistic must return the same number of values every time.") from None
     if array.dtype.kind not in "biuf":
@@ -144,6 +154,11 @@ class _Batches:
     core: Called
     design: Any
     table: Array
+
+    def cost(self) -> float:
+        return (2 + 2000 * (not self.core.vectorized) + 2 * self.design.shape.length) * max(
+            len(self.table), 1
+        )
 
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         shape, columns = self.design.shape, self.table.shape[0]

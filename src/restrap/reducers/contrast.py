@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel
+from restrap.kernels.compiler import Array, bare_kernel, kernel
 from restrap.kernels.stream import Key
 from restrap.kernels.vector import get, put
 from restrap.reducers import protocol
@@ -38,6 +38,9 @@ class _Compared(NamedTuple):
     lift: bool
     terms: int
 
+    def cost(self) -> float:
+        return self.inner.cost()
+
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         both = np.empty((2 * out.shape[0], count))
         protocol.fill(self.inner, key, start, count, both, 0)
@@ -52,6 +55,28 @@ def _compare(both: Array, lift: bool, terms: int, out: Array, to: int) -> None:
         for r in range(count):
             first, second = get(both, at + r), get(both, at + terms * count + r)
             put(out, row * out.shape[1] + to + r, first / second - 1 if lift else first - second)
+
+
+class Signed(NamedTuple):
+    """A core whose design also draws from the negatives of the rows, placed after them."""
+
+    core: Any
+
+    def reducer(self, design: Any, table: Array, samples: Array) -> Any:
+        return protocol.reducer(self.core, design, _with_negatives(table), samples * 2)
+
+    outputs = protocol.inner_outputs
+    evaluate = protocol.inner_evaluate
+
+
+@kernel
+def _with_negatives(table: Array) -> Array:
+    height, n = table.shape
+    out = np.empty((height, 2 * n), table.dtype)
+    for c in range(height):
+        for i in range(n):
+            out[c, i], out[c, n + i] = table[c, i], -table[c, i]
+    return out
 
 
 class Differenced(NamedTuple):

@@ -16,6 +16,10 @@ class Gathered(NamedTuple):
     table: Array
     ordered: bool  # whether the statistic may depend on the order of its rows
 
+    def cost(self) -> float:
+        shape, columns = self.design.shape, max(len(self.table), 1)
+        return 20 * columns + shape.draws / 4 + shape.length * columns
+
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         from_rows(self, key, start, count, out, to, False)
 

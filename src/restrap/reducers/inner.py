@@ -2,15 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from restrap.designs.features import columns
 from restrap.designs.protocol import nested, resample
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key, fold
-from restrap.kernels.summaries import moments, standard_errors
+from restrap.kernels.summaries import finite_or_zero, moments, standard_errors
 from restrap.reducers import protocol
 from restrap.reducers.gathered import resamples_at_once
-from restrap.designs.features import columns
 
 INNER_RESAMPLES = 100
 
@@ -29,6 +27,9 @@ class _Inner(NamedTuple):
     design: Any
     table: Array
 
+    def cost(self) -> float:
+        return 20_000 + INNER_RESAMPLES * self.design.shape.length * len(self.table)
+
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         (core, design, table), keys = self, fold(key, -1)
         groups, step = design.shape.sizes.size, resamples_at_once(design.shape, table.shape[0])
@@ -45,5 +46,8 @@ class _Inner(NamedTuple):
                     fold(keys, first + r),
                     INNER_RESAMPLES,
                 )
-                summary = moments(values, 0, INNER_RESAMPLES, np.nan_to_num(values[:, 0]))
-                out[:, to + first - start + r] = standard_errors(summary)
+                summary = moments(
+                    values, 0, INNER_RESAMPLES, finite_or_zero(values[:, 0].copy(), len(values))
+                )
+                for row, error in enumerate(standard_errors(summary)):
+                    out[row, to + first - start + r] = error

@@ -32,6 +32,9 @@ class Linear(NamedTuple):
     loadings: Array  # the sums wanted are loadings @ weights
     summary: Any
 
+    def cost(self) -> float:
+        return 5 + self.loadings.shape[1] * (0.3 + 0.1 * len(self.loadings))
+
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         tile, end = self.chooser.design.shape.tile, start + count
         units = self.loadings.shape[1]
@@ -159,6 +162,8 @@ class Scores(NamedTuple):
             gap = (fitted.coefficients[self.term] - self.value) / units[0]
             residuals, leverage = residuals + gap * direction, leverage - direction * influence[0]
         size = power_of_two(np.abs(residuals).max())
+        if size < 2.0**-49 * np.abs(table[-1]).max():  # a perfect fit leaves only rounding
+            residuals = residuals * 0.0
         multipliers, values = adjusted(design, residuals / size, leverage)
         influence, shared = influence * inflation, np.empty((units.size, terms, clusters))
         for j in range(units.size):
@@ -176,13 +181,19 @@ class Reshuffled(NamedTuple):
     intercept: bool
     correlates: bool
 
+    @property
+    def most_variables(self) -> int:
+        return 1
+
     def reducer(self, design: Any, table: Array, samples: Array) -> Linear:
         n = table.shape[1]
         fitted = fit(table, 0, n, self.intercept)
         coordinates, base = basis(fitted, table, 0, n), np.zeros(fitted.coefficients.size)
         if self.correlates:
             swapped = table[::-1].copy()
-            other = fit(swapped, 0, n, True)  # its basis holds the standardised response, or minus it
+            other = fit(
+                swapped, 0, n, True
+            )  # its basis holds the standardised response, or minus it
             sign = np.sign(fitted.inverse[0, 0]) * np.sign(other.inverse[0, 0])
             response = basis(other, swapped, 0, n)[1] * sign
             return Linear(Listed(design), response, coordinates[1:2], _Shifted(base[:1]))

@@ -78,7 +78,10 @@ class _Rows(NamedTuple):
     def correlation(self, g: int) -> float:
         (here, end), (there, _) = _extent(self, g, 0), _extent(self, g, 1)
         (xx, x_unit), (yy, y_unit) = variance(self, g, 0, 0), variance(self, g, 1, 0)
-        x, y = (here, location(self, g, 0)[0], 1 / x_unit), (there, location(self, g, 1)[0], 1 / y_unit)
+        x, y = (
+            (here, location(self, g, 0)[0], 1 / x_unit),
+            (there, location(self, g, 1)[0], 1 / y_unit),
+        )
         return products(self.table, end - here, x, y) / (end - here) / math.sqrt(xx * yy)
 
 
@@ -121,7 +124,9 @@ class _Sums(NamedTuple):
     def correlation(self, g: int) -> float:
         n = size(self, g)
         centred = n * _sum(self, g, 4) - _sum(self, g, 0) * _sum(self, g, 1)
-        return centred / (n * n) / math.sqrt(variance(self, g, 0, 0)[0] * variance(self, g, 1, 0)[0])
+        return (
+            centred / (n * n) / math.sqrt(variance(self, g, 0, 0)[0] * variance(self, g, 1, 0)[0])
+        )
 
 
 @inline

@@ -39,7 +39,10 @@ def jackknife(core: Any, design: Any, table: Array) -> Array:
 
 @generic
 def fill(prepared: Any, key: Key, start: int, count: int, out: Array, to: int) -> None:
-    """Compute `count` replicates from `start`, into the columns of `out` from `to`."""
+    """Compute `count` replicates from `start`, into the columns of `out` from `to`.
+
+    What has this method also has `cost()`, for Python alone: rough nanoseconds a replicate.
+    """
 
 
 @jitable

@@ -67,7 +67,9 @@ class Window(NamedTuple):
             for v in range(table.shape[0]):
                 order = np.argsort(table[v, low:high])
                 values, owners = table[v, low:high][order], lists[low:high][order] // groups
-                out[v * groups + g] = leave_out_windows(self.fraction, self.trims, values, owners, edges)
+                out[v * groups + g] = leave_out_windows(
+                    self.fraction, self.trims, values, owners, edges
+                )
         return out
 
 
@@ -76,6 +78,9 @@ class Ranked(NamedTuple):
     pools: Array  # the edges of the sets of rows that are sorted together
     values: Array  # empty if the resamples are too sparse to count
     order: Array
+
+    def cost(self) -> float:
+        return self.rows.cost() * (0.5 if self.values.size else 3)
 
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         if self.values.size == 0:

@@ -11,7 +11,14 @@ import numpy as np
 
 from restrap.designs.features import MOST_STORED, Features, describe
 from restrap.kernels.compiler import Array, kernel
-from restrap.kernels.least_squares import Fit, basis, fit, leverages, product, solve_normal_equations
+from restrap.kernels.least_squares import (
+    Fit,
+    basis,
+    fit,
+    leverages,
+    product,
+    solve_normal_equations,
+)
 from restrap.kernels.selection import middle
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, put

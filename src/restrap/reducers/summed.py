@@ -27,6 +27,9 @@ class Summed(NamedTuple):
     lookup: Any
     width: int
 
+    def cost(self) -> float:
+        return self.rows.design.shape.draws * (0.15 + 0.03 * self.width) + self.width
+
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         design, end = self.rows.design, start + count
         shape = design.shape

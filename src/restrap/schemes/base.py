@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from restrap.designs.dealt import arrangements, dealt, enumerated
+from restrap.designs.dealt import dealt, enumerated
 from restrap.designs.drawn import drawn
+from restrap.designs.flipped import Flipped, flipped
 from restrap.designs.grouped import reordered
-from restrap.designs.left_out import LeftOut, left_out
+from restrap.designs.left_out import LeftOut, single_rows
 from restrap.designs.several import several
+from restrap.inputs.arguments import sizes_of
+from restrap.kernels.arrangements import arrangements
 from restrap.kernels.compiler import Array
 
 
@@ -27,6 +30,26 @@ class Rows:
 
     def edges(self) -> Array:
         return np.array([0, *itertools.accumulate(self.sizes)])
+
+    def sample_sizes(self, size: Any, replace: bool, least: int) -> tuple[int, ...]:
+        """Read how many rows to draw from each sample."""
+        sizes = sizes_of(size, "size")
+        if len(sizes) not in (1, len(self.sizes)) or (self.paired and len(set(sizes)) > 1):
+            raise ValueError(
+                f"size must be one number, or one for each separate sample, not {size}."
+            )
+        sizes *= len(self.sizes) // len(sizes)
+        for wanted, held in zip(sizes, self.sizes, strict=True):
+            if wanted < least:
+                raise ValueError(
+                    f"size is {wanted}, but the statistic needs at least {least} rows."
+                )
+            if wanted > held and not replace:
+                raise ValueError(
+                    f"size is {wanted:,}, but the population has only {held:,} rows. Draw fewer, "
+                    "or pass replace=True."
+                )
+        return sizes
 
     def groups(self) -> Array:
         """Give each pooled row's sample."""
@@ -59,6 +82,10 @@ class Scheme:
         """Give the design and the number of arrangements; enumerate if there are at most `most`."""
         raise ValueError(f"scheme {self} does not make rows exchangeable, so it cannot permute.")
 
+    def flips(self, rows: Rows, most: float) -> tuple[Any, float]:
+        """Like `permutation`, for swapping two matched samples' values or the signs of one."""
+        raise ValueError(f"scheme {self} cannot permute within pairs. Use Clusters, or no scheme.")
+
     def pairing_strata(self, rows: Rows) -> Array | None:
         raise ValueError(f"scheme {self} cannot permute pairings. Use Strata, or coefficient_test.")
 
@@ -75,7 +102,16 @@ def deal(strata: Array, groups: Array, most: float) -> tuple[Any, float, Array]:
     k = groups.max() + 1
     quota = np.bincount(strata * k + groups, minlength=(strata.max() + 1) * k).reshape(-1, k)
     ways = arrangements(quota)
-    return enumerated(quota) if ways <= most else dealt(quota), ways, np.argsort(strata, kind="stable")
+    return (
+        enumerated(quota) if ways <= most else dealt(quota),
+        ways,
+        np.argsort(strata, kind="stable"),
+    )
+
+
+def coin_flips(units: int, shown: int, most: float, chance: float = 0.5) -> tuple[Flipped, float]:
+    ways = 2**units if units < 63 and chance == 0.5 else np.inf
+    return flipped(units, shown, ways <= most, chance), ways
 
 
 def orders(n: int, strata: Array | None, most: float, repeats: int = 1) -> tuple[Any, float]:
@@ -107,8 +143,7 @@ class Independent(Scheme):
         return _with_replacement(rows.sizes, rows.sizes, rows.paired)
 
     def jackknife(self, rows: Rows) -> LeftOut:
-        build = _single_rows if sum(rows.sizes) <= 4096 else _single_rows.__wrapped__
-        return build(rows.sizes, rows.paired)
+        return single_rows(rows.edges(), rows.paired)
 
     def sample(self, rows: Rows, sizes: tuple[int, ...], replace: bool) -> Any:
         if replace:
@@ -120,6 +155,9 @@ class Independent(Scheme):
         build = _permutation if sum(rows.sizes) <= 4096 else _permutation.__wrapped__
         return build(rows.sizes, most)
 
+    def flips(self, rows: Rows, most: float) -> tuple[Any, float]:
+        return coin_flips(rows.sizes[0], len(rows.sizes), most)
+
     def pairing_strata(self, rows: Rows) -> None:
         return None
 
@@ -128,13 +166,6 @@ class Independent(Scheme):
 @functools.lru_cache(maxsize=128)
 def _with_replacement(units: tuple[int, ...], sizes: tuple[int, ...], paired: bool) -> Any:
     return combine([drawn(n, size) for n, size in zip(units, sizes, strict=True)], paired)
-
-
-@functools.lru_cache(maxsize=128)
-def _single_rows(sizes: tuple[int, ...], paired: bool) -> LeftOut:
-    edges = Rows(sizes).edges()
-    owners = np.arange(edges[-1])
-    return left_out(edges, owners % sizes[0] if paired else owners, edges[:2] if paired else edges)
 
 
 @functools.lru_cache(maxsize=128)

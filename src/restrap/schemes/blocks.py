@@ -28,7 +28,9 @@ class Blocks(Scheme):
 
     def __init__(self, length: float, kind: str = "circular") -> None:
         self.kind = choice(kind, "kind", ("circular", "moving", "stationary"))
-        self.length = real(length, "length") if self.kind == "stationary" else whole(length, "length")
+        self.length = (
+            real(length, "length") if self.kind == "stationary" else whole(length, "length")
+        )
         if self.length < 1:
             raise ValueError(f"length must be at least 1, not {length}.")
 
@@ -37,7 +39,9 @@ class Blocks(Scheme):
 
     def bootstrap(self, rows: Rows) -> Any:
         if self.length > min(rows.sizes):
-            raise ValueError(f"length is {self.length:g}, but a sample has only {min(rows.sizes)} rows.")
+            raise ValueError(
+                f"length is {self.length:g}, but a sample has only {min(rows.sizes)} rows."
+            )
         if self.kind == "stationary":
             return combine([stationary(n, self.length) for n in rows.sizes], rows.paired)
         parts = [blocked(n, int(self.length), self.kind == "circular") for n in rows.sizes]

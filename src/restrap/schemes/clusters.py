@@ -8,7 +8,7 @@ from restrap.designs.drawn import drawn
 from restrap.designs.grouped import clustered
 from restrap.designs.left_out import LeftOut, left_out
 from restrap.kernels.compiler import Array
-from restrap.schemes.base import Rows, Scheme, combine, deal
+from restrap.schemes.base import Rows, Scheme, coin_flips, combine, deal
 from restrap.schemes.strata import Strata, dense
 
 
@@ -79,7 +79,9 @@ class Clusters(Scheme):
         for g, own in enumerate(np.split(owners, rows.edges()[1:-1])):
             first, end = np.searchsorted(samples, [0, 1] if together else [g, g + 1]).tolist()
             if own.min() == own.max():
-                raise ValueError("clusters has only one cluster in a sample, which shows no variance.")
+                raise ValueError(
+                    "clusters has only one cluster in a sample, which shows no variance."
+                )
             if self.strata:
                 units = self.strata.draw(strata[first:end], rows, "cluster")
             else:
@@ -91,6 +93,13 @@ class Clusters(Scheme):
         owners, strata, samples, _ = self._units(rows)
         changes = np.flatnonzero(np.diff(strata) | np.diff(samples)) + 1
         return left_out(rows.edges(), owners, np.concatenate([[0], changes, [strata.size]]))
+
+    def flips(self, rows: Rows, most: float) -> tuple[Any, float]:
+        clusters = dense(rows.labels["clusters"][0])
+        count = int(clusters.max()) + 1
+        units, ways = coin_flips(count, len(rows.sizes), most)
+        owners = np.concatenate([clusters, clusters + count]).astype(np.int32)
+        return clustered(units, owners, members_of(owners)), ways
 
     def permutation(self, rows: Rows, most: float) -> tuple[Any, float]:
         clusters, strata, samples = self._read(rows)

@@ -11,7 +11,7 @@ from restrap.designs.protocol import one_group
 from restrap.designs.responses import MAMMEN_CHANCE, WILD_VALUES, Listed, Responses, Tossed
 from restrap.inputs.arguments import choice, flag
 from restrap.kernels.compiler import Array
-from restrap.schemes.base import Rows, Scheme, orders
+from restrap.schemes.base import Rows, Scheme, coin_flips, orders
 from restrap.schemes.clusters import members_of
 from restrap.schemes.strata import dense
 
@@ -22,7 +22,9 @@ def _design(
     inner, n = chooser.design.shape, owners.size
     shape = one_group(n, n, inner.tile, inner.length)
     starts = cluster_starts(owners, inner.length)
-    return Responses(shape, chooser, values, owners, starts, members_of(owners), power, clustered, intercept)
+    return Responses(
+        shape, chooser, values, owners, starts, members_of(owners), power, clustered, intercept
+    )
 
 
 def unchanged(design: Responses) -> Responses:
@@ -99,12 +101,15 @@ class Wild(ResponseScheme):
     def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
         clustered = self.clusters is not None
         owners = dense(rows.labels["clusters"][0]) if clustered else np.arange(rows.sizes[0])
-        units, signs = int(owners.max()) + 1, self.weights == "rademacher"
+        units = int(owners.max()) + 1
         if clustered and units < 2:
             raise ValueError("clusters has only one cluster, which shows no variance.")
-        ways = 2**units if signs and units < 63 else np.inf
-        chooser: Any = Listed(drawn(6, units))
-        if self.weights != "webb":
-            chooser = Tossed(flipped(units, 1, ways <= most, 0.5 if signs else MAMMEN_CHANCE))
+        if self.weights == "webb":
+            chooser, ways = Listed(drawn(6, units)), np.inf
+        else:
+            coins, ways = coin_flips(
+                units, 1, most, MAMMEN_CHANCE if self.weights == "mammen" else 0.5
+            )
+            chooser = Tossed(coins)  # type: ignore[assignment]
         values = WILD_VALUES[self.weights]
         return _design(chooser, values, owners, 1.0 - clustered, clustered, intercept), ways

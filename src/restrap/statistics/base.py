@@ -55,5 +55,8 @@ class Statistic:
         """Name its values, if it has several."""
         return None
 
-    def check(self, data: Data, table: Array) -> None:
+    def check_shape(self, data: Data) -> None:
+        """Refuse the shapes that it can never be computed from."""
+
+    def check_values(self, data: Data, table: Array) -> None:
         """Refuse data, of the right shape, that it cannot be computed from."""

@@ -55,7 +55,17 @@ class Bound:
     def flat(self, values: Array) -> Array:
         """Undo `shaped`, for values with one more axis."""
         order = self.shaped(np.arange(self.estimate.size))
-        return values.reshape(self.estimate.size, -1)[np.argsort(order, axis=None)]
+        return values.reshape(self.estimate.size, values.size // self.estimate.size)[
+            np.argsort(np.ravel(order))
+        ]
+
+    def least(self) -> int:
+        """Count the rows that a sample needs."""
+        return max(self.statistic.least, len(self.terms or ())) if self.statistic else 1
+
+    def numbers(self) -> Array:
+        """Give the table as doubles."""
+        return self.table if self.statistic else self.data.table()
 
     def labels(self) -> list[str]:
         """Name the values, in the order of ``shaped(...).ravel()``."""
@@ -89,18 +99,26 @@ def bind(
     batch_first: bool = False,
     least: int = 2,
     argument: str = "data",
+    floats: bool = False,
+    simulated: bool = False,
 ) -> Bound:
     """Read the data for a statistic, refuse what it cannot use, and compute the estimate.
 
     `paired` columns are resampled as rows, while `matched` samples only have rows that
-    correspond. Values move between `pooled` samples, and `signed` ones may be negated.
+    correspond. Values move between `pooled` samples, and `signed` ones may be negated. With
+    `floats`, a function gets doubles. `simulated` data only stands for data sets of its shape.
     """
     built_in, paired = as_built_in(statistic), flag(paired, "paired")
     vectorized = vectorized if vectorized is None else flag(vectorized, "vectorized")
     batch = batch if batch is None else whole(batch, "batch")
     if built_in:
         built_in, data = built_in.adapt(data)
-    entries = entries_of(data)
+    entries, groups = entries_of(data), None
+    if by is not None and len(entries) == 1 and (paired or matched or str(built_in) == "paired_t"):
+        split = read(entries, 1, axis=axis, by=by, order=order)  # rows pair up in their order
+        entries = [np.moveaxis(sample[0], -1, axis) for sample in split.samples]
+        by, order, groups = None, None, split.groups
+        built_in = built_in and built_in.adapt(entries)[0]
     if built_in:
         columns, whole_rows = built_in.columns, built_in.whole_rows
         if columns > 1 and built_in.samples == 2 == len(entries) and by is None:
@@ -123,17 +141,21 @@ def bind(
         argument=argument,
     )
     sizes = clean.sizes
+    if groups:
+        clean.groups = groups if len(groups) == len(sizes) else [" - ".join(groups)]
     if built_in and by is not None and len(sizes) != (built_in.samples or max(len(sizes), 2)):
-        raise ValueError(f"by gives {len(sizes)} group(s), but {built_in} takes {_takes(built_in)}.")
+        raise ValueError(
+            f"by gives {len(sizes)} group(s), but {built_in} takes {_takes(built_in)}."
+        )
     for size, names in zip(sizes, clean.names, strict=True):
         if size < least:
             raise ValueError(f"{names[0]} has {size} row(s), but at least {least} are needed.")
     edges = np.array([0, *itertools.accumulate(sizes)])
     inner = built_in.inner if isinstance(built_in, Comparison) else built_in or statistic
     if isinstance(inner, Statistic) and built_in:
-        return _bind_built_in(built_in, inner, clean, edges)
+        return _bind_built_in(built_in, inner, clean, edges, simulated)
     _check_values(clean, missing=nan_policy is not None, infinite=False)
-    options = _Calling(vectorized, batch, batch_first, pooled, signed)
+    options = _Calling(vectorized, batch, batch_first, pooled, signed, floats, simulated)
     bound = _bind_function(inner, built_in, clean, edges, options)
     _check_values(clean, missing=bool(np.isnan(bound.estimate).any()), infinite=False)
     return bound
@@ -147,24 +169,36 @@ def _check_count(statistic: Statistic, arrays: int, split: bool, argument: str) 
     samples = 1 if split else statistic.samples or max(arrays, 2)
     if arrays != samples * statistic.columns:
         each = f" of {statistic.columns} columns" * (statistic.columns > 1)
-        raise ValueError(f"{argument} holds {arrays} array(s), but {statistic} takes {_takes(statistic)}{each}.")
+        raise ValueError(
+            f"{argument} holds {arrays} array(s), but {statistic} takes {_takes(statistic)}{each}."
+        )
 
 
 def _check_values(data: Data, missing: bool, infinite: bool) -> None:
     for name, array in data.arrays() if missing or infinite else ():
         if missing and np.isnan(array).any():
             raise ValueError(describe_missing(name, np.isnan(array)))
-        if infinite and array.dtype.kind == "f" and (large := abs(array) > np.float64(LARGEST)).any():
+        if (
+            infinite
+            and array.dtype.kind == "f"
+            and (large := abs(array) > np.float64(LARGEST)).any()
+        ):
             what = "an infinity" if np.isinf(array[large][0]) else f"a value beyond {LARGEST}"
             position = np.nonzero(large)[-1][0]
-            raise ValueError(f"{name} holds {what} (at position {position}), which no sum survives.")
+            raise ValueError(
+                f"{name} holds {what} (at position {position}), which no sum survives."
+            )
 
 
-def _bind_built_in(statistic: Statistic, inner: Statistic, data: Data, edges: Array) -> Bound:
+def _bind_built_in(
+    statistic: Statistic, inner: Statistic, data: Data, edges: Array, simulated: bool
+) -> Bound:
+    statistic.check_shape(data)
     table = data.table()
     if not is_within(table, LARGEST):
         _check_values(data, missing=True, infinite=statistic.sums)
-    statistic.check(data, table)
+    if not simulated:
+        statistic.check_values(data, table)
     core, terms = inner.core, statistic.terms(data)
     if isinstance(statistic, Comparison):
         core = Contrast(core, statistic.lift, len(terms or [0]))
@@ -180,6 +214,8 @@ class _Calling:
     batch_first: bool
     pooled: bool
     signed: bool
+    floats: bool
+    simulated: bool
 
 
 def _layout(data: Data, groups: int) -> Layout:
@@ -194,6 +230,7 @@ def _bind_function(
     name = comparison.name if comparison else getattr(function, "__name__", "statistic")
     if is_jitted(function):
         whole_numbers = all(np.can_cast(array.dtype, np.int64) for _, array in data.arrays())
+        whole_numbers &= not (options.floats or options.simulated)
         table = data.table(np.int64 if whole_numbers else np.float64)
         layout = _layout(data, 1 if comparison else len(data.samples))
         own = value_shape(function, layout, table, edges)
@@ -207,13 +244,20 @@ def _bind_function(
         vectorized = "axis" in parameters_of(function)
     if comparison:
         function = functools.partial(_compare, function, comparison.lift)
-    dtypes = [[array.dtype for array in sample] for sample in data.samples]
+    dtypes = [
+        [np.dtype(float) if options.floats else array.dtype for array in sample]
+        for sample in data.samples
+    ]
     if options.pooled:
         dtypes = [[np.result_type(*column) for column in zip(*dtypes, strict=True)]] * len(dtypes)
     if options.signed:  # the negative of a small integer may not fit its type
         dtypes = [[np.result_type(d, np.int64) if d.kind != "f" else d for d in s] for s in dtypes]
+    packs = not (options.signed or options.simulated)
     packed = [
-        [array if options.signed else pack(array.astype(dtype, copy=False)) for array, dtype in zip(*pair, strict=True)]
+        [
+            pack(array.astype(dtype, copy=False)) if packs else array
+            for array, dtype in zip(*pair, strict=True)
+        ]
         for pair in zip(data.samples, dtypes, strict=True)
     ]
     table = dataclasses.replace(data, samples=packed).table()
@@ -221,7 +265,7 @@ def _bind_function(
         function,
         _layout(data, len(data.samples)),
         list(itertools.chain(*dtypes)),
-        not options.signed,
+        packs,
         data.variables,
         vectorized,
         options.batch,

@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-
 from restrap.kernels.compiler import inline
 from restrap.reducers.moments import ROUNDING, Moments, location, size, variance
 from restrap.statistics.base import Statistic

@@ -61,9 +61,13 @@ class Comparison(Statistic):
     def terms(self, data: Data) -> list[str] | None:
         return self.inner.terms(data) if isinstance(self.inner, Statistic) else None
 
-    def check(self, data: Data, table: Array) -> None:
+    def check_shape(self, data: Data) -> None:
         if isinstance(self.inner, Statistic):
-            self.inner.check(data, table)
+            self.inner.check_shape(data)
+
+    def check_values(self, data: Data, table: Array) -> None:
+        if isinstance(self.inner, Statistic):
+            self.inner.check_values(data, table)
 
 
 class Difference(Comparison):
@@ -85,7 +89,11 @@ class Difference(Comparison):
         super().__init__(statistic, lift=False)
 
     def adapt(self, data: Any) -> tuple[Statistic, Any]:
-        return (mean_difference, data) if self.inner is mean else super().adapt(data)
+        return (
+            (mean_difference, data)
+            if self.name == "Difference(mean)" and isinstance(self.inner, Statistic)
+            else super().adapt(data)
+        )
 
 
 class Lift(Comparison):

@@ -63,16 +63,22 @@ class OLS(Statistic):
             names = data.variable_names or [f"x{j + 1}" for j in range(len(predictors))]
         return ["Intercept", *names] if self.intercept else names
 
-    def check(self, data: Data, table: Array) -> None:
-        terms, low = self.terms(data), 0
+    def check_shape(self, data: Data) -> None:
+        terms = self.terms(data)
         if len(terms) > MOST_TERMS:
             raise ValueError(f"data has {len(terms)} regression terms; the limit is {MOST_TERMS}.")
-        for (_, response), names in zip(data.samples, data.names, strict=True):
+        for (predictors, response), names in zip(data.samples, data.names, strict=True):
             rows = response.shape[-1]
-            if response.size != rows or response.ndim > 1 or len(table) != len(terms) + 1 - self.intercept:
+            if response.size != rows:
                 raise ValueError(f"{names[1]} must be one response, with one value for each row.")
+            if predictors.size != rows * (len(terms) - self.intercept):
+                raise ValueError(f"{names[0]} must have the same predictors as the first sample.")
             if rows < len(terms):
                 raise ValueError(f"{names[0]} has {rows} rows, too few for {len(terms)} terms.")
+
+    def check_values(self, data: Data, table: Array) -> None:
+        terms, low = self.terms(data), 0
+        for rows, names in zip(data.sizes, data.names, strict=True):
             if np.isnan(fit(table, low, low + rows, self.intercept).coefficients[-1]):
                 raise ValueError(self._explain_rank(table[:, low : low + rows], terms, names[0]))
             low += rows
@@ -85,7 +91,9 @@ class OLS(Statistic):
             good, bad = (good, len(some) - 1) if singular else (len(some) - 1, bad)
         return (
             f"{name} is rank-deficient: {terms[good + self.intercept]} is constant, or a combination "
-            "of the terms before it. Drop it" + " (the intercept is added for you)" * self.intercept + "."
+            "of the terms before it. Drop it"
+            + " (the intercept is added for you)" * self.intercept
+            + "."
         )
 
 

@@ -1,0 +1,1 @@
+"""From replicates to answers: summaries, ties, intervals and p-values."""

@@ -1,0 +1,87 @@
+"""What inference needs from a statistic that is bound to data."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from restrap.designs.simulated import Simulated
+from restrap.inference import ties
+from restrap.inference.sources import Source, Span
+from restrap.inference.ties import Rounding
+from restrap.inputs.parents import Unseeded
+from restrap.kernels.compiler import Array
+from restrap.reducers.contrast import Differenced
+from restrap.schemes.base import Rows
+from restrap.statistics.base import EPS, Statistic
+from restrap.statistics.bound import Bound
+
+ONE_CELL = np.empty(0, np.int64)
+
+
+def rows_of(bound: Bound) -> Rows:
+    data = bound.data
+    return Rows(data.sizes, data.matched, data.labels, data.label_values)
+
+
+def source_of(
+    bound: Bound, core: Any, design: Any, spans: list[Span], exact: bool = False
+) -> Source:
+    outputs, table = bound.estimate.size, bound.table
+    source = Source(core, design, table, bound.samples, outputs, spans, 1, exact, bound.compiled)
+    if isinstance(design, Simulated):
+        source.table = table[: design.columns, :0]
+        source.threads &= not any(isinstance(parent, Unseeded) for parent, _ in design.parents)
+    elif bound.compiled:
+        source.variables = math.prod(bound.data.variables)
+    if not bound.compiled:
+        source.batch = bound.core.batch_size(design.shape, len(source.table))
+    return source
+
+
+def built_in_rounding(statistic: Statistic, eps: float) -> Rounding:
+    differenced = isinstance(statistic.core, Differenced)
+    return Rounding(ties.BUILT_IN, eps, statistic.rounding, 1, ONE_CELL, False, differenced, False)
+
+
+def eps_of(dtype: Any) -> float:
+    return EPS if dtype.kind != "f" or dtype.itemsize == 8 else float(np.finfo(dtype).eps)
+
+
+def rounding_of(
+    bound: Bound, cells: Array = ONE_CELL, signed: bool = False, closed: bool = False
+) -> Rounding:
+    eps = max([eps_of(array.dtype) for sample in bound.data.samples for array in sample])
+    if bound.statistic:
+        kind, _, relative, _, _, _, differenced, _ = built_in_rounding(bound.statistic, eps)
+    elif bound.compiled:
+        kind, relative, differenced = ties.COMPILED, 100 * EPS, False
+    else:
+        kind, relative, differenced = ties.CALLED, 100 * EPS + 2 * eps_of(bound.core.dtype), False
+    variables = math.prod(bound.data.variables)
+    return Rounding(kind, eps, relative, variables, cells, signed, differenced, closed)
+
+
+def cells_of(rows: Rows, apart: bool) -> Array:
+    """Number the sets of rows that are resampled on their own: strata, within samples if `apart`."""
+    apart = apart and len(rows.sizes) > 1
+    if "strata" not in rows.labels:
+        return rows.groups() if apart else ONE_CELL
+    strata = np.concatenate(rows.labels["strata"])
+    return strata * len(rows.sizes) + rows.groups() if apart else strata
+
+
+def _tolerances(bound: Bound, rounding: Rounding, pilot: Array, observed: Array) -> Array:
+    noises, variables = ties.noise(rounding, bound.numbers()), bound.data.variables
+    if variables and not bound.compiled:  # its outputs are in the order that it chose
+        if bound.shape[-len(variables) :] == variables:
+            noises = np.tile(noises, (observed.size // len(noises), 1))
+        elif bound.shape[: len(variables)] != variables:
+            noises = noises.max(axis=0, keepdims=True)
+    return ties.tolerances(rounding, noises, pilot, observed)
+
+
+def ties_of(bound: Bound, rounding: Rounding) -> Callable[[Array, Array], Array]:
+    return functools.partial(_tolerances, bound, rounding)

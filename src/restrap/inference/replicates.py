@@ -1,0 +1,257 @@
+"""A run of replicates, which gives the same summaries whether they are kept or drawn again."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from restrap.driver import check_workers, in_process, run
+from restrap.inference.sieve import Sieve
+from restrap.inference.sources import Pivots, Source
+from restrap.inference.ties import PILOT
+from restrap.inputs.arguments import check_kept, flag
+from restrap.kernels import summaries
+from restrap.kernels.compiler import Array
+
+_ALWAYS_KEPT = 1 << 21  # values that even keep=False holds, since that is quicker
+_LONG = 1 << 18  # replicates from which quantiles are sifted while their range is in cache
+_BINS = 1024
+Tally = Callable[[Array, int, int], Any]  # summarises some columns of values
+Collector = tuple[Tally, Callable[[Any], Any]]  # and adds those summaries up, in order
+
+
+@dataclasses.dataclass(slots=True)
+class Execution:
+    keep: bool = True
+    workers: Any = None
+    progress: bool | None = None
+    unit: str = "replicates"
+
+    def __post_init__(self) -> None:
+        self.keep = flag(self.keep, "keep")
+        check_workers(self.workers)
+
+
+@dataclasses.dataclass(slots=True)
+class _Pass:
+    source: Source | Pivots
+    values: Array  # room for all the replicates, or just the first few
+    known: int  # how many of them are there already
+    tallies: list[Tally]
+
+    def __call__(self, start: int, stop: int) -> list[Any]:
+        out, to, first = self.values, start, max(start, self.known)
+        if stop > out.shape[1]:
+            out, to = np.empty((len(out), stop - start)), 0
+            out[:, : first - start] = self.values[:, start:first]
+        if first < stop:
+            self.source.fill(first, stop, out, to + first - start)
+        return [tally(out, to, to + stop - start) for tally in self.tallies]
+
+
+class Replicates:
+    """`ties(pilot, observed)` gives how near a replicate must be to tie with the observed value."""
+
+    def __init__(
+        self,
+        source: Source | Pivots,
+        observed: Array,
+        ties: Callable[[Array, Array], Array] | None,
+        execution: Execution,
+        known: Array | None = None,
+    ) -> None:
+        self.source, self.observed, self.ties, self.execution = source, observed, ties, execution
+        self.count, self.known = source.count, 0 if known is None else known.shape[1]
+        total = self.count * source.outputs
+        self.kept = execution.keep or total <= _ALWAYS_KEPT or self.known == self.count
+        if self.kept:
+            check_kept(total, "n_resamples")
+        self.values = np.empty((source.outputs, self.count if self.kept else self.known))
+        if known is not None:
+            self.values[:, : self.known] = known
+        self.reference = summaries.finite_or_zero(observed, source.outputs)
+        self.summary = np.zeros((source.outputs, 3))
+        self._pace = source.pace()
+        self._tolerance: Array | None = None
+        self._tails: Array | None = None
+        self._histogram: tuple[Array, Array] | None = None
+        self._sieve: Sieve | None = None
+
+    def draw(self, tails: bool, levels: Callable[[Array], Array] | None = None) -> "Replicates":
+        """Make the first pass, and gather in it what will be wanted.
+
+        `levels` turns the counts of `tails` into the quantiles that will be asked for.
+        """
+        reference, collectors = self.reference, []
+        if self.count > _LONG or not self.kept:
+            pilot = self._pilot(self._pilot_size())
+            counts = np.zeros((self.observed.size, 3), np.int64)
+            if tails:
+                collectors.append(self._tail_collector())
+                counts = collectors[0][0](pilot, 0, pilot.shape[1])
+            if levels:
+                self._sieve = Sieve.around(pilot, levels(counts), self.count)
+                collectors.append((self._sieve.tally(), self._sieve.add))
+            if not self.kept and self.source.outputs <= 64:
+                collectors.append(self._histogram_collector())
+        collectors.append(
+            (
+                lambda values, low, high: summaries.moments(values, low, high, reference),
+                functools.partial(summaries.merge, self.summary),
+            )
+        )
+        self.collect(collectors)
+        return self
+
+    def detach(self) -> None:
+        """Let go of the user's executor, which may not outlive the call, and of the features."""
+        self.source.release()
+        if not in_process(self.execution.workers):
+            self.execution = dataclasses.replace(self.execution, workers=None)
+
+    def _run(self, task: Any, total: int, drawn: int) -> Iterator[tuple[int, Any]]:
+        (step, each), execution = self._pace, self.execution
+        workers, progress, unit = execution.workers, execution.progress, execution.unit
+        seconds: float | None = each * drawn + 5e-10 * total * self.source.outputs
+        if not drawn:
+            workers, progress = workers if in_process(workers) else None, False
+        elif not self.source.threads and in_process(workers):
+            workers, seconds = 1, None
+        if total < self.count:  # a pilot
+            progress = progress and None
+        return run(
+            task, total, step, workers=workers, progress=progress, seconds=seconds, unit=unit
+        )
+
+    def _extend(self, count: int) -> None:
+        """Hold at least the first `count` replicates."""
+        source, known = self.source, self.known
+        if count <= known:
+            return
+        if count > self.values.shape[1]:
+            self.values = np.hstack([self.values, np.empty((source.outputs, count - known))])
+        blocks = self._run(
+            lambda a, b: source.block(min(max(a, known), b), b), count, count - known
+        )
+        for start, block in blocks:
+            self.values[:, max(start, known) :][:, : block.shape[1]] = block
+        self.known = count
+
+    def collect(self, collectors: list[Collector]) -> None:
+        """Pass every replicate by some collectors, drawing those that are not held."""
+        remote = not in_process(self.execution.workers)
+        if remote and self.kept:
+            self._extend(self.count)
+        task = _Pass(self.source, self.values, self.known, [tally for tally, _ in collectors])
+        if remote and not self.kept:
+            task.values, task.known = self.values[:, :0], 0
+        for _, parts in self._run(task, self.count, self.count - task.known):
+            for (_, add), part in zip(collectors, parts, strict=True):
+                add(part)
+        self.known = self.values.shape[1]
+
+    def _pilot_size(self) -> int:
+        size = min(int(self.count ** (2 / 3)), (1 << 20) // self.source.outputs)
+        return min(max(size, PILOT if self.count > _LONG else 256), self.count)
+
+    def _pilot(self, size: int) -> Array:
+        """Give a fair sample of the replicates."""
+        if not self.source.exact:
+            self._extend(size := min(size, self.count))
+            return np.ascontiguousarray(self.values[:, :size])
+        if self.known == self.count:
+            return summaries.spaced(self.values, min(size, 255))
+        size = min(size, 255, self.count)
+        starts = [i * self.count // size for i in range(size)]
+        return np.hstack([self.source.block(start, start + 1) for start in starts])
+
+    @property
+    def tolerance(self) -> Array:
+        if self._tolerance is None:
+            assert self.ties
+            self._tolerance = self.ties(self._pilot(PILOT), self.observed)
+        return self._tolerance
+
+    def _tail_collector(self) -> Collector:
+        observed, tolerance = self.observed, self.tolerance
+        total = np.zeros((observed.size, 3), np.int64)
+
+        def add(part: Array) -> None:
+            np.add(total, part, out=total)
+
+        self._tails = total
+        return lambda values, low, high: summaries.tails(
+            values, low, high, observed, tolerance
+        ), add
+
+    def _gather(self, collector: Collector, name: str) -> None:
+        try:
+            self.collect([collector])
+        except BaseException:  # a pass that Ctrl-C cut short must not stand as the answer
+            setattr(self, name, None)
+            raise
+
+    def tails(self) -> Array:
+        """Count, for each observed value, the replicates that are defined, <= it and >= it."""
+        if self._tails is None:
+            if self.kept and self.values.size <= _ALWAYS_KEPT:
+                return summaries.tails(self.values, 0, self.count, self.observed, self.tolerance)
+            self._gather(self._tail_collector(), "_tails")
+        assert self._tails is not None
+        return self._tails
+
+    def quantiles(self, levels: Array) -> Array:
+        """Find each output's linear quantiles (outputs x levels); NaN for a NaN level."""
+        values, summary = self.values, self.summary
+        if self.kept and self.count <= _LONG:
+            if values.size <= _LONG:
+                return summaries.quantiles(values, summary, levels)
+            blocks = run(
+                lambda a, b: summaries.quantiles(values[a:b], summary[a:b], levels[a:b]),
+                len(values),
+                _LONG // self.count,
+                workers=self.execution.workers if in_process(self.execution.workers) else None,
+                progress=False,
+                seconds=2e-9 * values.size,
+            )
+            return np.vstack([block for _, block in blocks])
+
+        def fill(sieve: Sieve) -> None:
+            self.collect([(sieve.tally(), sieve.add)])
+
+        sieve, self._sieve = self._sieve, None
+        if sieve is None:
+            fill(sieve := Sieve.around(self._pilot(self._pilot_size()), levels, self.count))
+        return sieve.quantiles(levels, summary[:, summaries.COUNT], fill)
+
+    def _histogram_collector(self) -> Collector:
+        pilot = self._pilot(self._pilot_size())
+        grids = np.array([_grid(row[np.isfinite(row)]) for row in pilot])
+        counts = np.zeros((len(grids), _BINS + 2), np.int64)
+
+        def add(part: Array) -> None:
+            np.add(counts, part[:, :-1], out=counts)
+
+        edges = grids[:, :1] + grids[:, 1:] * np.arange(-1, _BINS + 2)
+        edges[:, 0], edges[:, -1] = -np.inf, np.inf
+        self._histogram = counts, edges
+        return lambda values, low, high: summaries.histograms(values, low, high, grids, _BINS), add
+
+    def histogram(self) -> tuple[Array, Array]:
+        if self._histogram is None:
+            self._gather(self._histogram_collector(), "_histogram")
+        assert self._histogram is not None
+        return self._histogram
+
+    def undefined(self) -> Array:
+        return self.count - self.summary[:, summaries.COUNT].astype(np.int64)
+
+
+def _grid(values: Array) -> tuple[float, float]:
+    """Give an origin and a bin width that span twice the bulk of some values."""
+    low, high = np.quantile(values, [0.001, 0.999]).tolist() if values.size else (0.0, 0.0)
+    reach = max(high - low, abs(low) * 2.0**-40) if high > low else abs(low) or 1.0
+    width = 2.0 ** np.ceil(np.log2(2 * reach / _BINS))  # so that every edge is exact
+    return (np.floor((low / 2 + high / 2) / width) - _BINS // 2) * width, width

@@ -1,0 +1,59 @@
+"""The result of `jackknife`."""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.inference.cautions import warn_undefined
+from restrap.kernels.compiler import Array
+from restrap.kernels.summaries import jackknife_moments
+from restrap.results.base import Columns, StatisticResult, Values, floats
+from restrap.results.figures import Panel, draw_distributions
+from restrap.statistics.bound import Bound
+
+
+class JackknifeResult(StatisticResult):
+    """The statistic without each unit in turn, and what that says of it.
+
+    Attributes
+    ----------
+    estimate, bias, standard_error : float or ndarray
+    values : ndarray
+        Along the last axis: the rows in order, sample by sample, or the clusters by label.
+    n_undefined : int or ndarray
+        The values that are NaN, and so left out.
+    """
+
+    def __init__(self, bound: Bound, values: Array, strata: Array, order: Any) -> None:
+        self._bound = bound
+        bias, error = jackknife_moments(values, strata, bound.estimate)
+        undefined = np.isnan(values).sum(axis=1)
+        warn_undefined(int(undefined.max()), values.shape[1], "jackknife values")
+        self.estimate: Values = bound.shaped(bound.estimate)
+        self.values: Array = bound.shaped(values[:, order])
+        self.bias: Values = bound.shaped(bias)
+        self.standard_error: Values = bound.shaped(error)
+        self.n_undefined: Any = bound.shaped(undefined)
+
+    def _describe(self) -> tuple[str, Columns, list[str]]:
+        columns: Columns = {
+            "name": (self.names, None),
+            "estimate": (self.estimate, 0),
+            "bias": (self.bias, 0),
+            "standard error": (self.standard_error, 0),
+        }
+        return (
+            f"Jackknife of {self._bound.name}: {self.values.shape[-1]:,} units",
+            columns,
+            self._notes(),
+        )
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the values and the estimate, a panel for each. Takes and returns matplotlib axes."""
+        each = zip(
+            self.names, self.values.reshape(len(self.names), -1), floats(self.estimate), strict=True
+        )
+        panels = [
+            Panel(name, values, marks={"estimate": estimate}) for name, values, (estimate,) in each
+        ]
+        return draw_distributions(ax, panels, "Jackknife values")

@@ -1,0 +1,69 @@
+"""The jackknife: how much does each row, or cluster, move the statistic?"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from restrap.inference.binding import rows_of
+from restrap.inference.bootstrapping import jackknife_values
+from restrap.inference.replicates import Execution
+from restrap.results.jackknife import JackknifeResult
+from restrap.schemes.base import Scheme, scheme_of
+from restrap.schemes.strata import Strata
+from restrap.statistics.bound import bind
+
+
+def jackknife(
+    data: Any,
+    statistic: Callable[..., Any],
+    *,
+    scheme: Scheme | None = None,
+    paired: bool = False,
+    axis: int = 0,
+    by: Any = None,
+    order: Any = None,
+    nan_policy: str | None = None,
+    vectorized: bool | None = None,
+    batch: int | None = None,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> JackknifeResult:
+    """Compute a statistic without each row in turn, for its bias and standard error.
+
+    It takes O(n) time for statistics made of sums, and O(n log n) for quantiles.
+
+    Parameters
+    ----------
+    data, statistic, paired, axis, by, order, nan_policy, vectorized, batch, workers, progress
+        As for `bootstrap`.
+    scheme : Strata or Clusters, optional
+        Treat each stratum as a sample of its own, or leave out whole clusters.
+
+    Returns
+    -------
+    JackknifeResult
+
+    Examples
+    --------
+    >>> rs.jackknife([1, 2, 6], rs.mean).values
+    array([4. , 3.5, 1.5])
+    """
+    scheme, execution = scheme_of(scheme), Execution(True, workers, progress)
+    bound = bind(
+        data,
+        statistic,
+        axis=axis,
+        paired=paired,
+        by=by,
+        order=order,
+        labels=scheme.labels(),
+        nan_policy=nan_policy,
+        vectorized=vectorized,
+        batch=batch,
+    )
+    design = scheme.jackknife(rows_of(bound))
+    by_row: Any = slice(None)
+    if isinstance(scheme, Strata):
+        by_row = np.argsort(design.members[design.edges[: -1 : design.shape.sizes.size]])
+    return JackknifeResult(bound, jackknife_values(bound, design, execution), design.strata, by_row)

@@ -1,0 +1,79 @@
+"""Sampling from a finite population: how would the statistic vary from one study to the next?"""
+
+from collections.abc import Callable
+from typing import Any
+
+from restrap.inference.binding import rows_of, source_of
+from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.sources import Span
+from restrap.inputs.arguments import flag, whole
+from restrap.inputs.keys import key
+from restrap.results.sampling import SamplingResult
+from restrap.schemes.base import Scheme, scheme_of
+from restrap.statistics.bound import bind
+
+
+def sample(
+    population: Any,
+    statistic: Callable[..., Any],
+    size: Any,
+    *,
+    replace: bool = False,
+    n_resamples: int = 9999,
+    scheme: Scheme | None = None,
+    paired: bool = False,
+    axis: int = 0,
+    by: Any = None,
+    order: Any = None,
+    nan_policy: str | None = None,
+    vectorized: bool | None = None,
+    batch: int | None = None,
+    rng: Any = None,
+    keep: bool = True,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> SamplingResult:
+    """Draw many samples from a population, and compute a statistic of each.
+
+    Parameters
+    ----------
+    population : sample, or sequence of samples
+    statistic : Statistic or callable
+    size : int, or one for each population
+    replace : bool
+    scheme : Strata, optional
+        Share `size` among the strata in proportion to their rows, by largest remainders.
+    n_resamples, paired, axis, by, order, nan_policy, vectorized, batch, rng, keep, workers, progress
+        As for `bootstrap`.
+
+    Returns
+    -------
+    SamplingResult
+
+    Examples
+    --------
+    >>> result = rs.sample([1, 2, 3, 4], rs.mean, 2, rng=1)
+    >>> float(result.parameter), np.unique(result.sampling_distribution)
+    (2.5, array([1.5, 2. , 2.5, 3. , 3.5]))
+    """
+    scheme, execution = scheme_of(scheme), Execution(keep, workers, progress)
+    count, replace, own = whole(n_resamples, "n_resamples"), flag(replace, "replace"), key(rng)
+    bound = bind(
+        population,
+        statistic,
+        axis=axis,
+        paired=paired,
+        by=by,
+        order=order,
+        labels=scheme.labels(),
+        nan_policy=nan_policy,
+        vectorized=vectorized,
+        batch=batch,
+        least=1,
+        argument="population",
+    )
+    rows = rows_of(bound)
+    design = scheme.sample(rows, rows.sample_sizes(size, replace, bound.least()), replace)
+    source = source_of(bound, bound.core, design, [Span(own, 0, count)])
+    replicates = Replicates(source, bound.estimate, None, execution).draw(False)
+    return SamplingResult(bound, replicates, own, population=True)

@@ -1,0 +1,63 @@
+"""Sampling from a parent distribution."""
+
+from collections.abc import Callable
+from typing import Any
+
+from restrap.inference.binding import source_of
+from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.simulating import bind_example, design_of, direct_core
+from restrap.inference.sources import Span
+from restrap.inputs.arguments import whole
+from restrap.inputs.keys import key
+from restrap.inputs.parents import parents_of
+from restrap.results.sampling import SamplingResult
+
+
+def simulate(
+    parent: Any,
+    statistic: Callable[..., Any],
+    size: Any,
+    *,
+    n_resamples: int = 9999,
+    vectorized: bool | None = None,
+    batch: int | None = None,
+    rng: Any = None,
+    keep: bool = True,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> SamplingResult:
+    """Draw many data sets from a distribution, and compute a statistic of each.
+
+    Parameters
+    ----------
+    parent : distribution or callable, or one for each sample
+        A SciPy distribution, or a function ``(rng, size)``, plain or ``@njit``, that returns one
+        data set: an array, or a tuple such as ``(X, y)``. Normal, uniform, exponential and
+        lognormal distributions are drawn in the kernels.
+    statistic : Statistic or callable
+    size : int, or one for each sample
+    n_resamples, vectorized, batch, rng, keep, workers, progress
+        As for `bootstrap`.
+
+    Returns
+    -------
+    SamplingResult
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> result = rs.simulate(stats.norm(100, 15), rs.mean, 25, n_resamples=100_000, rng=1)
+    >>> round(float(result.standard_error), 1)
+    3.0
+    """
+    execution, count, own = (
+        Execution(keep, workers, progress),
+        whole(n_resamples, "n_resamples"),
+        key(rng),
+    )
+    parents, sizes = parents_of(parent, size)
+    bound = bind_example(parents, sizes, statistic, vectorized=vectorized, batch=batch)
+    design = design_of(bound, parents, sizes, bound.compiled)
+    source = source_of(bound, direct_core(bound, parents), design, [Span(own, 0, count)])
+    replicates = Replicates(source, bound.estimate, None, execution).draw(False)
+    return SamplingResult(bound, replicates, own, population=False)
