@@ -28,12 +28,9 @@ class Drawn(NamedTuple):
     blocked: Array  # the stretches of a resample that come grouped by block
 
     def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Array, Array]:
-        shape, blank = self.shape, self.shape.source if self.blocked.size else -1
-        out = np.empty((count, shape.length), np.int32)
-        list_draws(self.segments, shape.tile, blank, key, start, out)
-        if ordered and self.blocked.size:
-            shuffle(self.blocked, key, ORDER, start, out)
-        return out.ravel(), regular_edges(shape.sizes, count)
+        out = np.empty((count, self.shape.length), np.int32)
+        list_into(self, key, start, ordered, out)
+        return out.ravel(), regular_edges(self.shape.sizes, count)
 
     def tabulate(self, features: Features) -> tuple[Features, Array]:
         if features.stored.size and features.stored.shape[0] <= NARROW:
@@ -60,6 +57,14 @@ class Drawn(NamedTuple):
 
     resample = protocol.resample_rows
     nested = protocol.same_design
+
+
+@jitable
+def list_into(design: Drawn, key: Key, start: int, ordered: bool, out: Array) -> None:
+    blank = design.shape.source if design.blocked.size else -1
+    list_draws(design.segments, design.shape.tile, blank, key, start, out)
+    if ordered and design.blocked.size:
+        shuffle(design.blocked, key, ORDER, start, out)
 
 
 @jitable

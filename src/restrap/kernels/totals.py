@@ -87,7 +87,7 @@ def _unit(values: Array, low: int, high: int, centre: float) -> float:
     return power_of_two(reach)
 
 
-@inline
+@bare_kernel
 def power_of_two(size: float) -> float:
     """Round a magnitude down to a power of two that has a reciprocal; 1 for zero."""
     if size == 0:

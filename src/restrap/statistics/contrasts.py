@@ -49,7 +49,7 @@ class Comparison(Statistic):
             rounding=4 * inner.rounding if inner else 100 * EPS,
             sums=bool(inner and inner.sums),
             whole_rows=bool(inner and inner.whole_rows),
-            comparison="{} / {} - 1" if lift else "{} - {}",
+            comparison="{} relative to {}" if lift else "{} - {}",
         )
 
     def adapt(self, data: Any) -> tuple[Statistic, Any]:
