@@ -2,15 +2,19 @@
 
 import io
 import sys
+from decimal import Decimal
 from html.parser import HTMLParser
 
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import restrap as rs
 from restrap.results.bars import of_histogram, of_values
 from restrap.results.figures import Panel, draw_curve, draw_distributions, draw_rates
 from restrap.results.tables import Table, digits
@@ -95,7 +99,7 @@ def test_long_tables_lose_their_middle():
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
-@pytest.mark.parametrize("points", [2, 7, 97, 451])
+@pytest.mark.parametrize("points", [4, 7, 97, 451])
 def test_a_flat_lattice_has_flat_bars(points, offset):
     values = np.tile(offset + np.arange(points) / 7, 100)
     values[::3] = np.nextafter(values[::3], np.inf)
@@ -104,13 +108,19 @@ def test_a_flat_lattice_has_flat_bars(points, offset):
     assert bars.counts.sum() == values.size
 
 
-@pytest.mark.parametrize("points", [3, 33, 97, 451, 700])
+@pytest.mark.parametrize("points", [5, 33, 97, 451, 700])
 def test_a_flat_lattice_has_flat_bars_when_seen_through_fine_bins(points):
     edges = np.r_[-np.inf, np.linspace(-0.1, 1.2, 1025), np.inf]
     counts = np.histogram(np.linspace(0, 1, points), edges)[0] * 1000
     bars = of_histogram(counts, edges, *NO_TAILS)
     assert len(set(bars.counts[:-1])) == 1
     assert bars.counts.sum() == counts.sum()
+
+
+def test_two_values_make_two_narrow_bars():
+    bars = of_values(np.array([0.0, 1, 1]), *NO_TAILS)
+    assert bars.counts.tolist() == [1, 0, 0, 0, 0, 2]
+    assert_allclose(bars.edges[[0, -1]], [-0.1, 1.1])
 
 
 def test_bars_count_every_value_but_nan_and_change_none():
@@ -206,3 +216,97 @@ def test_plotting_without_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"restrap\[plot\]"):
         draw_distributions(None, [Panel("x", NORMAL)], "")
+
+
+X = np.random.default_rng(1).exponential(size=30)
+Y = X + np.random.default_rng(2).normal(size=30)
+RESULTS = {
+    "bootstrap": lambda: rs.bootstrap(X, rs.mean, rng=1),
+    "one-sided": lambda: rs.bootstrap(X, rs.mean, alternative="less", rng=1),
+    "not kept": lambda: rs.bootstrap(X, rs.mean, keep=False, rng=1),
+    "constant": lambda: rs.bootstrap([7] * 6, rs.mean, rng=1),
+    "regression": lambda: rs.bootstrap((X, Y), rs.ols, rng=1),
+    "permutation": lambda: rs.permutation_test((X, Y), rs.mean_difference, rng=1),
+    "infinite": lambda: rs.permutation_test(([1, 1, 1], [0, 0, 0]), rs.welch_t),
+    "monte carlo": lambda: rs.monte_carlo_test(X, stats.norm(), rs.mean, rng=1),
+    "shared null": lambda: rs.monte_carlo_test(X.reshape(15, 2), stats.norm(), rs.mean, rng=1),
+    "coefficient": lambda: rs.coefficient_test((X, Y), 1, rng=1),
+    "sample": lambda: rs.sample(X, rs.mean, 5, rng=1),
+    "simulate": lambda: rs.simulate(stats.norm(), rs.mean, 5, rng=1),
+    "jackknife": lambda: rs.jackknife(X, rs.mean),
+    "coverage": lambda: rs.coverage(stats.expon(), rs.mean, 20, truth=1, n_datasets=100, rng=1),
+    "power": lambda: rs.power(stats.ttest_ind, [stats.norm()] * 2, ([5, 9], 5), rng=1),
+    "likelihood": lambda: rs.theory.normal_mean(X),
+    "classical": lambda: rs.theory.ols_table((X, Y)),
+}
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_text_html_and_frame_agree(kind):
+    result = RESULTS[kind]()
+    assert words(result._repr_html_()) == repr(result).split()
+    frame = result.to_frame()
+    for line, values in zip(repr(result).splitlines()[2:], frame.to_numpy(object), strict=False):
+        for cell, value in zip(line.split(), values, strict=True):
+            if isinstance(value, str) or not np.isfinite(value):
+                assert cell == str(value)
+            else:
+                unit = Decimal(1).scaleb(Decimal(cell).as_tuple().exponent)
+                assert abs(Decimal(cell) - Decimal(value)) <= unit
+
+
+@pytest.mark.parametrize("kind", [kind for kind in RESULTS if kind != "classical"])
+def test_plot_takes_and_returns_axes(kind):
+    result = RESULTS[kind]()
+    made = np.ravel(result.plot())
+    given = plt.subplots(1, made.size)[1]
+    assert list(np.ravel(result.plot(given))) == list(np.ravel(given))
+    assert len(plt.get_fignums()) == 2
+    assert all(ax.has_data() and ax.get_xlabel() for ax in made)
+    render(made)
+
+
+def test_each_panel_shows_its_own_estimate_and_interval():
+    result = RESULTS["regression"]()
+    for ax, *expected in zip(
+        result.plot(), result.estimate, *result.confidence_interval, strict=True
+    ):
+        span = ax.patches[0].get_bbox()
+        assert_allclose([ax.lines[0].get_xdata()[0], span.x0, span.x1], expected)
+
+
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.parametrize(("alternative", "splits"), [("less", 339), ("greater", 613)])
+def test_the_coloured_bars_add_up_to_the_pvalue(alternative, splits, keep):
+    fish = [96, 112, 101, 101, 114, 104], [115, 104, 105, 101, 93, 121]
+    ax = rs.permutation_test(fish, rs.mean_difference, alternative=alternative, keep=keep).plot()
+    assert ax.patches[-1].get_data().values.sum() == pytest.approx(splits / 924)
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_proportion_has_one_bar_for_each_count(keep):
+    result = rs.bootstrap([1] * 7 + [0] * 23, rs.mean, n_resamples=200_000, keep=keep, rng=1)
+    heights, edges, _ = result.plot().patches[-1].get_data()
+    counts = 30 * (edges[1:] + edges[:-1]) / 2
+    assert_allclose(counts, np.arange(counts.size), atol=0.05)
+    # Over five standard errors, so a false alarm has a chance below 1e-6.
+    assert_allclose(heights, stats.binom.pmf(counts.round(), 30, 7 / 30), atol=0.005)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_names_come_out_as_text(library):
+    names = ["<b>&", AWKWARD]
+    result = rs.bootstrap(
+        (library.DataFrame(dict(zip(names, (X, X**2), strict=True))), Y), rs.ols, rng=1
+    )
+    assert all(name in repr(result) for name in names)
+    assert words(result._repr_html_()) == repr(result).split()
+    axes = result.plot()
+    render(axes)
+    assert axes[1].get_xlabel().startswith("<b>&")
+
+
+def test_a_large_offset_does_not_hide_the_estimate():
+    result = rs.bootstrap(1e9 + X / 100, rs.mean, rng=1)
+    shown = float(repr(result).splitlines()[2].split()[1])
+    assert abs(shown - result.estimate) < result.standard_error / 10

@@ -43,6 +43,8 @@ def _target(n: int) -> int:
 def _grid(low: float, high: float, step: float, target: int) -> tuple[float, float, int]:
     """The start, width and number of bins that cover the lattice points from low to high."""
     points = round((high - low) / step) + 1
+    if points <= 3:  # So few bars, side by side, would look like a continuous range.
+        return low - step / 10, step / 5, 5 * points - 4
     each = max(round(points / target), 1)
     return low - step / 2, each * step, math.ceil(points / each)
 
