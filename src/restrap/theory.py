@@ -8,7 +8,7 @@ from restrap.inference.classical import classical
 from restrap.inference.permuting import side_of
 from restrap.inputs.arguments import level, real
 from restrap.inputs.columns import numbers_of
-from restrap.results.base import Columns, StatisticResult, Values
+from restrap.results.base import Columns, StatisticResult, Values, finely
 from restrap.results.bootstrap import ConfidenceInterval
 from restrap.results.figures import draw_curve
 from restrap.statistics.bound import Bound, bind
@@ -65,7 +65,9 @@ class NormalMean(StatisticResult):
             "low": low,
             "high": high,
         }
-        columns: Columns = {name: (value, 0) for name, value in values.items()}
+        columns: Columns = {
+            name: finely(value, self.standard_error) for name, value in values.items()
+        }
         return "Normal approximation for the mean", columns, ["95% interval.", *self._notes()]
 
     def plot(self, ax: Any = None, *, grid: Any = None) -> Any:
@@ -74,7 +76,12 @@ class NormalMean(StatisticResult):
             grid = self.estimate + self.standard_error * np.linspace(-4, 4, 201)
         marks = {"estimate": float(self.estimate)}
         return draw_curve(
-            ax, np.asarray(grid), self.likelihood(grid), marks, "population mean", "likelihood"
+            ax,
+            np.asarray(grid),
+            np.asarray(self.likelihood(grid)),
+            marks,
+            "population mean",
+            "likelihood",
         )
 
 
@@ -132,9 +139,13 @@ class OLSTable(StatisticResult):
         self.pvalue = 2 * stdtr(self.degrees_of_freedom, -abs(self.statistic))
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
-        fields = ("estimate", "standard_error", "statistic", "pvalue")
-        columns: Columns = {"name": (self.names, None)}
-        columns |= {field.replace("_", " "): (getattr(self, field), 0) for field in fields}
+        columns: Columns = {
+            "name": (self.names, None),
+            "estimate": finely(self.estimate, self.standard_error),
+            "standard error": finely(self.standard_error, self.standard_error),
+            "statistic": finely(self.statistic, 1),
+            "pvalue": finely(self.pvalue, self.pvalue),
+        }
         return (
             f"Least squares: {self.degrees_of_freedom:,} degrees of freedom",
             columns,

@@ -47,10 +47,6 @@ class Blocked(NamedTuple):
         else:
             sum_rows(self, features, key, start, count, out)
 
-    resample = protocol.resample_rows
-    counts = protocol.count_rows
-    nested = protocol.same_design
-
 
 def blocked(n: int, length: int, wraps: bool) -> Blocked:
     origins, (whole, cut) = n if wraps else n - length + 1, divmod(n, length)
@@ -85,10 +81,6 @@ class Stationary(NamedTuple):
             sum_runs(prefix, runs, edges, out[0])
         else:
             sum_rows(self, features, key, start, count, out)
-
-    resample = protocol.resample_rows
-    counts = protocol.count_rows
-    nested = protocol.same_design
 
 
 def stationary(n: int, length: float) -> Stationary:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.designs import protocol
 from restrap.designs.features import (
     Features,
     add_lists,
@@ -18,7 +17,7 @@ from restrap.designs.features import (
     may_subtract,
     totals,
 )
-from restrap.designs.protocol import Shape, count_rows, sum_rows, whole_tiles
+from restrap.designs.protocol import Shape, sum_rows, whole_tiles
 from restrap.kernels.arrangements import list_arrangements, sum_subsets
 from restrap.kernels.coins import coin_lanes, list_split, split, spread_bits
 from restrap.kernels.compiler import Array, jitable, kernel
@@ -75,8 +74,8 @@ class Split(NamedTuple):
         spread_bits(_coins(self, key, start, width), 0, values, out)
         return out
 
-    resample = protocol.resample_rows
-    tabulate = _with_totals
+    def tabulate(self, features: Features) -> Lookup:
+        return _with_totals(self, features)
 
 
 @jitable
@@ -133,9 +132,8 @@ class Dealt(NamedTuple):
                 out[self.rest, : total.size] += out[g, : total.size]
         complete(total, self.rest, self.rest, -1.0, out)
 
-    resample = protocol.resample_rows
-    tabulate = _with_totals
-    counts = count_rows
+    def tabulate(self, features: Features) -> Lookup:
+        return _with_totals(self, features)
 
 
 @jitable
@@ -216,9 +214,8 @@ class Enumerated(NamedTuple):
         else:
             sum_rows(self, features, key, start, count, out)
 
-    resample = protocol.resample_rows
-    tabulate = _with_totals
-    counts = count_rows
+    def tabulate(self, features: Features) -> Lookup:
+        return _with_totals(self, features)
 
 
 @jitable

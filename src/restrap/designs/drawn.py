@@ -55,9 +55,6 @@ class Drawn(NamedTuple):
         count_draws(self.segments, self.shape.tile, key, start, out)
         return out
 
-    resample = protocol.resample_rows
-    nested = protocol.same_design
-
 
 @jitable
 def list_into(design: Drawn, key: Key, start: int, ordered: bool, out: Array) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from restrap.kernels.compiler import Array, generic, jitable
 from restrap.kernels.complements import add_totals, is_dominated
-from restrap.kernels.lists import copy_columns, gather, in_order, sum_lists
+from restrap.kernels.lists import clear, clip_edges, copy_columns, gather, in_order, sum_lists
 from restrap.kernels.weighted import sum_weighted
 
 MOST_STORED = 1 << 22  # more than this many values are computed a window at a time, if they can be
@@ -15,6 +15,7 @@ MOST_STORED = 1 << 22  # more than this many values are computed a window at a t
 @generic
 def describe(recipe: Any, table: Array) -> Array:
     """Compute the features (features x rows) of some rows."""
+    raise NotImplementedError
 
 
 class Identity(NamedTuple):
@@ -76,13 +77,11 @@ def add_lists(features: Features, rows: Array, edges: Array, out: Array) -> None
         sum_lists(features.stored, rows, edges, False, 0, out)
         return
     span, groups = _span(features), out.shape[0]
-    out[:, : features.stored.shape[0]] = 0.0
+    clear(out, features.stored.shape[0])
     for low in range(edges[0], edges[-1], span):
         high = min(low + span, edges[-1])
         values = describe(features.recipe, gather(features.table, rows[low:high]))
-        first = (np.searchsorted(edges, low, side="right") - 1) // groups
-        last = (np.searchsorted(edges, high) + groups - 1) // groups
-        inside = np.minimum(np.maximum(edges[first * groups : last * groups + 1], low), high) - low
+        first, inside = clip_edges(edges, groups, low, high)
         sum_lists(values, in_order(1, high - low)[0], inside, True, first, out)
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restrap.designs import protocol
 from restrap.designs.features import Features, add_weighted, kept, may_subtract, totals
 from restrap.designs.protocol import Shape, sum_rows, whole_tiles
 from restrap.kernels.coins import coin_lanes, list_flips, toss
@@ -49,9 +48,6 @@ class Flipped(NamedTuple):
         add_weighted(features, self.shape.source // 2, coins, out[0][: halves.shape[2]])
         for g in range(out.shape[0] - 1, -1, -1):
             complete(halves[g, 0], 0, g, 1.0 - 2 * g, out)
-
-    resample = protocol.resample_rows
-    counts = protocol.count_rows
 
 
 @jitable

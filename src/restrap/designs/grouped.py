@@ -8,16 +8,8 @@ from restrap.designs import protocol
 from restrap.designs.features import Features, add_lists, kept
 from restrap.designs.protocol import Shape
 from restrap.kernels.compiler import Array, jitable
-from restrap.kernels.lists import expand, gather, in_order, rearrange, regular_edges
+from restrap.kernels.lists import expand, gather, in_order, rearrange, regular_edges, take_rows
 from restrap.kernels.stream import Key
-
-
-def _sum_units(design: Any, lookup: Any, key: Key, start: int, count: int, out: Array) -> None:
-    protocol.sums(design.units, lookup, key, start, count, out)
-
-
-def _count_units(design: Any, group: int, key: Key, start: int, count: int, width: int) -> Array:
-    return protocol.counts(design.units, group, key, start, count, width)[design.owners]
 
 
 class Reordered(NamedTuple):
@@ -41,10 +33,11 @@ class Reordered(NamedTuple):
         reordered = Features(stored, features.subtracts, features.recipe, table)
         return protocol.tabulate(self.units, reordered)
 
-    resample = protocol.resample_rows
-    nested = protocol.same_design
-    sums = _sum_units
-    counts = _count_units
+    def sums(self, lookup: Any, key: Key, start: int, count: int, out: Array) -> None:
+        protocol.sums(self.units, lookup, key, start, count, out)
+
+    def counts(self, group: int, key: Key, start: int, count: int, width: int) -> Array:
+        return take_rows(protocol.counts(self.units, group, key, start, count, width), self.owners)
 
 
 def reordered(units: Any, members: Array, places: Array) -> Reordered:
@@ -77,9 +70,11 @@ class Clustered(NamedTuple):
         owners = np.repeat(in_order(1, sizes.size)[0], sizes)
         return clustered(self.units, owners, in_order(1, owners.size)[0])
 
-    resample = protocol.resample_rows
-    sums = _sum_units
-    counts = _count_units
+    def sums(self, lookup: Any, key: Key, start: int, count: int, out: Array) -> None:
+        protocol.sums(self.units, lookup, key, start, count, out)
+
+    def counts(self, group: int, key: Key, start: int, count: int, width: int) -> Array:
+        return take_rows(protocol.counts(self.units, group, key, start, count, width), self.owners)
 
 
 @jitable

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restrap.designs import protocol
 from restrap.designs.features import Features, add_lists, totals
 from restrap.designs.protocol import Shape
 from restrap.kernels.compiler import Array, jitable, kernel
@@ -35,8 +34,6 @@ class LeftOut(NamedTuple):
         (features, total), edges = lookup, _lists(self, start, count)
         add_lists(features, self.members, edges, out)
         leave_out(total, self.shape.sizes, edges, not features.subtracts, out)
-
-    resample = protocol.resample_rows
 
 
 @jitable

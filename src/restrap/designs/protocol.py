@@ -35,6 +35,7 @@ def rows(design: Any, key: Key, start: int, count: int, ordered: bool) -> tuple[
 
     Unless `ordered`, the order within a group need not be random.
     """
+    raise NotImplementedError
 
 
 @generic
@@ -42,11 +43,14 @@ def resample(
     design: Any, table: Array, key: Key, start: int, count: int, ordered: bool
 ) -> tuple[Array, Array]:
     """Give the data (columns x rows) of some replicates, and their edges."""
+    listed, edges = rows(design, key, start, count, ordered)
+    return gather(table, listed), edges
 
 
 @generic
 def tabulate(design: Any, features: Features) -> Any:
     """Prepare, once, whatever `sums` looks things up in."""
+    return features
 
 
 @generic
@@ -55,45 +59,28 @@ def sums(design: Any, lookup: Any, key: Key, start: int, count: int, out: Array)
 
     The sizes arrive filled in from the shape, and a design whose sizes vary replaces them.
     """
+    sum_rows(design, lookup, key, start, count, out)
 
 
 @generic
 def counts(design: Any, group: int, key: Key, start: int, count: int, width: int) -> Array:
     """Count, in bytes (rows x `width` replicates), how often one group holds each row."""
-
-
-@generic
-def nested(design: Any, key: Key, replicate: int) -> Any:
-    """Give the design that bootstraps one replicate's data in its turn."""
-
-
-def resample_rows(
-    design: Any, table: Array, key: Key, start: int, count: int, ordered: bool
-) -> tuple[Array, Array]:
-    listed, edges = rows(design, key, start, count, ordered)
-    return gather(table, listed), edges
-
-
-def no_table(design: Any, features: Features) -> Features:
-    return features
-
-
-@jitable
-def sum_rows(design: Any, lookup: Features, key: Key, start: int, count: int, out: Array) -> None:
-    listed, edges = rows(design, key, start, count, False)
-    add_lists(lookup, listed, edges, out)
-
-
-@jitable
-def count_rows(design: Any, group: int, key: Key, start: int, count: int, width: int) -> Array:
     listed, edges = rows(design, key, start, count, False)
     out = np.zeros((design.shape.source, width), np.uint8)
     count_list(listed, edges, group, design.shape.sizes.size, out)
     return out
 
 
-def same_design(design: Any, key: Key, replicate: int) -> Any:
+@generic
+def nested(design: Any, key: Key, replicate: int) -> Any:
+    """Give the design that bootstraps one replicate's data in its turn."""
     return design
+
+
+@jitable
+def sum_rows(design: Any, lookup: Features, key: Key, start: int, count: int, out: Array) -> None:
+    listed, edges = rows(design, key, start, count, False)
+    add_lists(lookup, listed, edges, out)
 
 
 @jitable

@@ -31,11 +31,13 @@ WILD_VALUES = {
 @generic
 def choices(chooser: Any, key: Key, start: int, count: int, width: int) -> Array:
     """Draw which value each unit gets, from the start of a tile."""
+    raise NotImplementedError
 
 
 @generic
 def spread(chooser: Any, chosen: Array, values: Array, first: int, out: Array) -> None:
     """Write the weights (units x replicates) of the units from `first` on."""
+    raise NotImplementedError
 
 
 class Tossed(NamedTuple):
@@ -95,8 +97,6 @@ class Responses(NamedTuple):
             copy_columns(table, 0, n, out, r * n)
             out[-1, r * n : r * n + n] += multipliers * weights[:, r][self.owners] - coordinates[-1]
         return out, regular_edges(self.shape.sizes, count)
-
-    nested = protocol.same_design
 
 
 @jitable

@@ -54,8 +54,6 @@ class Several(NamedTuple):
         ]
         return several(parts, self.together)
 
-    resample = protocol.resample_rows
-
 
 @jitable
 def part_key(design: Any, key: Key, part: int) -> Key:
@@ -99,5 +97,3 @@ class Pairings(NamedTuple):
             against = protocol.rows(self.order, key if j == 1 else fold(key, j), start, count, True)
             out[:, j] = np.take_along_axis(against[0].reshape(count, n), first, 1) + j * n
         return out.ravel(), np.arange(count * k + 1) * n
-
-    resample = protocol.resample_rows

@@ -42,7 +42,7 @@ def _finite(values: Array, parent: Any) -> Array:
         return values
     if not np.isfinite(values).all():
         raise ValueError(f"{parent.name} returned NaN or infinite values.")
-    return np.require(values, np.float64, "CW")
+    return np.require(values, np.float64, ["C", "W"])
 
 
 class Simulated:

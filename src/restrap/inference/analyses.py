@@ -13,7 +13,7 @@ from restrap.inference.intervals import BCA, STUDENTIZED
 from restrap.inference.pvalues import pvalues
 from restrap.inference.ties import PILOT, Rounding, noise, tolerances
 from restrap.kernels import summaries
-from restrap.kernels.compiler import Array, generic, jitable
+from restrap.kernels.compiler import Array, generic, inline, jitable
 from restrap.kernels.stream import Key
 from restrap.reducers import protocol
 from restrap.reducers.protocol import observe, replicate
@@ -22,6 +22,7 @@ from restrap.reducers.protocol import observe, replicate
 @generic
 def analyse(analysis: Any, table: Array, samples: Array, key: Key) -> Array:
     """Give the answers for one data set, flat."""
+    raise NotImplementedError
 
 
 @jitable
@@ -89,6 +90,14 @@ class Intervals(NamedTuple):
         return out
 
 
+@inline
+def _wants(analysis: Intervals, method: int) -> bool:
+    wanted = False
+    for each in analysis.methods:
+        wanted |= each == method
+    return wanted
+
+
 @jitable
 def _summary(values: Array, estimate: Array) -> Array:
     reference = summaries.finite_or_zero(estimate, estimate.size)
@@ -99,7 +108,7 @@ def _summary(values: Array, estimate: Array) -> Array:
 def _skew(
     analysis: Intervals, left_out: Any, table: Array, values: Array, estimate: Array
 ) -> tuple[Array, Array]:
-    if left_out is not None and BCA in analysis.methods:
+    if left_out is not None and _wants(analysis, BCA):
         jackknife = protocol.jackknife(analysis.core, left_out, table)
         tails = count_tails(analysis.rounding, table, values, estimate, False)
         return tails, intervals.accelerations(jackknife, left_out.strata)
@@ -117,7 +126,7 @@ def _pivots(
     estimate: Array,
     summary: Array,
 ) -> tuple[Array, Array]:
-    if errors is not None and STUDENTIZED in analysis.methods:
+    if errors is not None and _wants(analysis, STUDENTIZED):
         each = replicate(errors.core, analysis.design, table, samples, key, analysis.n_resamples)
         error = own_error(errors.closed, table, samples, summary)
         return intervals.pivot(values, each, estimate), error

@@ -65,7 +65,7 @@ def rounding_of(
 
 
 def cells_of(rows: Rows, apart: bool) -> Array:
-    """Number the sets of rows that are resampled on their own: strata, within samples if `apart`."""
+    """Number the sets of rows that are resampled alone: strata, within samples if `apart`."""
     apart = apart and len(rows.sizes) > 1
     if "strata" not in rows.labels:
         return rows.groups() if apart else ONE_CELL

@@ -1,4 +1,4 @@
-"""A bootstrap of one statistic under one scheme, and what each interval needs besides replicates."""
+"""A bootstrap of one statistic under one scheme, and what its intervals need."""
 
 import dataclasses
 from typing import Any
@@ -21,6 +21,7 @@ from restrap.kernels.stream import Key
 from restrap.reducers.gathered import Direct
 from restrap.reducers.inner import InnerErrors
 from restrap.reducers.linear import Refit, Scores
+from restrap.reducers.protocol import jackknife
 from restrap.schemes.base import Independent, Rows, Scheme
 from restrap.schemes.responses import ResponseScheme, unchanged
 from restrap.statistics.bound import Bound
@@ -31,7 +32,7 @@ _NO_TAILS = np.empty((0, 3), np.int64)
 
 def jackknife_values(bound: Bound, design: LeftOut, execution: Execution) -> Array:
     if bound.statistic:
-        return bound.core.jackknife(design, bound.table)
+        return jackknife(bound.core, design, bound.table)
     source = source_of(bound, bound.core, design, [Span(Key(0, 0), 0, int(design.strata[-1]))])
     replicates = Replicates(source, bound.estimate, None, dataclasses.replace(execution, keep=True))
     replicates.collect([])
@@ -113,7 +114,7 @@ class Bootstrap:
 
     def _levels(self, method: int, ends: Any, tails: Array, execution: Execution) -> Array:
         skew = self.acceleration(execution) if method == BCA else self.bound.estimate
-        return intervals.levels(method, *ends, tails, skew)
+        return intervals.levels(method, ends[0], ends[1], tails, skew)
 
     def _studentized(self, replicates: Replicates, levels: Array) -> tuple[Replicates, Array]:
         bound, errors, source = self.bound, self.errors(), replicates.source
@@ -147,8 +148,6 @@ class Bootstrap:
             needed, undefined = intervals.doubts(*ends, levels, sifted.summary)
             warn_too_few(needed)
             if undefined and not np.isnan(estimate).any():
-                warn(
-                    "The BCa interval is undefined, as every replicate is on one side of the estimate."
-                )
+                warn("BCa is undefined: every replicate is on one side of the estimate.")
             sifted.detach()
         return intervals.limits(method, *ends, found, estimate, replicates.summary, error)

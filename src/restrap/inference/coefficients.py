@@ -21,7 +21,7 @@ from restrap.statistics.regression import OLS, ols
 
 
 def check_leverage(design: Responses, table: Array) -> None:
-    """Refuse a regression that leaves no residual to redraw, or none for some row that needs one."""
+    """Refuse a regression that leaves no residual to redraw, or none for a row that needs one."""
     n = table.shape[1]
     leverage = leverages(basis(fit(table, 0, n, design.intercept), table, 0, n))
     if not np.isfinite(leverage).all():
@@ -56,9 +56,7 @@ def plan_coefficient(
     scheme, value = Wild() if scheme is None else scheme, real(value, "value")
     (asked, most), side = resamples_of(n_resamples), side_of(alternative)
     if not isinstance(scheme, ResponseScheme):
-        raise ValueError(
-            f"scheme must be Wild or Residuals, not {scheme}. For clusters, use Wild(clusters=labels)."
-        )
+        raise ValueError(f"scheme must be Wild or Residuals, not {scheme}. Try Wild(clusters=...).")
     if not isinstance(model, OLS):
         raise TypeError(f"model must be an OLS, such as rs.OLS('y ~ x'), not {model!r}.")
     bound = bind(data, model, labels=scheme.labels(), nan_policy=nan_policy, simulated=simulated)

@@ -136,7 +136,7 @@ def doubts(low: float, high: float, wanted: Array, summary: Array) -> tuple[floa
 
 @kernel
 def pivot(values: Array, errors: Array, estimate: Array) -> Array:
-    """Studentize replicates, into `errors`. One that equals the estimate is 0, whatever its error."""
+    """Studentize replicates, into `errors`. One that equals the estimate is always 0."""
     count = values.shape[1]
     for row in range(values.shape[0]):
         for i in range(row * count, (row + 1) * count):

@@ -25,7 +25,7 @@ def broadcast_settings(n_observations: Any, kwargs: Any) -> tuple[list[Array], d
 
 
 def route_keywords(names: Iterable[str], functions: list[Any]) -> list[list[str]]:
-    """Give each keyword to the functions that name it, or failing that to those with ``**kwargs``."""
+    """Give each keyword to the functions that name it, or else to those with ``**kwargs``."""
     taken = [parameters_of(f) if callable(f) and not is_distribution(f) else {} for f in functions]
     routes: list[list[str]] = [[] for _ in functions]
     for name in names:

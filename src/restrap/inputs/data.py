@@ -103,8 +103,8 @@ def read(
             data.variable_names = data.variable_names or [str(name) for name in entry.columns]
         if arrays[i].shape[-1] != arrays[i - i % step].shape[-1]:
             raise ValueError(
-                f"{names[i - i % step]} has {arrays[i - i % step].shape[-1]} rows and {names[i]} has "
-                f"{arrays[i].shape[-1]}, but paired columns must have the same length."
+                f"{names[i - i % step]} has {arrays[i - i % step].shape[-1]} rows and {names[i]} "
+                f"has {arrays[i].shape[-1]}, but paired columns must have the same length."
             )
     whole(sum(data.sizes), f"the number of rows in {argument}", 1, MOST_ROWS)
     beside = [entries[i : i + step] for i in range(0, len(entries), step)]

@@ -49,7 +49,8 @@ def parent_of(value: Any, name: str) -> Any:
     if callable(value) and takes_generator(value):
         return Generated(value, name)
     raise TypeError(
-        f"{name} must be a SciPy distribution or a function (rng, size), not {type(value).__name__}."
+        f"{name} must be a SciPy distribution or a function (rng, size), "
+        f"not {type(value).__name__}."
     )
 
 
@@ -214,7 +215,7 @@ class Unseeded:
         return 1
 
     def example(self, size: int) -> tuple[Any, ...]:
-        return tuple(self.generate(Key(0, 0), 0, 1, size))
+        return (np.zeros(size),)  # drawing one would move the user's generator
 
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
         values = numbers_of(self.source(size=(count, size)), f"what {self.name} returned")

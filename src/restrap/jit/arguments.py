@@ -10,7 +10,7 @@ from numba.extending import NativeValue, models, overload, register_model, typeo
 
 from restrap.inference.binding import eps_of
 from restrap.jit.plans import Groups, Orders, Plan, Signs
-from restrap.kernels.compiler import Array
+from restrap.kernels.compiler import PIECE, Array
 from restrap.reducers.contrast import Contrast, Differenced, Signed
 from restrap.reducers.inner import InnerErrors
 from restrap.statistics.base import Statistic
@@ -38,7 +38,7 @@ def by_types(choose: Callable[..., Any]) -> Any:
     def call(*arguments: Any) -> Any:
         return choose(*map(numba.typeof, arguments))(*arguments)
 
-    overload(call, strict=False)(lambda *kinds: choose(*kinds))
+    overload(call, jit_options=PIECE, strict=False)(lambda *kinds: choose(*kinds))
     return call
 
 

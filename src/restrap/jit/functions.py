@@ -29,7 +29,7 @@ def key(seed: int) -> Key:
     """Make the key of an integer seed below 2**63, as `restrap.key` does."""
     if as_whole(seed) < 0:
         raise ValueError("seed must not be negative.")
-    return Key(as_whole(seed), np.int64(0))  # type: ignore[arg-type]
+    return Key(as_whole(seed), 0)  # type: ignore[arg-type]
 
 
 @jitable

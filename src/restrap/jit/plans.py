@@ -68,9 +68,7 @@ def join(plan: Plan, parts: Any) -> tuple[Array, Array]:
     table, row = parts[0] if len(parts) == 1 else np.empty((height, samples[-1])), 0
     for i in range(len(parts) if len(parts) > 1 else 0):
         row, (width, rows) = row if i % plan.columns else 0, parts[i].shape
-        copy_columns(
-            parts[i], np.int64(0), rows, table[row : row + width], samples[i // plan.columns]
-        )
+        copy_columns(parts[i], 0, rows, table[row : row + width], samples[i // plan.columns])
         row += width
     if plan.regression and np.isnan(observe(plan.core, table, samples)[-1]):
         raise ValueError("data has predictors that are rank-deficient.")
@@ -162,6 +160,7 @@ def interval(
 @generic
 def ways(permuter: Any, samples: Array) -> float:
     """Count the arrangements."""
+    raise NotImplementedError
 
 
 @generic
@@ -169,6 +168,7 @@ def permute(
     permuter: Any, table: Array, samples: Array, key: Key, exact: bool, count: int, out: Array
 ) -> None:
     """Fill the first `count` columns of `out`."""
+    raise NotImplementedError
 
 
 @jitable

@@ -122,7 +122,7 @@ def sum_subsets(features: Array, chosen: int, start: int, count: int, out: Array
         for k in range(1, lower + 1):  # in place, from the top down
             for top in range(reach - lower + k - 1, k - 2, -1):
                 at, value = choose[k, top], get(values, top)
-                for i in range(choose[k - 1, top]):
+                for i in range(choose[k - 1, top] - 1, -1, -1):
                     put(table, at + i, get(table, i) + value)
         rank, members[chosen + 1], changed = start, units, chosen
         for k in range(chosen, lower, -1):

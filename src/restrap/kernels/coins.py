@@ -3,6 +3,8 @@
 Bits are held as (words, replicates): unit i is bit i % 64 of word i // 64.
 """
 
+from typing import Any
+
 import numpy as np
 
 from restrap.kernels.compiler import Array, bare_kernel, inline, jitable, kernel
@@ -23,7 +25,7 @@ from restrap.kernels.vector import get, load, lowest_bit, popcount, put, splat, 
 
 @jitable
 def coin_lanes(units: int) -> int:
-    return tile_size(units // 32 + 1, np.int64(16))
+    return tile_size(units // 32 + 1, 16)
 
 
 @bare_kernel
@@ -49,7 +51,7 @@ def toss(units: int, probability: float, lanes: int, key: Key, start: int, out: 
     """Fill whole tiles with independent bits."""
     state = np.empty(STATE, np.uint64)
     for column in range(0, out.shape[1], lanes):
-        seed(key, np.int64(MEMBERS), (start + column) // lanes, state)
+        seed(key, MEMBERS, (start + column) // lanes, state)
         _toss(state, units, int(probability * 2.0**53), lanes, column, out)
 
 
@@ -69,7 +71,7 @@ def split(units: int, chosen: int, lanes: int, key: Key, start: int, out: Array)
     bound = np.uint32(units)
     threshold, stride = np.uint32(np.uint32(-units) % bound), out.shape[1]
     for column in range(0, stride, lanes):
-        seed(key, np.int64(MEMBERS), (start + column) // lanes, state)
+        seed(key, MEMBERS, (start + column) // lanes, state)
         _toss(state, units, chance, lanes, column, out)
         for r in range(lanes):
             put(surplus, r, -chosen)
@@ -99,7 +101,7 @@ def split(units: int, chosen: int, lanes: int, key: Key, start: int, out: Array)
 
 
 @inline
-def bit(coins: Array, unit: int, replicate: int) -> int:
+def bit(coins: Array, unit: int, replicate: int) -> Any:
     return np.int64(get(coins, (unit >> 6) * coins.shape[1] + replicate)) >> (unit & 63) & 1
 
 

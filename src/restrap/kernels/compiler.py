@@ -3,7 +3,7 @@
 `kernel` is a loop that Python may call. `inline` is a piece of such a loop. `jitable` strings
 kernels together: from Python it runs as Python, so only the kernels on the path taken are
 compiled, and inside compiled code it is compiled too. `generic` picks a method by the class of a
-NamedTuple, in both worlds.
+NamedTuple, in both worlds; its own body is the default.
 """
 
 import contextlib
@@ -18,7 +18,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy.typing as npt
+from llvmlite import binding, ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.types.misc import unliteral
 from numba.extending import overload, register_jitable
 
 Array = npt.NDArray[Any]
@@ -67,10 +72,42 @@ class _Cache(NullCache):
             self._file(signature, result.target_context).save_overload(signature, result)
 
 
+class _Piece(JITCodeLibrary):
+    """Code that only compiled code calls, and so needs no machine code of its own.
+
+    Numba would optimise and assemble it, with all that it calls, once at every level of nesting.
+    """
+
+    def _optimize_final_module(self, module: Any = None) -> None:
+        pass
+
+    _optimize_functions = _optimize_final_module
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        names = [v.name for v in self._get_module_for_linking().global_variables]
+        stub = self._codegen._create_empty_module(self.name)
+        for name in filter(re.compile("_ZN08NumbaEnv").match, names):  # which Numba will fill in
+            environment = ir.GlobalVariable(stub, cgutils.voidptr_t, name)
+            environment.linkage, environment.initializer = "common", cgutils.voidptr_t(None)
+        self._final_module = binding.parse_assembly(str(stub))
+        super()._finalize_final_module()
+
+
+class _PieceCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _Piece(target.codegen(), "piece"), *rest)
+
+
+PIECE = _FLAGS | {"pipeline_class": _PieceCompiler}
+
+
 def kernel(function: F, **flags: Any) -> F:
     """Compile on first use, release the GIL while running, and keep the code on disk."""
     dispatcher = numba.njit(nogil=True, **_FLAGS, **flags)(function)
-    dispatcher._cache = _Cache(function)
+    dispatcher._cache, template = _Cache(function), dispatcher.get_call_template
+    # Otherwise each constant that a compiled caller passes would get a copy of the kernel.
+    dispatcher.get_call_template = lambda args, kws: template([*map(unliteral, args)], kws)
     return cast(F, dispatcher)
 
 
@@ -81,27 +118,27 @@ def bare_kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """A piece of a kernel. It allocates nothing, returns no array and costs no call."""
-    return cast(F, register_jitable(forceinline=True, _nrt=False, **_FLAGS)(function))
+    return cast(F, register_jitable(forceinline=True, _nrt=False, **PIECE)(function))
 
 
 def jitable(function: F) -> F:
     """Leave a function as Python, and let compiled code call it too."""
-    return cast(F, register_jitable(**_FLAGS)(function))
+    return cast(F, register_jitable(**PIECE)(function))
 
 
 def generic(declaration: F, **flags: Any) -> F:
-    """Make `name(value, ...)` call the method `name` of the NamedTuple `value`."""
+    """Make `name(value, ...)` call the NamedTuple's method `name`, if it has one."""
     name = declaration.__name__
 
     @functools.wraps(declaration)
     def call(value: Any, *args: Any) -> Any:
-        return getattr(value, name)(*args)
+        return getattr(type(value), name, declaration)(value, *args)
 
     def choose(*types: Any) -> Any:
-        method = getattr(types[0].instance_class, name)
+        method = getattr(types[0].instance_class, name, declaration)
         return getattr(method, "py_func", method)
 
-    overload(call, jit_options=_FLAGS | flags, strict=False)(choose)
+    overload(call, jit_options=PIECE | flags, strict=False)(choose)
     return cast(F, call)
 
 

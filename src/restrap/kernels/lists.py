@@ -7,7 +7,7 @@ groups, list i is group i % k of replicate i // k.
 import numpy as np
 
 from restrap.kernels.compiler import Array, bare_kernel, kernel
-from restrap.kernels.vector import get, put
+from restrap.kernels.vector import get, load, put, store
 
 
 @kernel
@@ -142,4 +142,38 @@ def tally_lists(rows: Array, edges: Array, count: int, units: int) -> Array:
     for r in range(count):
         for j in range(edges[r * groups], edges[(r + 1) * groups]):
             put(out, r * units + get(rows, j), get(out, r * units + get(rows, j)) + 1)
+    return out
+
+
+@bare_kernel
+def clear(out: Array, width: int) -> None:
+    """Set ``out[:, :width] = 0``."""
+    for g in range(out.shape[0]):
+        for i in range(g * out[0].size, g * out[0].size + width * out.shape[2]):
+            put(out, i, 0.0)
+
+
+@kernel
+def clip_edges(edges: Array, groups: int, low: int, high: int) -> tuple[int, Array]:
+    """Give the first replicate with rows from `low` to `high`, and the edges of its lists on."""
+    first, last = 0, (edges.size - 1) // groups
+    while first + 1 < last:
+        half = (first + last) // 2
+        first, last = (half, last) if edges[half * groups] <= low else (first, half)
+    while edges[last * groups] < high:
+        last += 1
+    inside = np.empty((last - first) * groups + 1, np.int64)
+    for i in range(inside.size):
+        inside[i] = min(max(edges[first * groups + i], low), high) - low
+    return first, inside
+
+
+@kernel
+def take_rows(counts: Array, rows: Array) -> Array:
+    """Compute ``counts[rows]``, where a row is a multiple of 16 long."""
+    width = counts.shape[1]
+    out = np.empty((rows.size, width), counts.dtype)
+    for i in range(rows.size):
+        for r in range(0, width, 16):
+            store(out, i * width + r, load(counts, get(rows, i) * width + r, 16))
     return out

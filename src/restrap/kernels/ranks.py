@@ -81,7 +81,7 @@ def average_window(fraction: float, trims: bool, values: Array) -> float:
     if anchor == -np.inf:
         return anchor
     if first > low:
-        above = select(values[low + 1 :], np.int64(0))
+        above = select(values[low + 1 :], 0)
         total = 0.0 if above == anchor else (above - anchor) * (first - low)
     elif length > 1:
         select(values[low:], int(length) - 1)

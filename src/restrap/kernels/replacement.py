@@ -107,6 +107,7 @@ def _draw(
 @inline_generic
 def _absorb(sink: Any, units: Array, rows: int, lanes: int) -> None:
     """Take a buffer of draws."""
+    raise NotImplementedError
 
 
 @inline
@@ -123,7 +124,7 @@ def _walk(segments: Array, blank: int, tuples: bool, scratch: _Scratch, sink: An
         first, bound = get(segments, 4 * s), get(segments, 4 * s + 1)
         count, leave_out = get(segments, 4 * s + 2), get(segments, 4 * s + 3)
         if leave_out:
-            _draw(state, first, bound, np.int64(1), np.int64(1), lanes, omitted, np.int64(0))
+            _draw(state, first, bound, 1, 1, lanes, omitted, 0)
             bound -= 1
         blocks = bound // _BLOCK if is_blocked(bound, count) else 1
         for block in range(blocks):
@@ -132,7 +133,7 @@ def _walk(segments: Array, blank: int, tuples: bool, scratch: _Scratch, sink: An
             if blocks > 1:
                 most = 0
                 for r in range(lanes):
-                    rest = share = count if block == 0 else np.int64(get(left, r))
+                    rest = share = count if block == 0 else get(left, r)
                     if block < blocks - 1:
                         share = binomial(state, rest, span / (bound - block * _BLOCK))
                     put(left, r, rest - share)
@@ -284,7 +285,7 @@ def sum_draws(
     for column in range(0, count, lanes):
         for i in range(totals.size):
             put(totals, i, 0.0)
-        seed(key, np.int64(MEMBERS), (start + column) // lanes, scratch.state)
+        seed(key, MEMBERS, (start + column) // lanes, scratch.state)
         _walk(segments, units, table.shape[0] > units + 1, scratch, _Sums(table, totals))
         for f in range(width):
             for r in range(lanes):
@@ -296,7 +297,7 @@ def count_draws(segments: Array, lanes: int, key: Key, start: int, out: Array) -
     """Add to `out` (units and one spare row x replicates) how often each unit is drawn."""
     scratch = _scratch(lanes)
     for column in range(0, out.shape[1], lanes):
-        seed(key, np.int64(MEMBERS), (start + column) // lanes, scratch.state)
+        seed(key, MEMBERS, (start + column) // lanes, scratch.state)
         _walk(segments, out.shape[0] - 1, False, scratch, _Counts(out, column))
 
 
@@ -307,5 +308,5 @@ def list_draws(segments: Array, lanes: int, blank: int, key: Key, start: int, ou
     for tile in range(start // lanes, (start + out.shape[0] + lanes - 1) // lanes):
         for r in range(lanes):
             put(filled, r, 0)
-        seed(key, np.int64(MEMBERS), tile, scratch.state)
+        seed(key, MEMBERS, tile, scratch.state)
         _walk(segments, blank, False, scratch, _Lists(out, tile * lanes - start, filled, blank))

@@ -40,7 +40,7 @@ def prefix_sums(features: Array) -> Array:
 
 @inline
 def run_tile(n: int, length: float) -> int:
-    return tile_size(int(n / length) // 4 + 1, np.int64(1))
+    return tile_size(int(n / length) // 4 + 1, 1)
 
 
 @kernel
@@ -57,7 +57,7 @@ def geometric_runs(n: int, length: float, key: Key, start: int, count: int) -> t
     threshold, used, made = np.uint32(np.uint32(-n) % bound), 0, 0
     for replicate in range(start - start % tile, start + count):
         if replicate & (tile - 1) == 0:
-            seed(key, np.int64(MEMBERS), replicate // tile, state)
+            seed(key, MEMBERS, replicate // tile, state)
             made = used
         put(edges, max(replicate - start, 0), used)
         left = n
@@ -67,7 +67,7 @@ def geometric_runs(n: int, length: float, key: Key, start: int, count: int) -> t
                     old, runs = runs, np.empty((2, 2 * runs.shape[1]), np.int32)
                     for i in range(made):
                         runs[0, i], runs[1, i] = old[0, i], old[1, i]
-                standard_variates(np.int64(EXPONENTIAL), state, waits)
+                standard_variates(EXPONENTIAL, state, waits)
                 generators = resume(state)
                 for i in range(0, _BATCH, 16):
                     word, generators = accepted(generators, bound, threshold)

@@ -113,7 +113,7 @@ def quantile(values: Array, defined: int, level: float) -> float:
     rank, last = rank - up_to_low, last - up_to_low
     first = low if rank < 0 else high if rank >= kept else select(inside[:kept], rank)
     if 0 <= last < kept:
-        high = first if last == rank else select(inside[last:kept], np.int64(0))
+        high = first if last == rank else select(inside[last:kept], 0)
     return interpolate(first, low if last < 0 else high, position - int(position))
 
 

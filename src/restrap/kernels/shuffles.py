@@ -4,6 +4,8 @@ A segment (first, bound, count, ...) brings `count` of the `bound` places that s
 its front, in random order.
 """
 
+from typing import Any
+
 import numpy as np
 
 from restrap.kernels.compiler import Array, bare_kernel, inline, jitable, kernel
@@ -59,7 +61,7 @@ def shuffle(segments: Array, key: Key, purpose: int, start: int, rows: Array) ->
     """Shuffle each row of `rows`, in place, as the replicates from `start` on."""
     steps = _steps(segments)
     state, partners = np.empty(STATE, np.uint64), np.empty(steps + 16, np.int32)
-    tile = tile_size(steps, np.int64(1))
+    tile = tile_size(steps, 1)
     for replicate in range(start - start % tile, start + rows.shape[0]):
         if replicate & (tile - 1) == 0:
             seed(key, purpose, replicate // tile, state)
@@ -75,7 +77,7 @@ def shuffle(segments: Array, key: Key, purpose: int, start: int, rows: Array) ->
 
 
 @inline
-def _slot(places: Array, place: int) -> int:
+def _slot(places: Array, place: Any) -> int:
     """Find a place, or the gap for it, in an open-addressed table."""
     slot = (place * 0x9E3779B1 >> 16) & (places.size - 1)
     while get(places, slot) >= 0 and get(places, slot) != place:
@@ -85,7 +87,7 @@ def _slot(places: Array, place: int) -> int:
 
 @kernel
 def pick(segments: Array, units: int, key: Key, start: int, out: Array) -> None:
-    """Give the fronts that `shuffle` would make of range(units), in time that follows their size."""
+    """Give the fronts that `shuffle` would make of range(units), in time that suits their size."""
     steps = out.shape[1]
     state, partners = np.empty(STATE, np.uint64), np.empty(steps + 16, np.int32)
     sparse, size = units > 64 * steps + 65536, 16  # if sparse, store only what has moved
@@ -94,10 +96,10 @@ def pick(segments: Array, units: int, key: Key, start: int, out: Array) -> None:
     pool, places = np.empty(size if sparse else units, np.int32), np.empty(size * sparse, np.int32)
     for i in range(pool.size):
         put(pool, i, i)
-    tile = tile_size(steps, np.int64(1))
+    tile = tile_size(steps, 1)
     for replicate in range(start - start % tile, start + out.shape[0]):
         if replicate & (tile - 1) == 0:
-            seed(key, np.int64(MEMBERS), replicate // tile, state)
+            seed(key, MEMBERS, replicate // tile, state)
         _partners(segments, state, partners)
         if replicate < start:
             continue

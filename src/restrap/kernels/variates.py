@@ -86,10 +86,10 @@ def fill_variates(
 ) -> None:
     """Fill `out` (replicates x size), with SciPy's meaning of `shape`, `loc` and `scale`."""
     count, size = out.shape
-    tile = tile_size(size, np.int64(1))
+    tile = tile_size(size, 1)
     state, buffer = np.empty(STATE, np.uint64), np.empty(1024)
     for number in range(start // tile, (start + count + tile - 1) // tile):
-        seed(key, np.int64(MEMBERS), number, state)
+        seed(key, MEMBERS, number, state)
         origin = (number * tile - start) * size
         end = min(origin + tile * size, out.size)
         for low in range(origin, end, buffer.size):

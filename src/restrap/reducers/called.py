@@ -10,7 +10,6 @@ import numpy as np
 from restrap.designs.protocol import resample
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
-from restrap.reducers import protocol
 from restrap.reducers.compiled import Layout
 from restrap.reducers.gathered import resamples_at_once
 
@@ -50,6 +49,23 @@ class Called:
         self.shape, self.dtype = value.shape, value.dtype
         return value.astype(np.float64).ravel()
 
+    def first_batch(self, table: Array, edges: Array, count: int) -> Array:
+        """Like `first_call`, for resamples of one size and a function that puts its batch last."""
+        if self.vectorized and not any(width for _, _, width in self.layout):
+            arguments = self._arguments(table.reshape(len(table), count, -1), edges)
+            values = _numbers(self.function(*arguments, axis=-1))
+            if values.shape[-1:] != (count,):
+                raise ValueError(self._wrong_shape(values.shape, count))
+        else:
+            values = self._one_by_one(table, edges, count)
+        self.shape = values.shape[:-1]
+        return values.reshape(-1, count)
+
+    def _one_by_one(self, table: Array, edges: Array, count: int) -> Array:
+        groups = (edges.size - 1) // count
+        each = [self._single(table, edges[r * groups :]) for r in range(count)]
+        return np.moveaxis(_numbers(each), 0, -1)
+
     def outputs(self, columns: int, groups: int) -> int:
         return int(np.prod(self.shape))
 
@@ -70,16 +86,13 @@ class Called:
                 self.evaluate(table, some, redo, out, (to + low, high - low))
             return
         if matrices or len(cuts) > 2:
-            each = [self._single(table, edges[r * groups :]) for r in range(count)]
-            values = np.moveaxis(_numbers(each), 0, -1)
+            values = self._one_by_one(table, edges, count)
         else:
             stacked = table[:, edges[0] : edges[-1]].reshape(table.shape[0], count, -1)
             values = self._batched(self._arguments(stacked, edges - edges[0]), count)
         if values.shape != (*self.shape, count):
             raise ValueError(self._wrong_shape(values.shape[:-1]))
         out[:, to : to + count] = values.reshape(-1, count)
-
-    jackknife = protocol.jackknife_replicates
 
     def _arguments(self, table: Array, edges: Array) -> list[Array]:
         table = table.reshape(*self.variables, -1, *table.shape[1:])

@@ -8,7 +8,6 @@ import numba
 import numpy as np
 
 from restrap.kernels.compiler import Array
-from restrap.reducers import protocol
 from restrap.reducers.gathered import Gathered
 
 # An argument is (group, first column, columns), where 0 columns means a 1-D array.
@@ -84,7 +83,5 @@ def compiled_core(function: Callable[..., Any], layout: Layout, values: int) -> 
 
         def __reduce__(self) -> Any:
             return compiled_core, (function, layout, values)
-
-        jackknife = protocol.jackknife_replicates
 
     return Compiled()

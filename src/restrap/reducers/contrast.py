@@ -65,9 +65,6 @@ class Signed(NamedTuple):
     def reducer(self, design: Any, table: Array, samples: Array) -> Any:
         return protocol.reducer(self.core, design, _with_negatives(table), samples * 2)
 
-    outputs = protocol.inner_outputs
-    evaluate = protocol.inner_evaluate
-
 
 @kernel
 def _with_negatives(table: Array) -> Array:
@@ -92,5 +89,3 @@ class Differenced(NamedTuple):
 
     def reducer(self, design: Any, table: Array, samples: Array) -> Any:
         return protocol.reducer(self.core, design, table[::2] - table[1::2], samples)
-
-    jackknife = protocol.jackknife_replicates

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from restrap.designs.protocol import resample
 from restrap.kernels.compiler import Array, bare_kernel, jitable
 from restrap.kernels.stream import Key
-from restrap.reducers import protocol
 from restrap.reducers.protocol import chunk, evaluate
 
 
@@ -67,6 +66,3 @@ class Direct(NamedTuple):
 
     def reducer(self, design: Any, table: Array, samples: Array) -> Gathered:
         return Gathered(self.core, design, table, True)
-
-    outputs = protocol.inner_outputs
-    evaluate = protocol.inner_evaluate

@@ -19,8 +19,6 @@ class InnerErrors(NamedTuple):
     def reducer(self, design: Any, table: Array, samples: Array) -> "_Inner":
         return _Inner(self.core, design, table)
 
-    outputs = protocol.inner_outputs
-
 
 class _Inner(NamedTuple):
     core: Any

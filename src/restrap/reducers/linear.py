@@ -24,6 +24,7 @@ _WINDOW = 2048  # units whose weights are written out at a time
 @generic
 def from_weights(summary: Any, linear: Any, chosen: Array, width: int) -> Array:
     """Compute the values (outputs x `width`) of the replicates whose `choices` are given."""
+    raise NotImplementedError
 
 
 class Linear(NamedTuple):
@@ -123,9 +124,6 @@ class Refit(NamedTuple):
         loadings = _by_unit(design, product(fitted.transform, coordinates) * multipliers)
         return Linear(design.chooser, values, loadings, _Shifted(fitted.coefficients))
 
-    outputs = protocol.inner_outputs
-    evaluate = protocol.inner_evaluate
-
 
 class Scores(NamedTuple):
     """Under a `Responses` design: every term's robust standard error, or one term's t statistic.
@@ -200,6 +198,3 @@ class Reshuffled(NamedTuple):
         base[0] = middle(table[-1], np.empty(31)) if self.intercept else 0.0
         loadings = product(fitted.transform, coordinates)
         return Linear(Listed(design), table[-1] - base[0], loadings, _Shifted(base))
-
-    outputs = protocol.inner_outputs
-    evaluate = protocol.inner_evaluate

@@ -14,7 +14,6 @@ from restrap.kernels.compiler import Array, bare_kernel, inline, inline_generic,
 from restrap.kernels.selection import middle
 from restrap.kernels.totals import average, compensated_sum, power_of_two, products, squares
 from restrap.kernels.vector import get, put
-from restrap.reducers import protocol
 from restrap.reducers.summed import Summed, summed
 
 CANCELLED = 2.0**-10  # a sum of squares is redone if centring leaves less than this share of it
@@ -24,31 +23,37 @@ ROUNDING = 2.0**-50 / CANCELLED  # the relative error that this leaves
 @inline_generic
 def formula(statistic: Any, data: Any, g: int) -> float:
     """Compute the statistic of group g, or of all the groups if it compares them."""
+    raise NotImplementedError
 
 
 @inline_generic
 def size(data: Any, g: int) -> float:
     """Count the rows."""
+    raise NotImplementedError
 
 
 @inline_generic
 def total(data: Any, g: int, column: int) -> float:
     """Give the sum."""
+    raise NotImplementedError
 
 
 @inline_generic
 def location(data: Any, g: int, column: int) -> tuple[float, float]:
     """Give the mean as a centre and an offset, so that differences of means keep their digits."""
+    raise NotImplementedError
 
 
 @inline_generic
 def variance(data: Any, g: int, column: int, ddof: int) -> tuple[float, float]:
     """Give the variance in a unit that keeps it within range, and that unit of the data."""
+    raise NotImplementedError
 
 
 @inline_generic
 def correlation(data: Any, g: int) -> float:
     """Give Pearson's r for two columns."""
+    raise NotImplementedError
 
 
 class _Rows(NamedTuple):
@@ -173,8 +178,6 @@ class Moments(NamedTuple):
         features = Features(stored, subtracts, Identity(), stored)
         finisher = _Finisher(self, frame, 0.0 if exact else CANCELLED)
         return summed(self, design, table, features, finisher)
-
-    jackknife = protocol.jackknife_replicates
 
 
 class _Finisher(NamedTuple):

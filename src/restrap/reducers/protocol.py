@@ -2,7 +2,8 @@
 
 Data is a table (columns x rows) in which the samples lie end to end. With many variables, each
 has its own columns in turn. Values come out as (outputs x replicates), variable by variable. A
-core of one sample that is given several gives outputs for each.
+core of one sample that is given several gives outputs for each. A core that wraps another, as
+its field `core`, may leave `outputs` and `evaluate` to that one.
 """
 
 from typing import Any
@@ -16,6 +17,7 @@ from restrap.kernels.stream import Key
 @generic
 def outputs(core: Any, columns: int, groups: int) -> int:
     """Count the values for a table with so many columns and groups."""
+    return outputs(core.core, columns, groups)
 
 
 @generic
@@ -25,16 +27,19 @@ def evaluate(core: Any, table: Array, edges: Array, redo: bool, out: Array, span
     `span` is the first column of `out` to fill, and how many replicates `edges` describes. With
     `redo`, only values that are NaN need computing.
     """
+    evaluate(core.core, table, edges, redo, out, span)
 
 
 @generic
 def reducer(core: Any, design: Any, table: Array, samples: Array) -> Any:
     """Prepare to compute replicates of `table`, whose samples have the edges `samples`."""
+    raise NotImplementedError
 
 
 @generic
 def jackknife(core: Any, design: Any, table: Array) -> Array:
     """Compute every replicate of a `LeftOut` design."""
+    return replicate(core, design, table, design.samples, Key(0, 0), design.strata[-1])
 
 
 @generic
@@ -43,6 +48,7 @@ def fill(prepared: Any, key: Key, start: int, count: int, out: Array, to: int) -
 
     What has this method also has `cost()`, for Python alone: rough nanoseconds a replicate.
     """
+    raise NotImplementedError
 
 
 @jitable
@@ -59,20 +65,6 @@ def replicate(core: Any, design: Any, table: Array, samples: Array, key: Key, co
     out = np.empty((outputs(core, table.shape[0], design.shape.sizes.size), count))
     fill(reducer(core, design, table, samples), key, 0, count, out, 0)
     return out
-
-
-def jackknife_replicates(core: Any, design: Any, table: Array) -> Array:
-    return replicate(core, design, table, design.samples, Key(0, 0), design.strata[-1])
-
-
-def inner_outputs(wrapper: Any, columns: int, groups: int) -> int:
-    return outputs(wrapper.core, columns, groups)
-
-
-def inner_evaluate(
-    wrapper: Any, table: Array, edges: Array, redo: bool, out: Array, span: Any
-) -> None:
-    evaluate(wrapper.core, table, edges, redo, out, span)
 
 
 @jitable

@@ -22,15 +22,10 @@ from restrap.kernels.least_squares import (
 from restrap.kernels.selection import middle
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, put
-from restrap.reducers import protocol
 from restrap.reducers.gathered import Gathered
 from restrap.reducers.summed import Summed, summed
 
 FULL_LEVERAGE = 1 - 1e-10  # above this a row is fitted exactly, and its residual says nothing
-
-
-def _terms(core: Any, columns: int, groups: int) -> int:
-    return (columns - 1 + core.intercept) * groups
 
 
 class Coefficients(NamedTuple):
@@ -57,8 +52,8 @@ class Coefficients(NamedTuple):
         stored = describe(whitened, table) if stores else np.empty((width, 0))
         return summed(self, design, table, Features(stored, False, whitened, table), whitened)
 
-    outputs = _terms
-    jackknife = protocol.jackknife_replicates
+    def outputs(self, columns: int, groups: int) -> int:
+        return (columns - 1 + self.intercept) * groups
 
 
 class _Whitened(NamedTuple):
@@ -123,4 +118,5 @@ class RobustErrors(NamedTuple):
     def reducer(self, design: Any, table: Array, samples: Array) -> Gathered:
         return Gathered(self, design, table, False)
 
-    outputs = _terms
+    def outputs(self, columns: int, groups: int) -> int:
+        return (columns - 1 + self.intercept) * groups

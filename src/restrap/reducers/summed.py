@@ -19,6 +19,7 @@ from restrap.reducers.protocol import chunk
 @generic
 def finish(finisher: Any, totals: Array, first: int, count: int, out: Array, to: int) -> int:
     """Turn `count` columns of sums from `first` into values, and count those that are NaN."""
+    raise NotImplementedError
 
 
 class Summed(NamedTuple):

@@ -22,6 +22,7 @@ else:
 
 # For each heading: the values, and their Monte Carlo errors (0 if exact, None for text or counts).
 Columns = dict[str, tuple[Any, Any]]
+_HEADINGS = {"monte carlo error": "MC error", "pvalue": "p-value", "adjusted pvalue": "adjusted"}
 
 
 class Result:
@@ -35,6 +36,7 @@ class Result:
         title, columns, notes = self._describe()
         cells = {}
         for heading, (values, errors) in columns.items():
+            heading = _HEADINGS.get(heading, heading)
             if errors is None:
                 cells[heading] = [str(value) for value in np.ravel(values)]
             else:
@@ -160,6 +162,11 @@ class ReplicateResult(StatisticResult):
                 counts, edges = replicates.histogram()
                 panels.append(Panel(name, None, (counts[row], edges[row]), **own))
         return draw_distributions(ax, panels, title)
+
+
+def finely(values: Any, standard_error: Any) -> tuple[Any, Any]:
+    """Make a column of values that have no Monte Carlo error, to well within their uncertainty."""
+    return values, standard_error / 300
 
 
 def floats(*arrays: Any) -> list[tuple[float, ...]]:

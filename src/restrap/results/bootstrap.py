@@ -11,7 +11,7 @@ from restrap.inference.replicates import Replicates
 from restrap.inputs.arguments import level
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
-from restrap.results.base import Columns, ReplicateResult, Values, floats
+from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 
 
 class ConfidenceInterval(NamedTuple):
@@ -105,7 +105,7 @@ class BootstrapResult(ReplicateResult):
         error, scheme = self.standard_error / np.sqrt(self.n_resamples), self._bootstrap.scheme
         columns: Columns = {
             "name": (self.names, None),
-            "estimate": (self.estimate, 0),
+            "estimate": finely(self.estimate, self.standard_error),
             "bias": (self.bias, error),
             "standard error": (self.standard_error, error),
             "low": (self.confidence_interval.low, 2.7 * error),  # that of a normal 2.5% point

@@ -7,7 +7,7 @@ import numpy as np
 from restrap.inference.cautions import warn_undefined
 from restrap.kernels.compiler import Array
 from restrap.kernels.summaries import jackknife_moments
-from restrap.results.base import Columns, StatisticResult, Values, floats
+from restrap.results.base import Columns, StatisticResult, Values, finely, floats
 from restrap.results.figures import Panel, draw_distributions
 from restrap.statistics.bound import Bound
 
@@ -38,9 +38,9 @@ class JackknifeResult(StatisticResult):
     def _describe(self) -> tuple[str, Columns, list[str]]:
         columns: Columns = {
             "name": (self.names, None),
-            "estimate": (self.estimate, 0),
-            "bias": (self.bias, 0),
-            "standard error": (self.standard_error, 0),
+            "estimate": finely(self.estimate, self.standard_error),
+            "bias": finely(self.bias, self.standard_error),
+            "standard error": finely(self.standard_error, self.standard_error),
         }
         return (
             f"Jackknife of {self._bound.name}: {self.values.shape[-1]:,} units",

@@ -64,7 +64,7 @@ class CoverageResult(Result):
             self.coverage[method], self.monte_carlo_error[method] = map(bound.shaped, (rate, error))
             self.too_low[method] = bound.shaped(_rate(low, defined)[0])
             self.too_high[method] = bound.shaped(_rate(high, defined)[0])
-            self.width[method] = bound.shaped(_rate(width, defined)[0])
+            self.width[method] = bound.shaped(width / np.where(defined, defined, np.nan))
             self.n_undefined[method] = bound.shaped(self.n_datasets - defined.astype(np.int64))
         warn_undefined(int(np.max(list(self.n_undefined.values()))), self.n_datasets, "intervals")
 

@@ -8,7 +8,7 @@ from restrap.inference.replicates import Replicates
 from restrap.inputs.columns import numbers_of
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
-from restrap.results.base import Columns, ReplicateResult, Values, floats
+from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 from restrap.statistics.bound import Bound
 
 
@@ -63,7 +63,10 @@ class SamplingResult(ReplicateResult):
             "standard error": (self.standard_error, error),
         }
         if self.parameter is not None:
-            columns |= {"parameter": (self.parameter, 0), "bias": (self.bias, error)}
+            columns |= {
+                "parameter": finely(self.parameter, self.standard_error),
+                "bias": (self.bias, error),
+            }
         title = f"Sampling distribution of {self._bound.name}: {self.n_resamples:,} samples"
         return title, columns, self._notes()
 

@@ -16,7 +16,7 @@ from restrap.inputs.arguments import ALTERNATIVES, level
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
 from restrap.reducers.protocol import observe
-from restrap.results.base import Columns, ReplicateResult, Values, floats
+from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 from restrap.results.bootstrap import ConfidenceInterval
 from restrap.statistics.bound import Bound
 
@@ -196,7 +196,10 @@ class CoefficientTestResult(HypothesisResult):
         return ConfidenceInterval(np.float64(limit(1)), np.float64(limit(-1)))
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
-        title, columns, notes = super()._describe()
-        own: Columns = {"estimate": (self.estimate, 0), "standard error": (self.standard_error, 0)}
+        (title, columns, notes), error = super()._describe(), self.standard_error
+        own: Columns = {
+            "estimate": finely(self.estimate, error),
+            "standard error": finely(error, error),
+        }
         del columns["name"]
         return title, {"name": ([self.term], None), **own, **columns}, notes

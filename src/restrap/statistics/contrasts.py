@@ -39,7 +39,7 @@ class Comparison(Statistic):
         if inner and inner.samples != 1:
             raise ValueError(f"statistic must be of one sample, but {inner} compares several.")
         self.inner, self.lift = inner or statistic, lift
-        name = inner or getattr(statistic, "__name__", "statistic")
+        name = inner.name if inner else getattr(statistic, "__name__", "statistic")
         super().__init__(
             f"{type(self).__name__}({name})",
             None,

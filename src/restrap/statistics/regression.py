@@ -90,8 +90,8 @@ class OLS(Statistic):
             singular = np.isnan(fit(some, 0, some.shape[1], self.intercept).coefficients[-1])
             good, bad = (good, len(some) - 1) if singular else (len(some) - 1, bad)
         return (
-            f"{name} is rank-deficient: {terms[good + self.intercept]} is constant, or a combination "
-            "of the terms before it. Drop it"
+            f"{name} is rank-deficient: {terms[good + self.intercept]} is constant, or a "
+            "combination of the terms before it. Drop it"
             + " (the intercept is added for you)" * self.intercept
             + "."
         )

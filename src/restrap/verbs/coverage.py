@@ -88,7 +88,11 @@ def coverage(
     counts = whole(n_datasets, "n_datasets"), whole(n_resamples, "n_resamples", 1, 2**28)
     confidence_level, own, names = level(confidence_level), key(rng), _methods(methods, scheme)
     codes = [method_of(name, scheme, "methods") for name in names if name != "theory"]
-    reading = {"labels": scheme.labels(), "vectorized": vectorized, "floats": scheme.responses}
+    reading: dict[str, Any] = {
+        "labels": scheme.labels(),
+        "vectorized": vectorized,
+        "floats": scheme.responses,
+    }
     paired = True if scheme.responses else paired
     if is_parent(parent):
         if truth is None:

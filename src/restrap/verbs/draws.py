@@ -209,7 +209,7 @@ def _assemble(
     progress: bool | None,
     at_once: int = _AT_ONCE,
 ) -> Array:
-    """Join the ranges; or, as writing memory is most of the work, draw in one piece if it is quick."""
+    """Join the ranges; or, as writing memory is most of the work, draw a quick job whole."""
     values = count * shape.length
     step = count if values <= at_once else _step(shape)
     ranges = run(draw, count, step, workers=workers, progress=progress, seconds=values * 1e-9)

@@ -95,4 +95,6 @@ def monte_carlo_test(
             core.dtypes = [getattr(array, "dtype", None) for array in examples]
     design = design_of(bound, parents, sizes, bound.compiled)
     test = Test(core, design, count, False, side, rounding_of(bound))
-    return MonteCarloTestResult(bound, test, "the data come from rvs", key(rng), execution)
+    return MonteCarloTestResult(
+        bound, test, "the data come from the given distribution", key(rng), execution
+    )

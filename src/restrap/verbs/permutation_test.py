@@ -62,7 +62,8 @@ def permutation_test(
 
     Examples
     --------
-    >>> result = rs.permutation_test(([2, 2, 3], [1, 2, 2]), rs.mean_difference, alternative="greater")
+    >>> groups = [2, 2, 3], [1, 2, 2]
+    >>> result = rs.permutation_test(groups, rs.mean_difference, alternative="greater")
     >>> float(result.pvalue), result.exact
     (0.3, True)
     """

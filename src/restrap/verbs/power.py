@@ -33,6 +33,7 @@ from restrap.verbs.coefficient_test import coefficient_test
 from restrap.verbs.permutation_test import permutation_test
 
 _PLANS: dict[Any, Any] = {permutation_test: plan_permutation, coefficient_test: plan_coefficient}
+_Prepared = tuple[Bound, Source, Array | None]  # with the p-values that are known already
 
 
 def power(
@@ -114,14 +115,12 @@ def power(
         ]
         check_seeded(parents, rng, in_process(workers))
         call = functools.partial(test, **{name: given[name] for name in for_test})
-        if call.func in (permutation_test, coefficient_test):
-            bound, source = _nested(call, parents, lengths, own, count, float(levels.min()))
+        if call.func in _PLANS:
+            prepared = _nested(call, parents, lengths, own, count, float(levels.min()))
         else:
-            statistic = _PValue(call, vectorized)
-            bound = bind_example(parents, lengths, statistic, vectorized=vectorized, batch=batch)
-            design = design_of(bound, parents, lengths, False)
-            source = source_of(bound, direct_core(bound, parents), design, [Span(own, 0, count)])
-        runs.append(_rejections(bound, source, levels, execution))
+            prepared = _called(call, parents, lengths, own, count, vectorized, batch)
+        bound = prepared[0]
+        runs.append(_rejections(*prepared, levels, execution))
     counts = np.array([tally for tally, _ in runs]).reshape(*grid, *bound.shape, -1)
     rejected = np.moveaxis(counts[..., 1:], -1, 0).reshape(levels.shape + counts.shape[:-1])
     pvalues = (
@@ -137,22 +136,37 @@ def power(
     return PowerResult(rejected, counts[..., 0], pvalues, settings, count, own)
 
 
-@dataclasses.dataclass
-class _PValue:
-    test: Callable[..., Any]
-    vectorized: bool
-    __name__ = "pvalue"
+def _pvalue(test: Callable[..., Any], *samples: Array, **axis: int) -> Any:
+    result = test(*samples, **axis)
+    return getattr(result, "pvalue", result)
 
-    def __call__(self, *samples: Array, **axis: int) -> Any:
-        if self.vectorized and all(sample.ndim == 1 for sample in samples):
-            return np.asarray(self(*(sample[None] for sample in samples), **axis))[..., 0]
-        result = self.test(*samples, **axis)
-        return getattr(result, "pvalue", result)
+
+def _called(
+    test: Any,
+    parents: list[Any],
+    sizes: tuple[int, ...],
+    own: Key,
+    count: int,
+    vectorized: bool,
+    batch: Any,
+) -> _Prepared:
+    """Prepare any other test. Only its first batch can show how many p-values it gives."""
+    bound = bind_example(parents, sizes, lambda *_, **__: 0, vectorized=vectorized, batch=batch)
+    core, design = direct_core(bound, parents), design_of(bound, parents, sizes, False)
+    core.function, first = (
+        functools.partial(_pvalue, test),
+        min(core.batch_size(design.shape, design.columns), count),
+    )
+    known = core.first_batch(*design.resample(bound.table, own, 0, first, True), first)
+    bound = dataclasses.replace(
+        bound, name="pvalue", estimate=np.zeros(len(known)), shape=core.shape
+    )
+    return bound, source_of(bound, core, design, [Span(own, 0, count)]), known
 
 
 def _nested(
     test: Any, parents: list[Any], sizes: tuple[int, ...], own: Key, count: int, significance: float
-) -> tuple[Bound, Source]:
+) -> _Prepared:
     options = {name: value for name, value in test.keywords.items() if value is not None}
     for name in ("rng", "random_state", "by", "order", "axis"):
         if name in options:
@@ -180,7 +194,7 @@ def _nested(
         )
         warn(f"test can never give a p-value below {significance}. It needs {needs}.")
     design = design_of(bound, parents, sizes, True)
-    return bound, each_dataset(analysis, bound.estimate.size, bound, design, own, count)
+    return bound, each_dataset(analysis, bound.estimate.size, bound, design, own, count), None
 
 
 def _count(levels: Array, values: Array, low: int, high: int) -> Array:
@@ -189,10 +203,10 @@ def _count(levels: Array, values: Array, low: int, high: int) -> Array:
 
 
 def _rejections(
-    bound: Bound, source: Source, levels: Array, execution: Execution
+    bound: Bound, source: Source, known: Array | None, levels: Array, execution: Execution
 ) -> tuple[Array, Any]:
     """Count the p-values that are defined, and then those below each level."""
-    replicates = Replicates(source, bound.estimate, None, execution)
+    replicates = Replicates(source, bound.estimate, None, execution, known)
     total = np.zeros((source.outputs, 1 + levels.size), np.int64)
     tally = functools.partial(_count, levels.ravel())
     replicates.collect([(tally, lambda part: np.add(total, part, out=total))])

@@ -43,7 +43,9 @@ def sample(
     replace : bool
     scheme : Strata, optional
         Share `size` among the strata in proportion to their rows, by largest remainders.
-    n_resamples, paired, axis, by, order, nan_policy, vectorized, batch, rng, keep, workers, progress
+    paired, axis, by, order, nan_policy, vectorized, batch
+        As for `bootstrap`.
+    n_resamples, rng, keep, workers, progress
         As for `bootstrap`.
 
     Returns
