@@ -18,6 +18,7 @@ class LeftOut(NamedTuple):
     members: Array  # each unit's rows in each sample, ascending, as lists
     edges: Array
     strata: Array  # the edges of the sets of units that are resampled independently
+    pools: Array  # and of those that make up a sample, which is what loses a unit
 
     def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Array, Array]:
         return _others(self.samples, self.members, _lists(self, start, count))
@@ -77,10 +78,11 @@ def single_rows(samples: Array, paired: bool) -> LeftOut:
     """Leave out each row in turn; if `paired`, from every sample at once."""
     (members, edges), n = _single_lists(samples, paired), int(samples[-1])
     shape = Shape(samples[1:] - samples[:-1], n, n, 1, 32, True, False)
-    return LeftOut(shape, samples, members, edges, samples[:2] if paired else samples)
+    pools = samples[:2] if paired else samples
+    return LeftOut(shape, samples, members, edges, pools, pools)
 
 
-def left_out(samples: Array, owners: Array, strata: Array) -> LeftOut:
+def left_out(samples: Array, owners: Array, strata: Array, pools: Array) -> LeftOut:
     """Leave out units, where row i of the pooled samples belongs to unit ``owners[i]``."""
     sizes, n = np.diff(samples), owners.size
     lists = owners.astype(np.int64) * sizes.size + np.repeat(np.arange(sizes.size), sizes)
@@ -88,4 +90,4 @@ def left_out(samples: Array, owners: Array, strata: Array) -> LeftOut:
     np.cumsum(np.bincount(lists, minlength=edges.size - 1), out=edges[1:])
     members = np.argsort(lists, kind="stable").astype(np.int32)
     shape = Shape(sizes, n, n, 1, 16 * (n // int(strata[-1]) + 1), True, False)
-    return LeftOut(shape, samples, members, edges, strata)
+    return LeftOut(shape, samples, members, edges, strata, pools)

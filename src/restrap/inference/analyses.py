@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restrap.inference import intervals
+from restrap.inference.influence import accelerations
 from restrap.inference.intervals import BCA, STUDENTIZED
 from restrap.inference.pvalues import pvalues
 from restrap.inference.ties import PILOT, Rounding, noise, tolerances
@@ -111,7 +112,7 @@ def _skew(
     if left_out is not None and _wants(analysis, BCA):
         jackknife = protocol.jackknife(analysis.core, left_out, table)
         tails = count_tails(analysis.rounding, table, values, estimate, False)
-        return tails, intervals.accelerations(jackknife, left_out.strata)
+        return tails, accelerations(jackknife, left_out.strata, left_out.pools)
     return np.empty((0, 3), np.int64), estimate
 
 

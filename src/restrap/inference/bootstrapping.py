@@ -12,6 +12,7 @@ from restrap.inference.analyses import Errors, Intervals, own_error
 from restrap.inference.binding import cells_of, rounding_of, source_of, ties_of
 from restrap.inference.cautions import warn, warn_too_few
 from restrap.inference.coefficients import check_leverage
+from restrap.inference.influence import accelerations
 from restrap.inference.intervals import BCA, METHODS, NORMAL, STUDENTIZED
 from restrap.inference.replicates import Execution, Replicates
 from restrap.inference.sources import Pivots, Span
@@ -96,7 +97,7 @@ class Bootstrap:
         if self._acceleration is None:
             design = self.scheme.jackknife(self.rows)
             values = jackknife_values(self.bound, design, execution)
-            self._acceleration = intervals.accelerations(values, design.strata)
+            self._acceleration = accelerations(values, design.strata, design.pools)
         return self._acceleration
 
     def draw(

@@ -7,7 +7,6 @@ import numpy as np
 
 from restrap.kernels.compiler import Array, kernel
 from restrap.kernels.least_squares import basis, fit
-from restrap.kernels.totals import squares
 from restrap.reducers.protocol import evaluate
 from restrap.statistics.base import Statistic
 from restrap.statistics.one_sample import mean
@@ -20,14 +19,15 @@ def _ols_errors(table: Array, edges: Array, intercept: bool) -> Array:
     out = np.empty((terms, edges.size - 1))
     for r in range(edges.size - 1):
         fitted, n = fit(table, edges[r], edges[r + 1], intercept), edges[r + 1] - edges[r]
-        total, unit = squares(
-            basis(fitted, table, edges[r], edges[r + 1]), terms * n, terms * n + n, 0.0
-        )
+        residuals, scale = basis(fitted, table, edges[r], edges[r + 1])[-1], fitted.scales[-1]
+        total = 0.0
+        for residual in residuals:
+            total += (residual * scale) ** 2
         for j in range(terms):
             length = 0.0
             for value in fitted.transform[j]:
                 length = math.hypot(length, value)
-            out[j, r] = length * math.sqrt(total / (n - terms)) * unit if n > terms else np.nan
+            out[j, r] = length * math.sqrt(total / (n - terms)) / scale if n > terms else np.nan
     return out
 
 

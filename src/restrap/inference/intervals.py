@@ -45,32 +45,6 @@ def _normal_quantile(p: float) -> float:
 
 
 @kernel
-def accelerations(values: Array, strata: Array) -> Array:
-    """Estimate BCa's acceleration from jackknife values, with each stratum about its own mean."""
-    out = np.zeros(values.shape[0])
-    for row in range(out.size):
-        own, anchor, reach = values[row], 0.0, 0.0
-        for value in own:
-            anchor = value if math.isfinite(value) else anchor
-        for value in own:
-            reach = max(reach, abs(value - anchor)) if math.isfinite(value) else reach
-        if reach <= 2.0**-49 * abs(anchor):  # flat, but for rounding
-            continue
-        squares = cubes = 0.0
-        for s in range(strata.size - 1):
-            total, n, stratum = 0.0, 0, own[strata[s] : strata[s + 1]]
-            for value in stratum:
-                if math.isfinite(value):
-                    total, n = total + (value - anchor), n + 1
-            for value in stratum:
-                if math.isfinite(value):
-                    influence = (total / n - (value - anchor)) / reach * ((n - 1) / n)
-                    squares, cubes = squares + influence**2, cubes + influence**3
-        out[row] = cubes / (6 * squares**1.5) if squares > 1e-20 else 0.0
-    return out
-
-
-@kernel
 def levels(method: int, low: float, high: float, tails: Array, acceleration: Array) -> Array:
     """Give the quantiles wanted (outputs x 2). Only BCa reads the values of the arrays."""
     out = np.empty((acceleration.size, 2))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver import check_workers, in_process, run
+from restrap.driver import check_progress, check_workers, in_process, run
 from restrap.inference.sieve import Sieve
 from restrap.inference.sources import Pivots, Source
 from restrap.inference.ties import PILOT
@@ -32,6 +32,7 @@ class Execution:
     def __post_init__(self) -> None:
         self.keep = flag(self.keep, "keep")
         check_workers(self.workers)
+        check_progress(self.progress)
 
 
 @dataclasses.dataclass(slots=True)

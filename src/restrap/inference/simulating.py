@@ -7,6 +7,7 @@ from typing import Any
 from restrap.designs.simulated import Simulated
 from restrap.inference.datasets import EachDataset, dataset_keys
 from restrap.inference.sources import Source, Span
+from restrap.inputs.arguments import whole
 from restrap.inputs.parents import Unseeded
 from restrap.kernels.stream import Key
 from restrap.reducers.gathered import Direct
@@ -27,10 +28,13 @@ def bind_example(
     **reading: Any,
 ) -> Bound:
     """By default, the columns that one parent gives to a user's function share their rows."""
+    built_in = as_built_in(statistic)
+    whole(
+        min(sizes), "size", max(reading.setdefault("least", 1), built_in.least if built_in else 1)
+    )
     arrays = example_of(parents, sizes)
     if paired is None:
-        paired = len(parents) == 1 and as_built_in(statistic) is None
-    reading.setdefault("least", 1)
+        paired = len(parents) == 1 and built_in is None
     return bind(arrays, statistic, paired=paired, argument="parent", simulated=True, **reading)
 
 

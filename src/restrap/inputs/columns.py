@@ -2,6 +2,7 @@
 
 import decimal
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,8 @@ def _from_objects(array: Array, name: str) -> Array:
         elif not isinstance(value, numbers.Real | np.bool_ | decimal.Decimal):
             what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
             raise TypeError(f"{name} holds {what} ({value!r} at position {i}), not a real number.")
+        elif isinstance(value, int) and abs(value) > sys.float_info.max:
+            raise ValueError(f"{name} holds an integer too large for a float (at position {i}).")
     converted = np.array(values)
     return (converted.astype(float) if converted.dtype.kind == "O" else converted).reshape(
         array.shape

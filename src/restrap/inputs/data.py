@@ -133,8 +133,9 @@ def _rows_last(
     """Move the rows to the last axis and broadcast the others, as SciPy does."""
     rank = max([array.ndim for array in arrays])
     for array, name in zip(arrays, names, strict=True):
-        if array.size == 0 or array.ndim == 0 or (whole_rows and array.ndim > 2):
-            problem = "is empty" if array.size == 0 else f"has {array.ndim} dimensions"
+        empty = array.size == 0 and not (whole_rows and len(array))  # there may be no predictors
+        if empty or array.ndim == 0 or (whole_rows and array.ndim > 2):
+            problem = "is empty" if empty else f"has {array.ndim} dimensions"
             raise ValueError(f"{name} {problem}. Give an array with one entry for each row.")
     if whole_rows and axis != 0 and rank > 1:
         raise ValueError(f"axis must be 0 for a matrix of predictors, not {axis}.")
@@ -196,7 +197,7 @@ def _drop_missing(data: Data, omit: bool) -> None:
             if not omit and missing.any():
                 raise ValueError(describe_missing(name, missing, "missing label"))
         for array in sample if omit else ():
-            missing |= np.isnan(array).reshape(-1, missing.size).any(axis=0)
+            missing |= np.isnan(array).any(axis=tuple(range(array.ndim - 1)))
         if missing.any():
             data.n_omitted += int(missing.sum())
             data.samples[g] = [array[..., ~missing] for array in sample]
@@ -208,6 +209,8 @@ def _split(data: Data, order: Any) -> None:
     (codes,), values = data.labels.pop("by"), data.label_values["by"]
     chosen = np.flatnonzero(np.bincount(codes, minlength=len(values))).tolist()
     if order is not None:
+        if not np.iterable(order):
+            raise TypeError(f"order must be a sequence of the labels of by, not {order!r}.")
         numbers, order = {values[code]: code for code in chosen}, list(order)
         if len(set(order)) != len(order) or set(order) != set(numbers):
             raise ValueError(

@@ -24,7 +24,8 @@ def model_columns(formula: str, frame: Any, intercept: bool) -> tuple[Any, Any, 
         matrices = model.get_model_matrix(frame.reset_index(drop=True))
     except formulaic.errors.FormulaicError as error:
         raise ValueError(f"formula {formula!r} does not fit the data: {error}") from None
-    if not hasattr(matrices, "lhs") or matrices.lhs.shape[1] != 1:
+    sides = [getattr(getattr(matrices, side, None), "shape", ()) for side in ("lhs", "rhs")]
+    if sides[0][1:] != (1,) or not sides[1]:
         raise ValueError(f"formula must have one numeric response, as in 'y ~ x', not {formula!r}.")
     response, predictors = (pandas.DataFrame(side).reindex(range(len(frame))) for side in matrices)
     intercept = any(term == "1" for term in model.rhs)

@@ -44,6 +44,8 @@ def takes_generator(function: Any, keywords: Any = ()) -> bool:
 
 def parent_of(value: Any, name: str) -> Any:
     """Wrap a SciPy distribution or a function (rng, size)."""
+    if getattr(value, "shapes", None):
+        raise ValueError(f"{name} needs its parameters ({value.shapes}), as in stats.gamma(2).")
     if is_distribution(value):
         return _family(value, name) or Sampled(value, name)
     if callable(value) and takes_generator(value):

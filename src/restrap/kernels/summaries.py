@@ -198,21 +198,3 @@ def fewest(summary: Array, observed: Array) -> tuple[int, bool]:
     for value in observed:
         missing |= math.isnan(value)
     return int(least), missing
-
-
-@kernel
-def jackknife_moments(values: Array, strata: Array, estimate: Array) -> tuple[Array, Array]:
-    """Give the jackknife's bias and standard error, summed over its strata."""
-    bias, error = np.zeros(estimate.size), np.zeros(estimate.size)
-    for s in range(strata.size - 1):
-        summary = moments(values, strata[s], strata[s + 1], estimate)
-        for row in range(estimate.size):
-            n = (
-                summary[row, COUNT]
-                if summary[row, COUNT] or strata[s + 1] == strata[s] + 1
-                else np.nan
-            )
-            if n != 0:
-                bias[row] += (n - 1) * summary[row, OFFSET]
-                error[row] = math.hypot(error[row], summary[row, NORM] * math.sqrt((n - 1) / n))
-    return bias, error

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from restrap.designs.left_out import LeftOut
 from restrap.inference.cautions import warn_undefined
+from restrap.inference.influence import bias_and_error
 from restrap.kernels.compiler import Array
-from restrap.kernels.summaries import jackknife_moments
 from restrap.results.base import Columns, StatisticResult, Values, finely, floats
 from restrap.results.figures import Panel, draw_distributions
 from restrap.statistics.bound import Bound
@@ -18,15 +19,16 @@ class JackknifeResult(StatisticResult):
     Attributes
     ----------
     estimate, bias, standard_error : float or ndarray
+        With strata the jackknife has no estimate of the bias, which is then NaN.
     values : ndarray
         Along the last axis: the rows in order, sample by sample, or the clusters by label.
     n_undefined : int or ndarray
         The values that are NaN, and so left out.
     """
 
-    def __init__(self, bound: Bound, values: Array, strata: Array, order: Any) -> None:
+    def __init__(self, bound: Bound, values: Array, design: LeftOut, order: Any) -> None:
         self._bound = bound
-        bias, error = jackknife_moments(values, strata, bound.estimate)
+        bias, error = bias_and_error(values, design.strata, design.pools, bound.estimate)
         undefined = np.isnan(values).sum(axis=1)
         warn_undefined(int(undefined.max()), values.shape[1], "jackknife values")
         self.estimate: Values = bound.shaped(bound.estimate)

@@ -91,8 +91,9 @@ class Clusters(Scheme):
 
     def jackknife(self, rows: Rows) -> LeftOut:
         owners, strata, samples, _ = self._units(rows)
-        changes = np.flatnonzero(np.diff(strata) | np.diff(samples)) + 1
-        return left_out(rows.edges(), owners, np.concatenate([[0], changes, [strata.size]]))
+        pools = np.diff(samples, prepend=-1, append=-1) != 0
+        cells = pools | (np.diff(strata, prepend=-1, append=-1) != 0)
+        return left_out(rows.edges(), owners, np.flatnonzero(cells), np.flatnonzero(pools))
 
     def flips(self, rows: Rows, most: float) -> tuple[Any, float]:
         clusters = dense(rows.labels["clusters"][0])

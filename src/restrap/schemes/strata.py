@@ -68,7 +68,8 @@ class Strata(Scheme):
         cells = dense(codes[0] if rows.paired else np.concatenate(codes) + rows.groups() * count)
         owners = np.argsort(np.argsort(cells, kind="stable"))
         strata = np.append(0, np.bincount(cells).cumsum())
-        return left_out(rows.edges(), np.resize(owners, sum(rows.sizes)), strata)
+        pools = rows.edges()[:2] if rows.paired else rows.edges()
+        return left_out(rows.edges(), np.resize(owners, sum(rows.sizes)), strata, pools)
 
     def sample(self, rows: Rows, sizes: tuple[int, ...], replace: bool) -> Any:
         parts = []

@@ -190,13 +190,27 @@ def _check_values(data: Data, missing: bool, infinite: bool) -> None:
             )
 
 
+def _check_integers(data: Data) -> None:
+    """Refuse integers that doubles would blur by over a millionth of their range."""
+    for name, array in data.arrays():
+        if array.dtype.kind in "iu" and array.size:
+            low, high = int(array.min()), int(array.max())
+            blurs = high - low < 2**-33 * max(-low, high)
+            if blurs and (array.astype(np.float64).astype(object) != array.astype(object)).any():
+                raise ValueError(
+                    f"{name} holds integers beyond 2**53, whose differences doubles would blur. "
+                    "Subtract a common offset first."
+                )
+
+
 def _bind_built_in(
     statistic: Statistic, inner: Statistic, data: Data, edges: Array, simulated: bool
 ) -> Bound:
     statistic.check_shape(data)
     table = data.table()
-    if not is_within(table, LARGEST):
+    if not is_within(table, 2.0**53):
         _check_values(data, missing=True, infinite=statistic.sums)
+        _check_integers(data)
     if not simulated:
         statistic.check_values(data, table)
     core, terms = inner.core, statistic.terms(data)

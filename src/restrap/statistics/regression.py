@@ -65,6 +65,8 @@ class OLS(Statistic):
 
     def check_shape(self, data: Data) -> None:
         terms = self.terms(data)
+        if not terms:
+            raise ValueError("data has no predictors, and the model has no intercept.")
         if len(terms) > MOST_TERMS:
             raise ValueError(f"data has {len(terms)} regression terms; the limit is {MOST_TERMS}.")
         for (predictors, response), names in zip(data.samples, data.names, strict=True):

@@ -38,7 +38,7 @@ def jackknife(
     data, statistic, paired, axis, by, order, nan_policy, vectorized, batch, workers, progress
         As for `bootstrap`.
     scheme : Strata or Clusters, optional
-        Treat each stratum as a sample of its own, or leave out whole clusters.
+        Count only the variation within strata, or leave out whole clusters.
 
     Returns
     -------
@@ -66,4 +66,4 @@ def jackknife(
     by_row: Any = slice(None)
     if isinstance(scheme, Strata):
         by_row = np.argsort(design.members[design.edges[: -1 : design.shape.sizes.size]])
-    return JackknifeResult(bound, jackknife_values(bound, design, execution), design.strata, by_row)
+    return JackknifeResult(bound, jackknife_values(bound, design, execution), design, by_row)
