@@ -1,0 +1,32 @@
+"""What all the tests share."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# A first call compiles, so no example can be held to a deadline.
+settings.register_profile(
+    "restrap",
+    derandomize=True,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("restrap")
+
+PUBLISHED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Load a published data set, such as ``shared_data("lynx")``, or skip if it is absent."""
+    pandas = pytest.importorskip("pandas")
+
+    def load(name):
+        path = PUBLISHED / f"{name.removesuffix('.csv')}.csv"
+        if not path.exists():
+            pytest.skip(f"../shared/data/{path.name} is absent")
+        return pandas.read_csv(path)
+
+    return load
