@@ -17,7 +17,7 @@ from restrap.kernels.stream import Key
 @jitable
 def _prefix(features: Features) -> Array:
     """Give the prefix sums, or none if even their doubled precision would not do."""
-    if may_subtract(features, 1, 2.0**-44):
+    if may_subtract(features, 1 / 8, True):
         return prefix_sums(features.stored)
     return np.empty((0, 0, 0))
 

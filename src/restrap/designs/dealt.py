@@ -30,10 +30,11 @@ MOST_ARRANGEMENTS = 10**12
 Lookup = tuple[Features, Array]  # with the features' totals, or none if subtracting loses digits
 
 
+@jitable
 def _with_totals(design: Any, features: Features) -> Lookup:
     shape = design.shape
     if design.rest >= shape.sizes.size or not may_subtract(
-        features, shape.sizes[design.rest], 2.0**-10
+        features, shape.sizes[design.rest] / shape.source
     ):
         return features, np.empty(0)
     out = np.zeros((2, features.stored.shape[0]))

@@ -96,8 +96,9 @@ def totals(features: Features, low: int, high: int, out: Array) -> None:
 
 
 @jitable
-def may_subtract(features: Features, least: int, ratio: float) -> bool:
-    """Say whether a sum of `least` rows is accurate as a difference of larger sums."""
+def may_subtract(features: Features, share: float, compensated: bool = False) -> bool:
+    """Say whether the sum over a share of the rows is accurate as a difference of larger sums."""
     if features.stored.shape[1] == 0:
         return False
-    return features.subtracts or not is_dominated(features.stored, least, ratio)
+    ratio = 2.0**-44 if compensated else 2.0**-10
+    return features.subtracts or not is_dominated(features.stored, share, ratio, not compensated)

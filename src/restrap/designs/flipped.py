@@ -30,7 +30,7 @@ class Flipped(NamedTuple):
 
     def tabulate(self, features: Features) -> tuple[Features, Array]:
         n, stored = self.shape.source // 2, features.stored
-        if not may_subtract(features, self.shape.source - self.shape.length + n, 2.0**-10):
+        if not may_subtract(features, 0.5):
             return features, np.empty((0, 0, 0))
         halves = np.zeros((2, 2, stored.shape[0]))
         for half in range(2):

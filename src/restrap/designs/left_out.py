@@ -8,6 +8,7 @@ from restrap.designs.features import Features, add_lists, totals
 from restrap.designs.protocol import Shape
 from restrap.kernels.compiler import Array, jitable, kernel
 from restrap.kernels.complements import leave_out
+from restrap.kernels.labels import group_rows
 from restrap.kernels.stream import Key
 from restrap.kernels.vector import put
 
@@ -86,8 +87,6 @@ def left_out(samples: Array, owners: Array, strata: Array, pools: Array) -> Left
     """Leave out units, where row i of the pooled samples belongs to unit ``owners[i]``."""
     sizes, n = np.diff(samples), owners.size
     lists = owners.astype(np.int64) * sizes.size + np.repeat(np.arange(sizes.size), sizes)
-    edges = np.zeros(strata[-1] * sizes.size + 1, np.int64)
-    np.cumsum(np.bincount(lists, minlength=edges.size - 1), out=edges[1:])
-    members = np.argsort(lists, kind="stable").astype(np.int32)
+    members, edges = group_rows(lists, strata[-1] * sizes.size)
     shape = Shape(sizes, n, n, 1, 16 * (n // int(strata[-1]) + 1), True, False)
     return LeftOut(shape, samples, members, edges, strata, pools)

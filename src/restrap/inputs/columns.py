@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from restrap.kernels.compiler import Array
+from restrap.kernels.labels import number_keys
 
 
 def name_of(column: Any, default: str) -> str:
@@ -75,17 +76,25 @@ def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:
         arrays = [array.astype(object) for array in arrays]
     array = np.concatenate(arrays)
     if array.dtype.kind in "biufmM":
-        present, codes = array == array, np.full(array.size, -1)
-        labels, codes[present] = np.unique(array[present], return_inverse=True)
-        return codes, labels.tolist() if array.dtype.kind in "biuf" else list(labels)
+        bits = (array + np.float64(0)).astype(float) if array.dtype.kind == "f" else array
+        seen, firsts = number_keys(
+            bits.view(np.int64) if bits.itemsize == 8 else bits.astype(np.int64)
+        )
+        found = array[firsts]
+        order = np.flatnonzero(found == found)
+        order, ranks = order[np.argsort(found[order])], np.full(found.size, -1)
+        ranks[order] = np.arange(order.size)
+        return ranks[seen], found[order].tolist() if array.dtype.kind in "biuf" else list(
+            found[order]
+        )
     values = array.tolist()
     try:
-        found = dict.fromkeys(values, -1)
-        ordered = sorted(label for label in found if not _is_missing(label))
+        codes = dict.fromkeys(values, -1)
+        ordered = sorted(label for label in codes if not _is_missing(label))
     except TypeError as error:
         raise TypeError(f"{name} must hold labels of one kind, which sort: {error}.") from None
-    found.update(zip(ordered, range(len(ordered)), strict=True))
-    return np.fromiter(map(found.__getitem__, values), np.int64, len(values)), ordered
+    codes.update(zip(ordered, range(len(ordered)), strict=True))
+    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), ordered
 
 
 def check_aligned(columns: list[Any]) -> None:

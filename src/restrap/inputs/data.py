@@ -10,6 +10,7 @@ import numpy as np
 from restrap.inputs.arguments import MOST_ROWS, choice, whole
 from restrap.inputs.columns import check_aligned, labels_of, name_of, numbers_of
 from restrap.kernels.compiler import Array
+from restrap.kernels.labels import group_rows
 
 
 @dataclasses.dataclass(slots=True)
@@ -217,9 +218,9 @@ def _split(data: Data, order: Any) -> None:
                 f"order must list each label of by once, {list(numbers)[:20]}, not {order}."
             )
         chosen = [numbers[label] for label in order]
-    by_code = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-    rows = [by_code[code] for code in chosen]
-    data.samples = [[array[..., own] for array in data.samples[0]] for own in rows]
+    members, edges = group_rows(codes, len(values))
+    rows = [members[edges[code] : edges[code + 1]].astype(np.intp) for code in chosen]
+    data.samples = [[array.take(own, axis=-1) for array in data.samples[0]] for own in rows]
     data.labels = {name: [each[0][own] for own in rows] for name, each in data.labels.items()}
     data.groups = [str(values[code]) for code in chosen]
     data.names = [[f"{name} in group {group}" for name in data.names[0]] for group in data.groups]

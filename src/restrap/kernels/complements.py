@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel
+from restrap.kernels.compiler import Array, bare_kernel, kernel
+from restrap.kernels.selection import select
 from restrap.kernels.totals import compensated_sum
 from restrap.kernels.vector import get, put
 
@@ -20,18 +21,27 @@ def add_totals(features: Array, low: int, high: int, out: Array) -> None:
         out[1, f] += size
 
 
-@bare_kernel
-def is_dominated(features: Array, least: int, ratio: float) -> bool:
-    """Say whether `least` units together can be under `ratio` times one other, in some feature."""
+@kernel
+def is_dominated(features: Array, share: float, ratio: float, zeros: bool) -> bool:
+    """Say whether, in some feature, a share of the units can sum to under `ratio` times one other.
+
+    Zeros are set aside. With `zeros`, it also counts if so many units could well be all zeros.
+    """
+    sizes = np.empty(features.shape[1])
     for f in range(features.shape[0]):
-        top, small, total = 0.0, 0, 0.0
+        top, small, others = 0.0, 0, 0
         for value in features[f]:
-            top = max(top, abs(value))
-        for value in features[f]:
-            if abs(value) < ratio * top:
-                small, total = small + 1, total + abs(value)
-        if small >= least and total < ratio * top:
+            top, others = max(top, abs(value)), others + (value != 0)
+        if zeros and 0 < others < 200 and sizes.size - others >= share * sizes.size:
             return True
+        for value in features[f]:
+            put(sizes, small, abs(value))
+            small += 0 < abs(value) < ratio * top
+        least = max(int(share * others), 1)
+        if small >= least:
+            select(sizes[:small], least - 1)
+            if compensated_sum(sizes, 0, least)[0] < ratio * top:
+                return True
     return False
 
 

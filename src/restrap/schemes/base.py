@@ -17,6 +17,7 @@ from restrap.designs.several import several
 from restrap.inputs.arguments import sizes_of
 from restrap.kernels.arrangements import arrangements
 from restrap.kernels.compiler import Array
+from restrap.kernels.labels import members_of
 
 
 @dataclasses.dataclass(slots=True)
@@ -105,7 +106,7 @@ def deal(strata: Array, groups: Array, most: float) -> tuple[Any, float, Array]:
     return (
         enumerated(quota) if ways <= most else dealt(quota),
         ways,
-        np.argsort(strata, kind="stable"),
+        members_of(strata),
     )
 
 
@@ -126,10 +127,10 @@ def orders(n: int, strata: Array | None, most: float, repeats: int = 1) -> tuple
     if ways > most:
         if counts.size == 1:
             return dealt(np.array([[n]])), ways
-        members = np.argsort(strata, kind="stable")
+        members = members_of(strata)
         return reordered(dealt(counts[:, None]), members, members), ways
     strata = np.concatenate([strata + j * counts.size for j in range(repeats)])
-    members, counts = np.argsort(strata, kind="stable"), np.tile(counts, repeats)
+    members, counts = members_of(strata), np.tile(counts, repeats)
     ranks = np.empty_like(members)  # each row is a group of its own within its stratum
     ranks[members] = np.arange(members.size) - np.repeat(counts.cumsum() - counts, counts)
     design = reordered(deal(strata, ranks, most)[0], members, np.lexsort((strata, ranks)))

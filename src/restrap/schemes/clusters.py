@@ -8,13 +8,9 @@ from restrap.designs.drawn import drawn
 from restrap.designs.grouped import clustered
 from restrap.designs.left_out import LeftOut, left_out
 from restrap.kernels.compiler import Array
+from restrap.kernels.labels import dense, members_of
 from restrap.schemes.base import Rows, Scheme, coin_flips, combine, deal
-from restrap.schemes.strata import Strata, dense
-
-
-def members_of(owners: Array) -> Array:
-    """List the rows unit by unit."""
-    return np.argsort(owners, kind="stable").astype(np.int32)
+from restrap.schemes.strata import Strata
 
 
 def _per_cluster(clusters: Array, values: Array) -> Array | None:

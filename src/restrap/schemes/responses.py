@@ -11,9 +11,8 @@ from restrap.designs.protocol import one_group
 from restrap.designs.responses import MAMMEN_CHANCE, WILD_VALUES, Listed, Responses, Tossed
 from restrap.inputs.arguments import choice, flag
 from restrap.kernels.compiler import Array
+from restrap.kernels.labels import dense, members_of
 from restrap.schemes.base import Rows, Scheme, coin_flips, orders
-from restrap.schemes.clusters import members_of
-from restrap.schemes.strata import dense
 
 
 def _design(

@@ -10,12 +10,8 @@ from restrap.designs.grouped import reordered
 from restrap.designs.left_out import LeftOut, left_out
 from restrap.inputs.arguments import flag
 from restrap.kernels.compiler import Array
+from restrap.kernels.labels import dense, members_of
 from restrap.schemes.base import Rows, Scheme, combine, deal
-
-
-def dense(codes: Array) -> Array:
-    """Renumber labels from 0 without gaps, keeping their order."""
-    return (np.bincount(codes) > 0).cumsum()[codes] - 1
 
 
 class Strata(Scheme):
@@ -59,14 +55,15 @@ class Strata(Scheme):
     def bootstrap(self, rows: Rows) -> Any:
         parts = []
         for codes in rows.labels["strata"]:
-            members = np.argsort(codes, kind="stable")
+            members = members_of(codes)
             parts.append(reordered(self.draw(codes, rows, "row"), members, members))
         return combine(parts, rows.paired)
 
     def jackknife(self, rows: Rows) -> LeftOut:
         codes, count = rows.labels["strata"], len(rows.label_values["strata"])
         cells = dense(codes[0] if rows.paired else np.concatenate(codes) + rows.groups() * count)
-        owners = np.argsort(np.argsort(cells, kind="stable"))
+        owners = np.empty(cells.size, np.int64)
+        owners[members_of(cells)] = np.arange(cells.size)
         strata = np.append(0, np.bincount(cells).cumsum())
         pools = rows.edges()[:2] if rows.paired else rows.edges()
         return left_out(rows.edges(), np.resize(owners, sum(rows.sizes)), strata, pools)
@@ -84,13 +81,15 @@ class Strata(Scheme):
                 )
             quota = np.column_stack([shares, counts - shares])
             units = drawn_by_segment(counts, shares) if replace else dealt(quota, 1)
-            parts.append(reordered(units, np.argsort(codes, kind="stable"), np.arange(size)))
+            parts.append(reordered(units, members_of(codes), np.arange(size)))
         return combine(parts, rows.paired)
 
     def permutation(self, rows: Rows, most: float) -> tuple[Any, float]:
         strata, groups = dense(np.concatenate(rows.labels["strata"])), rows.groups()
         units, ways, members = deal(strata, groups, most)
-        return reordered(units, members, np.lexsort((strata, groups))), ways
+        return reordered(
+            units, members, members_of(dense(groups * (strata.max() + 1) + strata))
+        ), ways
 
     def pairing_strata(self, rows: Rows) -> Array:
         return dense(rows.labels["strata"][0])
