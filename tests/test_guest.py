@@ -41,11 +41,11 @@ def cheapest_answer():
 
 def test_importing_loads_starts_and_compiles_nothing():
     script = """
-import gc, sys, threading
+import sys, threading
 import numba
 from numba.core import event
 
-with event.install_recorder("numba:compiler_lock") as compiled:
+with event.install_recorder("numba:compile") as compiled:
     import restrap, restrap.jit, restrap.theory
 assert not compiled.buffer
 assert threading.active_count() == 1

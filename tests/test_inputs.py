@@ -94,6 +94,7 @@ BAD_DATA = {
     "ragged": (with_value([1, 2]), "ragged"),
     "dates": (X.astype(int).astype("datetime64[D]"), "dates"),
     "objects": (with_value(object()), "position 4"),
+    "integers that doubles blur": (2**60 + X.astype(int), ""),
     "too large an integer": (with_value(10**400), ""),
 }
 

@@ -199,6 +199,11 @@ class TestStudentized:
         )
         assert_allclose(built_in, function, rtol=1e-8)
 
+    def test_an_exact_ratio_gives_a_point(self):
+        with warnings.catch_warnings(action="ignore"):
+            result = rs.bootstrap((0.3 * X, X), rs.ratio, method="studentized", rng=1)
+        assert result.confidence_interval == approx((0.3, 0.3))
+
     def test_errors_follow_the_clusters(self):
         # Clusters of copies tell no more than their first rows do. The margin is as above.
         options = {"method": "studentized", "n_resamples": 999, "confidence_level": 0.9, "rng": 1}

@@ -62,9 +62,10 @@ def test_indices(n):
         (X, rs.mean),
         (np.tile(X, 300), rs.mean),
         (X, rs.Quantile(0.3)),
+        ((X, Y[:9]), rs.Lift(rs.mean)),
         ((np.column_stack([X, X**2]), Y), rs.ols),
     ],
-    ids=["mean", "long", "quantile", "ols"],
+    ids=["mean", "long", "quantile", "two samples", "ols"],
 )
 def test_bootstrap(data, statistic):
     exact = rs.bootstrap(data, statistic, n_resamples=999, method="percentile", rng=KEY)
@@ -80,17 +81,24 @@ def test_filling_stays_within_the_callers_array():
     assert_array_equal(buffer, [-1, *bootstrap(X, rs.mean, 999, KEY)[1], -1])
 
 
-def test_strided_arrays_from_python():
-    buffer = np.full(1998, -1.0)
-    rs.jit.bootstrap_into(buffer[::2], np.repeat(X, 2)[::2], rs.mean, KEY)
-    assert_array_equal(buffer[::2], bootstrap(X, rs.mean, 999, KEY)[1])
-    assert (buffer[1::2] == -1).all()
+@pytest.mark.parametrize(
+    "x", [np.repeat(X, 2)[::2], np.frombuffer(X.tobytes()), X.astype(np.float32), X > 1]
+)
+def test_other_kinds_of_array(x):
+    exact = rs.bootstrap(x, rs.mean, rng=KEY).bootstrap_distribution
+    assert_array_equal(rs.jit.bootstrap(x, rs.mean, 9999, KEY), exact)
 
 
 @pytest.mark.parametrize("method", ["percentile", "basic", "BCa", "normal", "studentized"])
 def test_intervals(method):
     exact = rs.bootstrap(X, rs.mean, n_resamples=4999, confidence_level=0.9, method=method, rng=KEY)
     assert interval(X, 4999, KEY, 0.9, method) == exact.confidence_interval
+
+
+def test_the_interval_of_two_samples():
+    data, lift = (X, Y[:9]), rs.Lift(rs.mean)
+    exact = rs.bootstrap(data, lift, rng=KEY).confidence_interval
+    assert rs.jit.interval(data, lift, 9999, KEY) == exact
 
 
 @pytest.mark.parametrize("n", [4, 20], ids=["exact", "random"])
@@ -128,6 +136,8 @@ def test_permutation(n, alternative):
         (lambda: rs.jit.bootstrap((X, Y), rs.mean, 9, KEY), "data"),
         (lambda: rs.jit.bootstrap(X, rs.welch_t, 9, KEY), "data"),
         (lambda: rs.jit.bootstrap_into(np.empty((1, 9)), (X, Y), rs.ols, KEY), "out"),
+        (lambda: rs.jit.bootstrap_into(np.empty(18)[::2], X, rs.mean, KEY), "out"),
+        (lambda: bootstrap_into(X, X, KEY), "out"),
     ],
 )
 def test_bad_arguments_raise(call, name):

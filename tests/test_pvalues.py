@@ -219,6 +219,16 @@ def test_constant_data_is_all_ties(statistic, value):
     assert tails(([value] * 3, [value] * 7), statistic) == [1, 1]
 
 
+@pytest.mark.parametrize("statistic", [rs.mean_difference, rs.welch_t, plain_gap])
+@pytest.mark.parametrize("typing", ["tenths", "temperatures", "1e6", "float32"])
+def test_clusters_with_equal_means_are_all_ties(statistic, typing):
+    labels = np.arange(20) // 2
+    options = {"by": labels < 5, "scheme": rs.Clusters(labels)}
+    for gaps in np.random.default_rng(1).integers(1, 30, (5, 10)):
+        y = TYPINGS[typing](np.column_stack([33 - gaps, 33 + gaps]).ravel())
+        assert tails(y, statistic, **options) == [1, 1]
+
+
 @pytest.mark.parametrize("statistic", [rs.welch_t, rs.anova_f, rs.correlation, rs.paired_t])
 def test_an_undefined_statistic_has_no_pvalue(statistic):
     with pytest.warns(RuntimeWarning, match="no value"):

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 import tracemalloc
-import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numba
@@ -232,13 +231,8 @@ def test_a_result_outlives_its_executor():
 
 def test_a_scipy_style_sampler_is_never_copied_to_workers(client):
     rvs = np.random.default_rng(1).normal
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            result = rs.monte_carlo_test(X, rvs, rs.mean, n_resamples=200_000, workers=client)
-    except ValueError as error:
-        assert "rvs" in str(error)
-    else:
-        assert np.unique(result.null_distribution).size == 200_000
+    with pytest.raises(ValueError, match="rvs"):
+        rs.monte_carlo_test(X, rvs, rs.mean, workers=client)
 
 
 def test_a_dask_worker_may_die_in_mid_run(client, tmp_path):
@@ -290,7 +284,7 @@ for call in (
     lambda n: rs.bootstrap(x, rs.mean, n_resamples=n, keep=False, workers=2),
     lambda n: rs.permutation_test((x, x), rs.mean_difference, n_resamples=n, keep=False),
 ):
-    call(3_000_000 // 100)
+    call(30_000)
     try:
         print("running", flush=True)
         call(10**11)
