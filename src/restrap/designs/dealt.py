@@ -70,7 +70,10 @@ class Split(NamedTuple):
             add_weighted(features, shape.source, ~coins, out[self.rest][:width])
 
     def counts(self, group: int, key: Key, start: int, count: int, width: int) -> Array:
-        out, values = np.empty((self.shape.source, width), np.uint8), np.zeros(2, np.uint8)
+        out, values = (
+            np.empty((width // 16, self.shape.source, 16), np.uint8),
+            np.zeros(2, np.uint8),
+        )
         values[int(group != self.rest)] = 1
         spread_bits(_coins(self, key, start, width), 0, values, out)
         return out

@@ -51,7 +51,7 @@ class Drawn(NamedTuple):
             sum_rows(self, features, key, start, count, out)
 
     def counts(self, group: int, key: Key, start: int, count: int, width: int) -> Array:
-        out = np.zeros((self.shape.source + 1, width), np.uint8)
+        out = np.zeros((width // 16, self.shape.source + 1, 16), np.uint8)
         count_draws(self.segments, self.shape.tile, key, start, out)
         return out
 

@@ -64,9 +64,9 @@ def sums(design: Any, lookup: Any, key: Key, start: int, count: int, out: Array)
 
 @generic
 def counts(design: Any, group: int, key: Key, start: int, count: int, width: int) -> Array:
-    """Count, in bytes (rows x `width` replicates), how often one group holds each row."""
+    """Count, in sheets of bytes for `width` replicates, how often one group holds each row."""
     listed, edges = rows(design, key, start, count, False)
-    out = np.zeros((design.shape.source, width), np.uint8)
+    out = np.zeros((width // 16, design.shape.source, 16), np.uint8)
     count_list(listed, edges, group, design.shape.sizes.size, out)
     return out
 

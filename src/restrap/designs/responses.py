@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restrap.designs import protocol
-from restrap.designs.features import columns
 from restrap.designs.flipped import Flipped, flips
 from restrap.designs.protocol import Shape, whole_tiles
 from restrap.kernels.coins import spread_bits
 from restrap.kernels.compiler import Array, generic, jitable
 from restrap.kernels.least_squares import basis, fit, leverages
-from restrap.kernels.lists import copy_columns, look_up, regular_edges
+from restrap.kernels.lists import look_up, regular_edges, unstack
 from restrap.kernels.stream import Key
 
 _ROOT_5 = math.sqrt(5)
@@ -36,7 +35,7 @@ def choices(chooser: Any, key: Key, start: int, count: int, width: int) -> Array
 
 @generic
 def spread(chooser: Any, chosen: Array, values: Array, first: int, out: Array) -> None:
-    """Write the weights (units x replicates) of the units from `first` on."""
+    """Write the weights (sheets x units x 16) of the units from `first` on."""
     raise NotImplementedError
 
 
@@ -65,15 +64,6 @@ class Listed(NamedTuple):
         look_up(values, chosen, first, out)
 
 
-@jitable
-def weights_of(chooser: Any, values: Array, units: int, key: Key, start: int, count: int) -> Array:
-    """Give all the weights (units x replicates) of any replicates."""
-    first, width = whole_tiles(chooser.design.shape.tile, start, count)
-    out = np.empty((units, width))
-    spread(chooser, choices(chooser, key, first, start + count - first, width), values, 0, out)
-    return columns(out, start - first, start - first + count)
-
-
 class Responses(NamedTuple):
     shape: Shape
     chooser: Any
@@ -91,11 +81,8 @@ class Responses(NamedTuple):
         n = table.shape[1]
         coordinates = basis(fit(table, 0, n, self.intercept), table, 0, n)
         multipliers, values = adjusted(self, coordinates[-1], leverages(coordinates))
-        weights = weights_of(self.chooser, values, self.starts.size - 1, key, start, count)
-        out = np.empty((table.shape[0], count * n))
-        for r in range(count):
-            copy_columns(table, 0, n, out, r * n)
-            out[-1, r * n : r * n + n] += multipliers * weights[:, r][self.owners] - coordinates[-1]
+        out, weights = np.tile(table, count), weights_of(self, values, key, start, count)
+        out[-1] += (multipliers * weights - coordinates[-1]).ravel()
         return out, regular_edges(self.shape.sizes, count)
 
 
@@ -106,3 +93,12 @@ def adjusted(design: Responses, residuals: Array, leverage: Array) -> tuple[Arra
     if design.values.size:
         return inflated, design.values
     return np.ones(residuals.size), inflated - inflated.mean() if design.power else inflated
+
+
+def weights_of(design: Responses, values: Array, key: Key, start: int, count: int) -> Array:
+    """Give each row's weight (replicates x rows)."""
+    chooser = design.chooser
+    first, width = whole_tiles(chooser.design.shape.tile, start, count)
+    sheets = np.empty((width // 16, design.starts.size - 1, 16))
+    spread(chooser, choices(chooser, key, first, start + count - first, width), values, 0, sheets)
+    return unstack(sheets, design.owners, start - first, count)

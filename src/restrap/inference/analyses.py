@@ -44,6 +44,7 @@ class Test(NamedTuple):
     exact: bool
     side: int
     rounding: Rounding
+    probe: Any = None  # a design of single rows, if the design's own replicates may all be ties
 
     def analyse(self, table: Array, samples: Array, key: Key) -> Array:
         observed = observe(self.core, table, samples)

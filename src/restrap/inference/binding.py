@@ -1,8 +1,6 @@
 """What inference needs from a statistic that is bound to data."""
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -73,7 +71,7 @@ def cells_of(rows: Rows, apart: bool) -> Array:
     return strata * len(rows.sizes) + rows.groups() if apart else strata
 
 
-def _tolerances(bound: Bound, rounding: Rounding, pilot: Array, observed: Array) -> Array:
+def tolerances_of(bound: Bound, rounding: Rounding, pilot: Array, observed: Array) -> Array:
     noises, variables = ties.noise(rounding, bound.numbers()), bound.data.variables
     if variables and not bound.compiled:  # its outputs are in the order that it chose
         if bound.shape[-len(variables) :] == variables:
@@ -81,7 +79,3 @@ def _tolerances(bound: Bound, rounding: Rounding, pilot: Array, observed: Array)
         elif bound.shape[: len(variables)] != variables:
             noises = noises.max(axis=0, keepdims=True)
     return ties.tolerances(rounding, noises, pilot, observed)
-
-
-def ties_of(bound: Bound, rounding: Rounding) -> Callable[[Array, Array], Array]:
-    return functools.partial(_tolerances, bound, rounding)

@@ -9,7 +9,7 @@ from restrap.designs.left_out import LeftOut
 from restrap.designs.responses import Responses
 from restrap.inference import intervals
 from restrap.inference.analyses import Errors, Intervals, own_error
-from restrap.inference.binding import cells_of, rounding_of, source_of, ties_of
+from restrap.inference.binding import cells_of, rounding_of, source_of, tolerances_of
 from restrap.inference.cautions import warn, warn_too_few
 from restrap.inference.coefficients import check_leverage
 from restrap.inference.influence import accelerations
@@ -89,9 +89,8 @@ class Bootstrap:
         )
 
     def _tolerance(self, pilot: Array, observed: Array) -> Array:
-        return ties_of(self.bound, rounding_of(self.bound, cells_of(self.rows, True)))(
-            pilot, observed
-        )
+        rounding = rounding_of(self.bound, cells_of(self.rows, True))
+        return tolerances_of(self.bound, rounding, pilot, observed)
 
     def acceleration(self, execution: Execution) -> Array:
         if self._acceleration is None:

@@ -89,7 +89,7 @@ def limits(
                 spread = summary[row, NORM] / math.sqrt(summary[row, COUNT] - 1)
                 limit = centre + (z * spread - summary[row, OFFSET])
             elif method == STUDENTIZED:
-                limit = centre - limit * error[row]
+                limit = centre - limit * error[row] if error[row] else centre
             out[j, row] = limit
     return out
 

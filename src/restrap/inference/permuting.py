@@ -116,7 +116,11 @@ def plan_permutation(
         cells, null = cells_of(rows, True), "the columns are independent"
     null += " within each stratum" * ("strata" in rows.labels)
     rounding = rounding_of(bound, cells, kind == "samples" and k == 1, design.shape.regular)
-    return bound, Test(core, design, *count_of(asked, ways), side, rounding), null
+    probe = None
+    if "clusters" in rows.labels:
+        single = scheme_of(None)
+        probe = (single.flips if kind == "samples" else single.permutation)(rows, 0)[0]
+    return bound, Test(core, design, *count_of(asked, ways), side, rounding, probe), null
 
 
 def _within_rows(scheme: Scheme, rows: Rows, most: int) -> tuple[Any, float]:

@@ -18,7 +18,7 @@ def pvalues(tails: Array, observed: Array, side: int, exact: bool) -> Array:
     for row in range(observed.size):
         defined, at_most, at_least = tails[row, 0], tails[row, 1], tails[row, 2]
         count = at_most if side < 0 else at_least if side > 0 else min(at_most, at_least)
-        tail, factor = (count + extra) / (defined + extra), 1 if side else 2
+        tail, factor = max(count + extra, 1) / (defined + extra), 1 if side else 2
         if math.isnan(observed[row]) or defined == 0:
             out[0, row] = out[1, row] = np.nan
         else:

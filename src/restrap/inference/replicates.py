@@ -73,36 +73,32 @@ class Replicates:
         if known is not None:
             self.values[:, : self.known] = known
         self.reference = summaries.finite_or_zero(observed, source.outputs)
-        self.summary = np.zeros((source.outputs, 3))
+        self._summary: Array | None = None
         self._pace = source.pace()
         self._tolerance: Array | None = None
         self._tails: Array | None = None
         self._histogram: tuple[Array, Array] | None = None
         self._sieve: Sieve | None = None
 
-    def draw(self, tails: bool, levels: Callable[[Array], Array] | None = None) -> "Replicates":
+    def draw(
+        self, tails: bool, levels: Callable[[Array], Array] | None = None, moments: bool = True
+    ) -> "Replicates":
         """Make the first pass, and gather in it what will be wanted.
 
         `levels` turns the counts of `tails` into the quantiles that will be asked for.
         """
-        reference, collectors = self.reference, []
+        collectors = [self._summary_collector()] if moments else []
         if self.count > _LONG or not self.kept:
             pilot = self._pilot(self._pilot_size())
             counts = np.zeros((self.observed.size, 3), np.int64)
             if tails:
                 collectors.append(self._tail_collector())
-                counts = collectors[0][0](pilot, 0, pilot.shape[1])
+                counts = collectors[-1][0](pilot, 0, pilot.shape[1])
             if levels:
                 self._sieve = Sieve.around(pilot, levels(counts), self.count)
                 collectors.append((self._sieve.tally(), self._sieve.add))
             if not self.kept and self.source.outputs <= 64:
                 collectors.append(self._histogram_collector())
-        collectors.append(
-            (
-                lambda values, low, high: summaries.moments(values, low, high, reference),
-                functools.partial(summaries.merge, self.summary),
-            )
-        )
         self.collect(collectors)
         return self
 
@@ -194,12 +190,30 @@ class Replicates:
             setattr(self, name, None)
             raise
 
+    def _summary_collector(self) -> Collector:
+        reference, self._summary = self.reference, np.zeros((self.source.outputs, 3))
+        return (
+            lambda values, low, high: summaries.moments(values, low, high, reference),
+            functools.partial(summaries.merge, self._summary),
+        )
+
+    @property
+    def summary(self) -> Array:
+        """Each output's count, mean and spread, as in `kernels.summaries`."""
+        if self._summary is None:
+            self._gather(self._summary_collector(), "_summary")
+        assert self._summary is not None
+        return self._summary
+
     def tails(self) -> Array:
         """Count, for each observed value, the replicates that are defined, <= it and >= it."""
         if self._tails is None:
             if self.kept and self.values.size <= _ALWAYS_KEPT:
-                return summaries.tails(self.values, 0, self.count, self.observed, self.tolerance)
-            self._gather(self._tail_collector(), "_tails")
+                self._tails = summaries.tails(
+                    self.values, 0, self.count, self.observed, self.tolerance
+                )
+            else:
+                self._gather(self._tail_collector(), "_tails")
         assert self._tails is not None
         return self._tails
 
@@ -246,8 +260,12 @@ class Replicates:
         assert self._histogram is not None
         return self._histogram
 
+    def counts(self) -> Array:
+        """Give a table whose first column is each output's number of defined replicates."""
+        return self.tails()[: self.source.outputs] if self._summary is None else self._summary
+
     def undefined(self) -> Array:
-        return self.count - self.summary[:, summaries.COUNT].astype(np.int64)
+        return self.count - self.counts()[:, 0].astype(np.int64)
 
 
 def _grid(values: Array) -> tuple[float, float]:

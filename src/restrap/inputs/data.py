@@ -25,6 +25,7 @@ class Data:
     label_values: dict[str, list[Any]]
     groups: list[str] | None = None  # the labels of `by`
     n_omitted: int = 0
+    named: bool = False  # whether every array brought a name of its own
     matched: bool = False  # whether the samples share their rows
 
     @property
@@ -99,6 +100,7 @@ def read(
     data = Data(
         blocks, [names[i : i + step] for i in range(0, len(names), step)], variables, None, {}, {}
     )
+    data.named = all([name_of(entry, "") for entry in entries])
     for i, entry in enumerate(entries):
         if hasattr(entry, "columns") and (whole_rows or axis in (0, -2)) and len(variables) <= 1:
             data.variable_names = data.variable_names or [str(name) for name in entry.columns]

@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
 from restrap.inference.binding import eps_of
-from restrap.jit.plans import Groups, Orders, Plan, Signs
+from restrap.jit.plans import Groups, Orders, Plan, Signs, Unmoved
 from restrap.kernels.compiler import PIECE, Array
 from restrap.reducers.contrast import Contrast, Differenced, Signed
 from restrap.reducers.inner import InnerErrors
@@ -112,13 +112,12 @@ def plan_of(data: Any, statistic: Any) -> Any:
     core = Contrast(inner.core, outer.lift, terms) if isinstance(outer, Comparison) else outer.core
     permuter: Any = Groups(core) if samples > 1 else Signs(Signed(core))
     if samples == 1 and outer.columns == 2 and outer.permutation_type != "samples":
-        permuter = Orders(outer.reshuffled) if outer.reshuffled else None
+        permuter = Orders(outer.reshuffled) if outer.reshuffled else Unmoved()
     plan = Plan(
         core,
         outer.errors or InnerErrors(core),
         outer.errors,
         permuter,
-        True if samples > 1 else None,
         outer.columns,
         outer.least,
         outer.sums,

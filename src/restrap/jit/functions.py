@@ -169,5 +169,5 @@ def interval(
         as_whole(n_resamples),
         float(confidence_level),
     )
-    limits = plans.interval(plan, table, samples, count, key, level, _method(method), True)
+    limits = plans.interval(plan, table, samples, count, key, level, _method(method))
     return shaped(limits[0], statistic), shaped(limits[1], statistic)

@@ -32,13 +32,12 @@ from restrap.statistics.bound import LARGEST
 
 
 class Plan(NamedTuple):
-    """A built-in statistic's constants. None stands for False where it spares compiling a path."""
+    """A built-in statistic's constants."""
 
     core: Any
     errors: Any
     closed: Any
     permuter: Any
-    several: Any
     columns: int
     least: int
     sums: bool
@@ -96,17 +95,15 @@ def _check_out(plan: Plan, table: Array, samples: Array, out: Array) -> None:
         )
 
 
-@jitable
-def _with_replacement(samples: Array, many: Any) -> Any:
-    if many is None:
-        return drawn(samples[1], samples[1])
-    return several([drawn(n, n) for n in samples[1:] - samples[:-1]], False)
+@generic
+def _with_replacement(permuter: Any, samples: Array) -> Any:
+    return drawn(samples[1], samples[1])
 
 
 @kernel
 def bootstrap(plan: Plan, table: Array, samples: Array, key: Key, out: Array) -> None:
     _check_out(plan, table, samples, out)
-    design = _with_replacement(samples, plan.several)
+    design = _with_replacement(plan.permuter, samples)
     fill(reducer(plan.core, design, table, samples), key, 0, out.shape[1], out, 0)
 
 
@@ -121,13 +118,6 @@ def _rounding(plan: Plan, samples: Array, apart: bool, signed: bool) -> Rounding
     )
 
 
-@jitable
-def _errors(plan: Plan, studentizes: Any) -> Any:
-    if studentizes is None:
-        return None
-    return Errors(plan.errors, plan.closed)
-
-
 @kernel
 def interval(
     plan: Plan,
@@ -137,12 +127,11 @@ def interval(
     key: Key,
     confidence_level: float,
     method: int,
-    studentizes: Any,
 ) -> Array:
     check_count(outputs(plan.core, table.shape[0], samples.size - 1), n_resamples)
     if not 0 < confidence_level < 1:
         raise ValueError("confidence_level must be between 0 and 1, as in 0.95.")
-    design, (low, high) = _with_replacement(samples, plan.several), ends(confidence_level, 0)
+    design, (low, high) = _with_replacement(plan.permuter, samples), ends(confidence_level, 0)
     analysis = Intervals(
         plan.core,
         design,
@@ -152,7 +141,7 @@ def interval(
         high,
         _rounding(plan, samples, True, False),
         single_rows(samples, False),
-        _errors(plan, studentizes),
+        Errors(plan.errors, plan.closed),
     )
     return analyse(analysis, table, samples, key).reshape(2, -1)
 
@@ -179,6 +168,9 @@ def _quota(samples: Array) -> Array:
 class Groups(NamedTuple):
     core: Any
     signed: bool = False
+
+    def _with_replacement(self, samples: Array) -> Any:
+        return several([drawn(n, n) for n in _quota(samples)[0]], False)
 
     def ways(self, samples: Array) -> float:
         return arrangements(_quota(samples))
@@ -243,11 +235,25 @@ class Orders(NamedTuple):
             )
 
 
+class Unmoved(NamedTuple):
+    """For a statistic that no permutation of its own kind can change."""
+
+    signed: bool = False
+
+    def ways(self, samples: Array) -> float:
+        if samples.size:
+            raise ValueError("statistic does not change when its pairings are permuted.")
+        return 1.0
+
+    def permute(
+        self, table: Array, samples: Array, key: Key, exact: bool, count: int, out: Array
+    ) -> None:
+        pass
+
+
 @jitable
 def count_of(permuter: Any, samples: Array, n_resamples: int) -> tuple[int, bool]:
     """Give the replicates to make, and whether they are all the arrangements."""
-    if permuter is None:
-        raise ValueError("statistic does not change when its pairings are permuted.")
     total = ways(permuter, samples)
     exact = total <= min(n_resamples, MOST_ARRANGEMENTS)
     return int(total) if exact else n_resamples, exact

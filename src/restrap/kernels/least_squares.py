@@ -207,11 +207,11 @@ def add_squared_scores(
     own: Array, shared: Array, first: int, weights: Array, shift: Array, out: Array
 ) -> None:
     """Add ``sum((own * weights - shared.T @ shift) ** 2)`` over the units from `first` to `out`."""
-    (units, count), (terms, stride) = weights.shape, shared.shape
+    units, count, (terms, stride) = weights.shape[1], out.size, shared.shape
     for r in range(0, count, 16):
         total = load(out, r, 16)
         for i in range(units):
-            score = load(weights, i * count + r, 16) * -get(own, first + i)
+            score = load(weights, r * units + 16 * i, 16) * -get(own, first + i)
             for j in range(terms):
                 score = fma(
                     load(shift, j * count + r, 16), get(shared, j * stride + first + i), score

@@ -47,10 +47,10 @@ def sum_lists(
 
 @bare_kernel
 def count_list(rows: Array, edges: Array, group: int, groups: int, out: Array) -> None:
-    """Add to `out` (rows x replicates) how often each row is in the lists of one group."""
+    """Add to `out` (sheets x rows x 16) how often each row is in the lists of one group."""
     for r in range((edges.size - 1) // groups):
         for j in range(get(edges, r * groups + group), get(edges, r * groups + group + 1)):
-            at = np.int64(get(rows, j)) * out.shape[1] + r
+            at = (r & -16) * out.shape[1] + (r & 15) + 16 * get(rows, j)
             put(out, at, get(out, at) + 1)
 
 
@@ -75,13 +75,28 @@ def copy_columns(source: Array, first: int, count: int, target: Array, to: int) 
 
 @bare_kernel
 def look_up(values: Array, rows: Array, first: int, out: Array) -> None:
-    """Set ``out[i, r] = values[rows[r, first + i]]``, repeating the last replicate as padding."""
-    (units, stride), (count, length) = out.shape, rows.shape
-    for low in range(0, units, 64):
-        for r in range(stride):
-            at = min(r, count - 1) * length + first
-            for i in range(low, min(low + 64, units)):
-                put(out, i * stride + r, get(values, get(rows, at + i)))
+    """Give replicate r and unit i, in sheets, ``values[rows[r, first + i]]``; pad with the last."""
+    (sheets, units, _), (count, length) = out.shape, rows.shape
+    for sheet in range(sheets):
+        for low in range(0, units, 128):
+            for lane in range(16):
+                at, to = (
+                    min(16 * sheet + lane, count - 1) * length + first,
+                    16 * sheet * units + lane,
+                )
+                for i in range(low, min(low + 128, units)):
+                    put(out, to + 16 * i, get(values, get(rows, at + i)))
+
+
+@kernel
+def unstack(sheets: Array, units: Array, first: int, count: int) -> Array:
+    """Give some replicates' values for some units, as (replicates x units)."""
+    out = np.empty((count, units.size), sheets.dtype)
+    for r in range(count):
+        at = ((first + r) & -16) * sheets.shape[1] + ((first + r) & 15)
+        for i in range(units.size):
+            put(out, r * units.size + i, get(sheets, at + 16 * get(units, i)))
+    return out
 
 
 @kernel
@@ -170,10 +185,13 @@ def clip_edges(edges: Array, groups: int, low: int, high: int) -> tuple[int, Arr
 
 @kernel
 def take_rows(counts: Array, rows: Array) -> Array:
-    """Compute ``counts[rows]``, where a row is a multiple of 16 long."""
-    width = counts.shape[1]
-    out = np.empty((rows.size, width), counts.dtype)
-    for i in range(rows.size):
-        for r in range(0, width, 16):
-            store(out, i * width + r, load(counts, get(rows, i) * width + r, 16))
+    """Compute ``counts[:, rows]`` of sheets."""
+    out = np.empty((counts.shape[0], rows.size, 16), counts.dtype)
+    for r in range(0, 16 * counts.shape[0], 16):
+        for i in range(rows.size):
+            store(
+                out,
+                r * rows.size + 16 * i,
+                load(counts, r * counts.shape[1] + 16 * get(rows, i), 16),
+            )
     return out

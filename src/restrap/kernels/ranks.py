@@ -38,11 +38,11 @@ def scan_counts(
     `values` are sorted, and `order` holds their rows. `size` is the rows in a resample, or -1 if
     that varies. `out` takes the results in its first row, and has two more for scratch.
     """
-    stride = counts.shape[1]
+    stride, units = out.shape[1], counts.shape[1]
     for r in range(0, stride, 16):
         seen = splat(np.int32(max(size, 0)), 16)
         for i in range(order.size if size < 0 else 0):
-            seen = seen + convert(load(counts, i * stride + r, 16), np.int32)
+            seen = seen + convert(load(counts, r * units + 16 * i, 16), np.int32)
         store(out, r, convert(seen, np.float64))
     for r in range(stride):
         out[1, r], out[2, r] = window(fraction, trims, out[0, r])
@@ -52,14 +52,14 @@ def scan_counts(
         while i + 4 <= order.size:  # skip, in integers, the values below every lane's window
             ahead = seen
             for j in range(i, i + 4):
-                ahead = ahead + convert(load(counts, get(order, j) * stride + r, 16), np.int32)
+                ahead = ahead + convert(load(counts, r * units + 16 * get(order, j), 16), np.int32)
             if bits(ahead > whole):
                 break
             seen, i = ahead, i + 4
         count = convert(seen, np.float64)
         anchor = total = covered = splat(0.0, 16)
         while i < order.size and bits(covered < length):
-            count = count + convert(load(counts, get(order, i) * stride + r, 16), np.float64)
+            count = count + convert(load(counts, r * units + 16 * get(order, i), 16), np.float64)
             now, value = _below(count, first, length), splat(get(values, i), 16)
             anchor = where(covered == 0, value, anchor)
             total = total + where((now > covered) & (value != anchor), (value - anchor), 0) * (

@@ -25,9 +25,9 @@ from restrap.kernels.stream import (
 from restrap.kernels.vector import get, load, put, splat, store, transpose, where
 
 # These are part of the stream: to change one is to change what a seed draws.
-_TUPLES = 4096  # a word holds as many small draws as have at most this many outcomes
+_TUPLES = 4096  # small draws come in tuples that have at most this many outcomes
 _BLOCK = 2048  # a long segment is drawn one block at a time, so that its rows stay in cache
-_LONG = 8192
+_LONG = 32768
 
 _BUFFER = 4096
 NARROW = 8  # the most features that are summed a row at a time
@@ -35,11 +35,9 @@ NARROW = 8  # the most features that are summed a row at a time
 
 @inline
 def _digits(bound: int) -> int:
-    """Count the draws that are taken from one 32-bit word."""
-    if bound > _BLOCK:
-        return 1
-    digits, outcomes = 2, bound * bound
-    while digits < 12 and outcomes * bound <= _TUPLES:
+    """Count the draws in a tuple. A 32-bit word yields two tuples, if `bound` is within a block."""
+    digits, outcomes = 1, bound
+    while digits < 6 and outcomes * bound <= _TUPLES:
         digits, outcomes = digits + 1, outcomes * bound
     return digits
 
@@ -115,7 +113,7 @@ def _walk(segments: Array, blank: int, tuples: bool, scratch: _Scratch, sink: An
     """Draw one tile into `sink`.
 
     A lane that has had its share of a block gets the unit `blank`. With `tuples`, the draws of a
-    whole word stay together as one unit, numbered from ``blank + 1``.
+    tuple stay together as one unit, numbered from ``blank + 1``.
     """
     state, units, omitted, left, quota = scratch
     lanes = left.size
@@ -141,11 +139,13 @@ def _walk(segments: Array, blank: int, tuples: bool, scratch: _Scratch, sink: An
                     least, most = min(least, share), max(most, share)
             digits, done = _digits(span), 0
             while done < most:
-                origin, outcomes, each = first + block * _BLOCK, span, min(digits, most - done)
+                each = digits * (2 if span <= _BLOCK and most - done >= 2 * digits else 1)
+                origin, outcomes, each = first + block * _BLOCK, span, min(each, most - done)
                 words = min((most - done) // each, (capacity - used) // each)
                 draws = rows = words * each
-                if tuples and each == digits:
-                    origin, outcomes, each, rows = blank + 1, span**digits, 1, words
+                if tuples and each >= digits:
+                    origin, outcomes = blank + 1, span**digits
+                    each, rows = each // digits, rows // digits
                 _draw(state, origin, outcomes, each, rows, lanes, units, used * lanes)
                 for j in range(0 if leave_out else max(least - done, 0), rows):
                     for r in range(0, lanes, 16):
@@ -203,11 +203,12 @@ class _Counts(NamedTuple):
     column: int
 
     def _absorb(self, units: Array, rows: int, lanes: int) -> None:
-        counts, stride = self.counts, self.counts.shape[1]
+        counts = self.counts
         for r in range(0, lanes, 16):
+            sheet = (self.column + r) * counts.shape[1]
             for j in range(rows):
                 for i in range(16):
-                    at = get(units, j * lanes + r + i) * stride + self.column + r + i
+                    at = sheet + i + 16 * get(units, j * lanes + r + i)
                     put(counts, at, get(counts, at) + 1)
 
 
@@ -294,11 +295,11 @@ def sum_draws(
 
 @kernel
 def count_draws(segments: Array, lanes: int, key: Key, start: int, out: Array) -> None:
-    """Add to `out` (units and one spare row x replicates) how often each unit is drawn."""
+    """Add to `out` (sheets x units and a spare one x 16) how often each unit is drawn."""
     scratch = _scratch(lanes)
-    for column in range(0, out.shape[1], lanes):
+    for column in range(0, 16 * out.shape[0], lanes):
         seed(key, MEMBERS, (start + column) // lanes, scratch.state)
-        _walk(segments, out.shape[0] - 1, False, scratch, _Counts(out, column))
+        _walk(segments, out.shape[1] - 1, False, scratch, _Counts(out, column))
 
 
 @kernel

@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
-from restrap.kernels.vector import bits, get, load_some, lowest_bit, popcount, put, splat
+from restrap.kernels.vector import (
+    bits,
+    get,
+    lane,
+    load_some,
+    lowest_bit,
+    popcount,
+    put,
+    splat,
+    where,
+)
 
 
 @inline
@@ -19,6 +29,21 @@ def _partition(values: Array, low: int, high: int, pivot: float) -> int:
     return low
 
 
+@inline
+def _sort_few(values: Array, low: int, high: int) -> None:
+    """Sort up to 32 values without a branch, by counting those below each."""
+    some, ranks = load_some(values, low, high - low, splat(np.inf, 32)), splat(0, 32)
+    for i in range(low, high):
+        ranks = where(some > get(values, i), ranks + 1, ranks)
+        put(values, i, -np.inf)
+    for i in range(high - low):
+        put(values, low + lane(ranks, i), lane(some, i))
+    last = -np.inf
+    for i in range(low, high):  # equal values took one place, and left gaps after it
+        last = max(last, get(values, i))
+        put(values, i, last)
+
+
 @bare_kernel
 def select(values: Array, rank: int) -> float:
     """Put the value of this rank in its place, with none larger before it. No NaN is allowed."""
@@ -29,6 +54,9 @@ def select(values: Array, rank: int) -> float:
             for i in range(low + 1, high):
                 least = i if get(values, i) < get(values, least) else least
             values[low], values[least] = values[least], values[low]
+            break
+        if high - low <= 32:
+            _sort_few(values, low, high)
             break
         salt = salt * 6364136223846793005 + 1442695040888963407  # no order of data is a bad one
         a = get(values, low + ((salt >> 33 & 0x7FFFFFFF) * (high - low) >> 31))

@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -152,6 +153,19 @@ def transpose(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, s
 def splat(_: Any, value: Any, width: Any) -> Any:
     vector = Vector(types.unliteral(value), width.literal_value)
     return vector(value, width), lambda c, b, _, args: _widen(c, b, args[0], value, vector)
+
+
+@_primitive
+def two_registers(_: Any) -> Any:
+    """Give zeros as wide as two of this CPU's registers, for loops whose result ignores width."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2]
+    vector = Vector(types.float64, 16 if "+avx512f" in features else 8)
+    return vector(), lambda c, *_: c.get_value_type(vector)(None)
+
+
+@_primitive
+def width_of(_: Any, vector: Any) -> Any:
+    return types.int64(vector), lambda *_: _I64(vector.width)
 
 
 @_primitive

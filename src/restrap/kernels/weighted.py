@@ -1,7 +1,8 @@
 """Features times weights, sixteen replicates at a time.
 
-Weights are (units, replicates): doubles, counts, or the bits of `coins`. Each replicate has its
-own lane and adds its terms in a fixed order, whatever its neighbours are.
+Weights are the bits of `coins`, or doubles or counts held as (sheets, units, 16): replicate r is
+lane r % 16 of sheet r // 16. Each replicate adds its terms in a fixed order, whatever its
+neighbours are.
 """
 
 from typing import Any
@@ -10,23 +11,38 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from restrap.kernels.compiler import Array, bare_kernel, inline
-from restrap.kernels.vector import convert, fma, get, load, splat, store, where
+from restrap.kernels.compiler import PIECE, Array, inline, jitable, kernel
+from restrap.kernels.totals import add_lanes, power_of_two
+from restrap.kernels.vector import (
+    convert,
+    fma,
+    get,
+    load,
+    load_some,
+    splat,
+    store,
+    two_registers,
+    view,
+    where,
+    width_of,
+)
 
-_WINDOW = 256  # units a pass: their weights stay in cache, and rounding errors stay short
+_WINDOW = 128  # units a pass: their weights stay in cache, and rounding errors stay short
+_UNDO = 1 / (np.uint64(1) << np.arange(55, 63, dtype=np.uint64)).view(np.float64)
 
 
 def _weights(weights: Array, unit: int, column: int) -> Any:
     """Read one unit's weights in sixteen replicates, as doubles."""
 
 
-@overload(_weights, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+@overload(_weights, jit_options=PIECE | {"forceinline": True, "_nrt": False}, strict=False)
 def _(weights: Any, unit: Any, column: Any) -> Any:
     def doubles(weights: Array, unit: int, column: int) -> Any:
-        return load(weights, unit * weights.shape[1] + column, 16)
+        return load(weights, column * weights.shape[1] + 16 * unit, 16)
 
     def counts(weights: Array, unit: int, column: int) -> Any:
-        return convert(load(weights, unit * weights.shape[1] + column, 16), np.float64)
+        drawn = load(weights, column * weights.shape[1] + 16 * unit, 16)
+        return convert(convert(drawn, np.int32), np.float64)
 
     def coins(weights: Array, unit: int, column: int) -> Any:
         word = load(weights, (unit >> 6) * weights.shape[1] + column, 16)
@@ -37,40 +53,104 @@ def _(weights: Any, unit: Any, column: Any) -> Any:
 
 @inline
 def _settle(out: Array, at: int, total: Any, add: bool) -> None:
-    store(out, at, load(out, at, 16) + total if add else total)
+    store(out, at, load(out, at, total) + total if add else total)
 
 
-@bare_kernel
+@jitable
 def sum_weighted(
     features: Array, first: int, weights: Array, unit: int, units: int, add: bool, out: Array
 ) -> None:
     """Set ``out = features[:, first:][:, :units] @ weights[unit:][:units]``, or add it to `out`."""
+    if features.shape[0] >= 3:
+        _sum_many(features, first, weights, unit, units, add, out)
+    elif weights.ndim == 2:
+        _sum_bits(features, first, weights, unit, units, add, out)
+    else:
+        _sum_few(features, first, weights, unit, units, add, out)
+
+
+@kernel
+def _sum_bits(
+    features: Array, first: int, coins: Array, unit: int, units: int, add: bool, out: Array
+) -> None:
+    """One bit in the exponent of a double makes it a power of two, so an AND yields a weight.
+
+    The features are scaled to match, which is exact. `unit` is a multiple of 64.
+    """
+    (width, stride), count, zero = features.shape, out.shape[1], splat(0.0, 16)
+    scaled = np.empty(_WINDOW)
+    for low in range(0, units, _WINDOW):
+        length = min(_WINDOW, units - low)
+        for f in range(width):
+            at, sizes = f * stride + first + low, zero
+            for i in range(0, length, 16):
+                some = load_some(features, at + i, length - i, zero)
+                sizes = sizes + where(some < 0, some * -1, some)
+                store(scaled, i, some)
+            scale = power_of_two(add_lanes(sizes))
+            for i in range(0, length, 8):
+                store(scaled, i, load(scaled, i, 8) * (1 / scale) * load(_UNDO, 0, 8))
+            for r in range(0, count, 16):
+                s0 = s1 = s2 = s3 = zero
+                for i in range(0, length, 8):
+                    word = load(coins, ((unit + low + i) >> 6) * count + r, 16) >> (i & 63) << 55
+                    for j in range(0, 8, 4):
+                        s0 = fma(view(word & 1 << 55 + j, np.float64), get(scaled, i + j), s0)
+                        s1 = fma(view(word & 1 << 56 + j, np.float64), get(scaled, i + j + 1), s1)
+                        s2 = fma(view(word & 1 << 57 + j, np.float64), get(scaled, i + j + 2), s2)
+                        s3 = fma(view(word & 1 << 58 + j, np.float64), get(scaled, i + j + 3), s3)
+                _settle(out, f * count + r, ((s0 + s1) + (s2 + s3)) * scale, add or low > 0)
+
+
+@kernel
+def _sum_few(
+    features: Array, first: int, weights: Array, unit: int, units: int, add: bool, out: Array
+) -> None:
     (width, stride), count, zero = features.shape, out.shape[1], splat(0.0, 16)
     for low in range(0, units, _WINDOW):
-        high, more = min(low + _WINDOW, units), add or low > 0
-        for f in range(0, width - 3, 4):
+        high = min(low + _WINDOW, units)
+        for f in range(width):
             at = f * stride + first
             for r in range(0, count, 16):
-                s0 = s1 = s2 = s3 = zero
-                for i in range(low, high):
-                    weight = _weights(weights, unit + i, r)
-                    s0 = fma(weight, get(features, at + i), s0)
-                    s1 = fma(weight, get(features, at + stride + i), s1)
-                    s2 = fma(weight, get(features, at + 2 * stride + i), s2)
-                    s3 = fma(weight, get(features, at + 3 * stride + i), s3)
-                _settle(out, f * count + r, s0, more)
-                _settle(out, (f + 1) * count + r, s1, more)
-                _settle(out, (f + 2) * count + r, s2, more)
-                _settle(out, (f + 3) * count + r, s3, more)
-        for f in range(width - width % 4, width):
-            at = f * stride + first
-            for r in range(0, count, 16):
-                s0 = s1 = s2 = s3 = zero
-                for i in range(low, high - 3, 4):
+                s0 = s1 = zero
+                for i in range(low, high - 1, 2):
                     s0 = fma(_weights(weights, unit + i, r), get(features, at + i), s0)
                     s1 = fma(_weights(weights, unit + i + 1, r), get(features, at + i + 1), s1)
-                    s2 = fma(_weights(weights, unit + i + 2, r), get(features, at + i + 2), s2)
-                    s3 = fma(_weights(weights, unit + i + 3, r), get(features, at + i + 3), s3)
-                for i in range(high - (high - low) % 4, high):
-                    s0 = fma(_weights(weights, unit + i, r), get(features, at + i), s0)
-                _settle(out, f * count + r, (s0 + s1) + (s2 + s3), more)
+                if (high - low) % 2:
+                    s0 = fma(
+                        _weights(weights, unit + high - 1, r), get(features, at + high - 1), s0
+                    )
+                _settle(out, f * count + r, s0 + s1, add or low > 0)
+
+
+@kernel
+def _sum_many(
+    features: Array, first: int, weights: Array, unit: int, units: int, add: bool, out: Array
+) -> None:
+    """Work on six features at once, which with two registers each is what every CPU can hold."""
+    (width, stride), count, zero = features.shape, out.shape[1], two_registers()
+    room = np.empty(16 * _WINDOW + 8)
+    sheet, last = room[(-room.ctypes.data & 63) // 8 :], (width - 1) * stride  # on a cache line
+    for low in range(0, units, _WINDOW):
+        length, origin = min(_WINDOW, units - low), first + low
+        for r in range(0, count, 16):
+            for i in range(length):
+                store(sheet, 16 * i, _weights(weights, unit + low + i, r))
+            for f in range(0, width, 6):
+                f0, f1 = origin + f * stride, origin + min((f + 1) * stride, last)
+                f2, f3 = origin + min((f + 2) * stride, last), origin + min((f + 3) * stride, last)
+                f4, f5 = origin + min((f + 4) * stride, last), origin + min((f + 5) * stride, last)
+                for lane in range(0, 16, width_of(zero)):
+                    s0 = s1 = s2 = s3 = s4 = s5 = zero
+                    for i in range(length):
+                        weight = load(sheet, 16 * i + lane, zero)
+                        s0 = fma(weight, get(features, f0 + i), s0)
+                        s1 = fma(weight, get(features, f1 + i), s1)
+                        s2 = fma(weight, get(features, f2 + i), s2)
+                        s3 = fma(weight, get(features, f3 + i), s3)
+                        s4 = fma(weight, get(features, f4 + i), s4)
+                        s5 = fma(weight, get(features, f5 + i), s5)
+                    sums = (s0, s1, s2, s3, s4, s5)
+                    for j in range(6):
+                        if f + j < width:
+                            _settle(out, (f + j) * count + r + lane, sums[j], add or low > 0)

@@ -50,7 +50,7 @@ class Linear(NamedTuple):
 
 @jitable
 def _window(linear: Linear, chosen: Array, low: int, width: int) -> Array:
-    weights = np.empty((min(_WINDOW, linear.loadings.shape[1] - low), width))
+    weights = np.empty((width // 16, min(_WINDOW, linear.loadings.shape[1] - low), 16))
     spread(linear.chooser, chosen, linear.values, low, weights)
     return weights
 
@@ -58,10 +58,10 @@ def _window(linear: Linear, chosen: Array, low: int, width: int) -> Array:
 @jitable
 def _weighted(linear: Linear, chosen: Array, width: int) -> tuple[Array, Array]:
     """Give the sums, and the last window of weights."""
-    out, weights = np.empty((linear.loadings.shape[0], width)), np.empty((0, 0))
+    out, weights = np.empty((linear.loadings.shape[0], width)), np.empty((0, 0, 0))
     for low in range(0, linear.loadings.shape[1], _WINDOW):
         weights = _window(linear, chosen, low, width)
-        sum_weighted(linear.loadings, low, weights, 0, weights.shape[0], low > 0, out)
+        sum_weighted(linear.loadings, low, weights, 0, weights.shape[1], low > 0, out)
     return out, weights
 
 

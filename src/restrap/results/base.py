@@ -85,9 +85,11 @@ class StatisticResult(Result):
         """The rows that ``nan_policy="omit"`` dropped."""
         return self._bound.data.n_omitted
 
+    def _is_named(self) -> bool:
+        return bool(self._bound.data.groups) or self._bound.data.named
+
     def _notes(self) -> list[str]:
-        named = "[" not in self.direction and self.direction not in ("data", "parent", "population")
-        notes = [f"Data: {self.direction}."] * named
+        notes = [f"Data: {self.direction}."] * self._is_named()
         return notes + [f"Rows omitted as missing: {self.n_omitted:,}."] * bool(self.n_omitted)
 
 
@@ -98,7 +100,7 @@ class ReplicateResult(StatisticResult):
         self, bound: Bound, replicates: Replicates, key: Key, observes: bool = True
     ) -> None:
         self._bound, self._replicates, self.key = bound, replicates, key
-        fewest, missing = summaries.fewest(replicates.summary, bound.estimate)
+        fewest, missing = summaries.fewest(replicates.counts(), bound.estimate)
         if missing and observes:
             warn(f"The statistic {bound.name} has no value (NaN) on the data itself.")
         else:
@@ -156,6 +158,7 @@ class ReplicateResult(StatisticResult):
             replicates.values
         )
         for name, row, own in zip(self.names, rows, features, strict=True):
+            name += f" ({self.direction})" * self._is_named()
             if replicates.kept:
                 panels.append(Panel(name, replicates.values[row], **own))
             else:

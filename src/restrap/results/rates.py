@@ -147,8 +147,8 @@ class PowerResult(Result):
 
         Takes and returns matplotlib axes.
         """
-        settings = {name: values.tolist() for name, values in reversed(self._settings.items())}
-        along = max(settings, key=lambda name: len(set(settings[name])))
+        settings = {name: values.tolist() for name, values in self._settings.items()}
+        along = max(settings, key=lambda name: (len(set(settings[name])), name != "significance"))
         ticks = list(dict.fromkeys(settings[along]))
         places = {tick: i for i, tick in enumerate(ticks)}
         # A setting that merely follows `along`, as a second sample's size may, makes no series.

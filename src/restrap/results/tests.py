@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from restrap.inference.analyses import Test
-from restrap.inference.binding import source_of, ties_of
 from restrap.inference.coefficients import as_t, boundary
 from restrap.inference.max_t import adjusted_pvalues
+from restrap.inference.nulls import null_replicates
 from restrap.inference.pvalues import pvalues
-from restrap.inference.replicates import Execution, Replicates
-from restrap.inference.sources import Span
+from restrap.inference.replicates import Execution
 from restrap.inputs.arguments import ALTERNATIVES, level
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
@@ -19,12 +18,6 @@ from restrap.reducers.protocol import observe
 from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 from restrap.results.bootstrap import ConfidenceInterval
 from restrap.statistics.bound import Bound
-
-
-def _draw(bound: Bound, test: Test, key: Key, execution: Execution, outputs: int) -> Replicates:
-    source = source_of(bound, test.core, test.design, [Span(key, 0, test.n_resamples)], test.exact)
-    source.outputs = outputs
-    return Replicates(source, bound.estimate, ties_of(bound, test.rounding), execution).draw(True)
 
 
 class HypothesisResult(ReplicateResult):
@@ -47,7 +40,7 @@ class HypothesisResult(ReplicateResult):
 
     def __init__(self, bound: Bound, test: Test, null: str, key: Key, execution: Execution) -> None:
         self._bound = bound
-        replicates = _draw(bound, test, key, execution, self._outputs())
+        replicates = null_replicates(bound, test, key, execution, self._outputs())
         super().__init__(bound, replicates, key)
         self._side, self.exact, self.null_hypothesis = test.side, test.exact, null
         self._pvalues = pvalues(replicates.tails(), bound.estimate, test.side, test.exact)
@@ -87,10 +80,9 @@ class HypothesisResult(ReplicateResult):
             "monte carlo error": (error, error),
         }
         if self._bound.shape:
-            columns["adjusted pvalue"] = (
-                self.adjusted_pvalue,
-                0 if self.exact else 0.5 / self.n_resamples**0.5,
-            )
+            adjusted = self.adjusted_pvalue
+            spread = np.sqrt(adjusted * (1 - adjusted) / self.n_resamples) * (not self.exact)
+            columns["adjusted pvalue"] = (adjusted, spread)
         count = (
             f"exact, {self.n_resamples:,} arrangements"
             if self.exact
@@ -180,7 +172,7 @@ class CoefficientTestResult(HypothesisResult):
             def accepts(value: float) -> bool:
                 moved = test._replace(core=test.core._replace(value=value))
                 t = observe(moved.core, bound.table, bound.samples)
-                tails = _draw(
+                tails = null_replicates(
                     dataclasses.replace(bound, estimate=t), moved, self.key, execution, 1
                 ).tails()
                 return pvalues(tails, t, side, test.exact)[0, 0] > (

@@ -130,9 +130,7 @@ def weights(
 
     def draw(low: int, high: int) -> Array:
         if wild:
-            units = design.starts.size - 1
-            drawn = weights_of(design.chooser, design.values, units, own, start + low, high - low)
-            return np.ascontiguousarray(drawn.T[:, design.owners])
+            return weights_of(design, design.values, own, start + low, high - low)
         return tally_lists(
             *protocol.rows(design, own, start + low, high - low, False), high - low, total
         )
