@@ -28,11 +28,6 @@ def bootstrap(data, statistic, n_resamples, key):
 
 
 @numba.njit
-def bootstrap_into(out, x, key):
-    rs.jit.bootstrap_into(out, x, rs.mean, key)
-
-
-@numba.njit
 def interval(x, n_resamples, key, level, method):
     return rs.jit.interval(x, rs.mean, n_resamples, key, level, method)
 
@@ -77,7 +72,7 @@ def test_bootstrap(data, statistic):
 
 def test_filling_stays_within_the_callers_array():
     buffer = np.full(1001, -1.0)
-    bootstrap_into(buffer[1:-1], X, KEY)
+    rs.jit.bootstrap_into(buffer[1:-1], X, rs.mean, KEY)
     assert_array_equal(buffer, [-1, *bootstrap(X, rs.mean, 999, KEY)[1], -1])
 
 
@@ -137,7 +132,7 @@ def test_permutation(n, alternative):
         (lambda: rs.jit.bootstrap(X, rs.welch_t, 9, KEY), "data"),
         (lambda: rs.jit.bootstrap_into(np.empty((1, 9)), (X, Y), rs.ols, KEY), "out"),
         (lambda: rs.jit.bootstrap_into(np.empty(18)[::2], X, rs.mean, KEY), "out"),
-        (lambda: bootstrap_into(X, X, KEY), "out"),
+        (lambda: rs.jit.bootstrap_into(X, X, rs.mean, KEY), "out"),
     ],
 )
 def test_bad_arguments_raise(call, name):

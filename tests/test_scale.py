@@ -153,7 +153,7 @@ class TestSummariesOnly:
         assert peak < 8 * 40_000_000 / 4
 
 
-_test = functools.partial(rs.permutation_test, statistic=rs.mean_difference, n_resamples=99)
+_test = functools.partial(rs.permutation_test, statistic=rs.mean_difference, n_resamples=299)
 _run = functools.partial
 RUNS = {
     "bootstrap": _run(rs.bootstrap, X, rs.mean, n_resamples=600_000, rng=1),

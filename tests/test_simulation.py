@@ -166,12 +166,12 @@ class TestPower:
         error = np.sqrt(result.power * (1 - result.power) / 10_000)
         assert_allclose(result.monte_carlo_error, error, rtol=1e-3)
 
-    @pytest.mark.parametrize(("sizes", "values"), [((20, 20), 10), ((2, 3), 10)])
-    def test_null_pvalues_are_uniform(self, sizes, values):
-        test = functools.partial(self.PERMUTATION, n_resamples=9 if sizes[0] > 2 else 99)
-        result = rs.power(test, [stats.expon()] * 2, sizes, rng=1)
+    @pytest.mark.parametrize(("sizes", "n_resamples"), [((20, 20), 9), ((2, 3), np.inf)])
+    def test_null_pvalues_are_uniform(self, sizes, n_resamples):
+        test = functools.partial(self.PERMUTATION, n_resamples=n_resamples)
+        result = rs.power(test, [stats.expon()] * 2, sizes, significance=0.5, rng=1)
         found, counts = np.unique(result.pvalues, return_counts=True)
-        assert_allclose(found, np.arange(1, values + 1) / values)
+        assert_allclose(found, np.arange(1, 11) / 10)
         assert stats.chisquare(counts).pvalue > 1e-5
 
     def test_each_data_set_has_its_own_permutations(self):
@@ -189,7 +189,13 @@ class TestPower:
         x, y = np.array([37, 36.9, 37.2, 37]), np.array([36.5, 36.9, 37, 36.8])
         parents = (lambda rng, size: x), (lambda rng, size: y)
         test = functools.partial(self.PERMUTATION, statistic=statistic)
-        assert_allclose(rs.power(test, parents, (4, 4), n_resamples=5, rng=1).pvalues, 7 / 70)
+        result = rs.power(test, parents, (4, 4), significance=0.5, n_resamples=5, rng=1)
+        assert_allclose(result.pvalues, 7 / 70)
+
+    def test_a_test_that_can_never_reject_is_pointed_out(self):
+        test = functools.partial(self.PERMUTATION, n_resamples=19)
+        with pytest.warns(RuntimeWarning, match="at least 100"):
+            assert rs.power(test, self.PARENTS, (20, 20), n_resamples=50, rng=1).power == 0
 
     def test_a_longer_run_begins_with_the_shorter(self):
         short, long = (
