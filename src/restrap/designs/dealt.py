@@ -75,7 +75,7 @@ class Split(NamedTuple):
             np.zeros(2, np.uint8),
         )
         values[int(group != self.rest)] = 1
-        spread_bits(_coins(self, key, start, width), 0, values, out)
+        spread_bits(_coins(self, key, start, width), 0, self.shape.source, values, out, 0)
         return out
 
     def tabulate(self, features: Features) -> Lookup:

@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restrap.designs.features import Features, add_weighted, kept, may_subtract, totals
-from restrap.designs.protocol import Shape, sum_rows, whole_tiles
-from restrap.kernels.coins import coin_lanes, list_flips, toss
+from restrap.designs.features import Features, add_weighted, columns, kept, may_subtract, totals
+from restrap.designs.protocol import Shape, whole_tiles
+from restrap.kernels.coins import coin_lanes, list_flips, spread_bits, toss
 from restrap.kernels.compiler import Array, jitable
 from restrap.kernels.complements import complete
 from restrap.kernels.lists import regular_edges
 from restrap.kernels.stream import Key
+from restrap.kernels.weighted import sum_weighted
+
+# The first members' features and the second's; or, where the two halves' totals follow, the changes
+Lookup = tuple[Features, Features, Array]
 
 
 class Flipped(NamedTuple):
@@ -28,26 +32,36 @@ class Flipped(NamedTuple):
         list_flips(flips(self, key, first, width), start - first, self.shape.source // 2, out)
         return out.ravel(), regular_edges(self.shape.sizes, count)
 
-    def tabulate(self, features: Features) -> tuple[Features, Array]:
+    def tabulate(self, features: Features) -> Lookup:
         n, stored = self.shape.source // 2, features.stored
+        first, second = columns(stored, 0, n), columns(stored, n, 2 * n)
         if not may_subtract(features, 0.5):
-            return features, np.empty((0, 0, 0))
+            return kept(features, first), kept(features, second), np.empty((0, 0, 0))
         halves = np.zeros((2, 2, stored.shape[0]))
         for half in range(2):
             totals(features, half * n, half * n + n, halves[half])
-        return kept(features, np.ascontiguousarray(stored[:, n:] - stored[:, :n])), halves
+        return features, kept(features, second - first), halves
 
-    def sums(
-        self, lookup: tuple[Features, Array], key: Key, start: int, count: int, out: Array
-    ) -> None:
-        features, halves = lookup
-        if halves.size == 0:
-            sum_rows(self, features, key, start, count, out)
+    def sums(self, lookup: Lookup, key: Key, start: int, count: int, out: Array) -> None:
+        (first, second, halves), pairs = lookup, self.shape.source // 2
+        coins, width = flips(self, key, start, out.shape[2]), second.stored.shape[0]
+        if halves.size:
+            add_weighted(second, pairs, coins, out[0][:width])
+            for g in range(out.shape[0] - 1, -1, -1):
+                complete(halves[g, 0], 0, g, 1.0 - 2 * g, out)
             return
-        coins = flips(self, key, start, out.shape[2])
-        add_weighted(features, self.shape.source // 2, coins, out[0][: halves.shape[2]])
-        for g in range(out.shape[0] - 1, -1, -1):
-            complete(halves[g, 0], 0, g, 1.0 - 2 * g, out)
+        for g in range(out.shape[0]):
+            add_weighted(second, pairs, coins, out[g][:width])
+            coins = ~coins
+            sum_weighted(first.stored, 0, coins, 0, pairs, True, out[g][:width])
+
+    def counts(self, group: int, key: Key, start: int, count: int, width: int) -> Array:
+        coins, pairs = flips(self, key, start, width), self.shape.source // 2
+        out, values = np.empty((width // 16, 2 * pairs, 16), np.uint8), np.zeros(3, np.uint8)
+        values[group] = values[2 - group] = 1
+        for half in range(2):
+            spread_bits(coins, 0, pairs, values[half:], out, half * pairs)
+        return out
 
 
 @jitable

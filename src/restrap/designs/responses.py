@@ -48,7 +48,7 @@ class Tossed(NamedTuple):
         return flips(self.design, key, start, width)
 
     def spread(self, chosen: Array, values: Array, first: int, out: Array) -> None:
-        spread_bits(chosen, first, values, out)
+        spread_bits(chosen, first, out.shape[1], values, out, 0)
 
 
 class Listed(NamedTuple):

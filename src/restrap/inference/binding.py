@@ -31,6 +31,7 @@ def source_of(
     source = Source(core, design, table, bound.samples, outputs, spans, 1, exact, bound.compiled)
     if isinstance(design, Simulated):
         source.table = table[: design.columns, :0]
+        source.outputs //= math.prod(bound.data.variables)  # which all share one distribution
         source.threads &= not any(isinstance(parent, Unseeded) for parent, _ in design.parents)
     elif bound.compiled:
         source.variables = math.prod(bound.data.variables)

@@ -74,7 +74,7 @@ class Replicates:
             self.values[:, : self.known] = known
         self.reference = summaries.finite_or_zero(observed, source.outputs)
         self._summary: Array | None = None
-        self._pace = source.pace()
+        self._pace: tuple[int, float] | None = None
         self._tolerance: Array | None = None
         self._tails: Array | None = None
         self._histogram: tuple[Array, Array] | None = None
@@ -102,6 +102,31 @@ class Replicates:
         self.collect(collectors)
         return self
 
+    def draw_in_parts(self, part: Callable[[int, int], "Replicates"], step: int) -> "Replicates":
+        """Like ``draw(True)``, but by outputs, so that each is counted while it is in cache."""
+
+        def task(low: int, high: int) -> tuple[Array, Array]:
+            some = part(low, high)
+            some.values = self.values[low:high]
+            return some.draw(True, moments=False).tails(), some.tolerance
+
+        workers, progress = self.execution.workers, self.execution.progress
+        seconds = 3e-9 * self.values.size
+        parts = run(
+            task,
+            len(self.values),
+            step,
+            workers=workers,
+            progress=progress,
+            seconds=seconds,
+            unit="values",
+        )
+        self._tails, self._tolerance = map(
+            np.concatenate, zip(*(both for _, both in parts), strict=True)
+        )
+        self.known = self.count
+        return self
+
     def detach(self) -> None:
         """Let go of the user's executor, which may not outlive the call, and of the features."""
         self.source.release()
@@ -109,6 +134,7 @@ class Replicates:
             self.execution = dataclasses.replace(self.execution, workers=None)
 
     def _run(self, task: Any, total: int, drawn: int) -> Iterator[tuple[int, Any]]:
+        self._pace = self._pace or self.source.pace()
         (step, each), execution = self._pace, self.execution
         workers, progress, unit = execution.workers, execution.progress, execution.unit
         seconds: float | None = each * drawn + 5e-10 * total * self.source.outputs
@@ -205,13 +231,26 @@ class Replicates:
         assert self._summary is not None
         return self._summary
 
+    def _by_rows(self, summarise: Callable[..., Array], first: Array, second: Array) -> Array:
+        """Summarise short rows of kept values, with their rows of two other arrays."""
+        values, workers = self.values, self.execution.workers
+        if values.size <= _LONG:
+            return summarise(values, first, second)
+        blocks = run(
+            lambda a, b: summarise(values[a:b], first[a:b], second[a:b]),
+            len(values),
+            _LONG // self.count,
+            workers=workers if in_process(workers) else None,
+            progress=False,
+            seconds=1e-9 * values.size,
+        )
+        return np.vstack([block for _, block in blocks])
+
     def tails(self) -> Array:
         """Count, for each observed value, the replicates that are defined, <= it and >= it."""
         if self._tails is None:
-            if self.kept and self.values.size <= _ALWAYS_KEPT:
-                self._tails = summaries.tails(
-                    self.values, 0, self.count, self.observed, self.tolerance
-                )
+            if self.kept and self.count <= _LONG and self.observed.size == len(self.values):
+                self._tails = self._by_rows(_tails, self.observed, self.tolerance)
             else:
                 self._gather(self._tail_collector(), "_tails")
         assert self._tails is not None
@@ -219,19 +258,9 @@ class Replicates:
 
     def quantiles(self, levels: Array) -> Array:
         """Find each output's linear quantiles (outputs x levels); NaN for a NaN level."""
-        values, summary = self.values, self.summary
+        summary = self.summary
         if self.kept and self.count <= _LONG:
-            if values.size <= _LONG:
-                return summaries.quantiles(values, summary, levels)
-            blocks = run(
-                lambda a, b: summaries.quantiles(values[a:b], summary[a:b], levels[a:b]),
-                len(values),
-                _LONG // self.count,
-                workers=self.execution.workers if in_process(self.execution.workers) else None,
-                progress=False,
-                seconds=2e-9 * values.size,
-            )
-            return np.vstack([block for _, block in blocks])
+            return self._by_rows(summaries.quantiles, summary, levels)
 
         def fill(sieve: Sieve) -> None:
             self.collect([(sieve.tally(), sieve.add)])
@@ -266,6 +295,10 @@ class Replicates:
 
     def undefined(self) -> Array:
         return self.count - self.counts()[:, 0].astype(np.int64)
+
+
+def _tails(values: Array, observed: Array, tolerance: Array) -> Array:
+    return summaries.tails(values, 0, values.shape[1], observed, tolerance)
 
 
 def _grid(values: Array) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from restrap.inference.intervals import pivot
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
 
+BLOCK = 128  # variables
 _RANGE_NANOSECONDS = 1e6
 _RANGE_VALUES = 1 << 18
 
@@ -49,7 +50,7 @@ class Source:
         """Prepare the variables in blocks, each small enough for its sums to stay in cache."""
         prepared = self._prepared
         if prepared is None:
-            block = getattr(self.core, "most_variables", 128)
+            block = getattr(self.core, "most_variables", BLOCK)
             columns, each = len(self.table) // self.variables, self.outputs // self.variables
             prepared = self._prepared = [
                 (
@@ -68,7 +69,8 @@ class Source:
 
     def pace(self) -> tuple[int, float]:
         """Give the replicates in a range, and a rough time for one replicate in seconds."""
-        cost, unit = self.cost(), self.batch or self.design.shape.tile
+        cost, together = self.cost(), getattr(self._reducers()[0][1], "together", 1)
+        unit = self.batch or max(self.design.shape.tile, together)
         most = int(min(_RANGE_NANOSECONDS / cost, _RANGE_VALUES / self.outputs))
         return max(most - most % unit, unit), cost * 1e-9
 

@@ -129,11 +129,15 @@ def list_flips(coins: Array, column: int, units: int, out: Array) -> None:
 
 
 @bare_kernel
-def spread_bits(coins: Array, first: int, values: Array, out: Array) -> None:
-    """Give each unit from `first` on, in `out` (sheets x units x 16), one of two `values`."""
-    units, count = out.shape[1], 16 * out.shape[0]
+def spread_bits(coins: Array, first: int, units: int, values: Array, out: Array, to: int) -> None:
+    """Give some units one of two `values`, in the rows of `out` (sheets x rows x 16) from `to`."""
+    count = 16 * out.shape[0]
     for r in range(0, count, 16):
         for i in range(units):
             word = load(coins, ((first + i) >> 6) * count + r, 16)
             is_set = word & (1 << ((first + i) & 63)) != 0
-            store(out, r * units + 16 * i, where(is_set, splat(values[1], 16), values[0]))
+            store(
+                out,
+                r * out.shape[1] + 16 * (to + i),
+                where(is_set, splat(values[1], 16), values[0]),
+            )

@@ -27,7 +27,7 @@ from restrap.kernels.vector import get, load, put, splat, store, transpose, wher
 # These are part of the stream: to change one is to change what a seed draws.
 _TUPLES = 4096  # small draws come in tuples that have at most this many outcomes
 _BLOCK = 2048  # a long segment is drawn one block at a time, so that its rows stay in cache
-_LONG = 32768
+_LONG = 16384
 
 _BUFFER = 4096
 NARROW = 8  # the most features that are summed a row at a time

@@ -90,7 +90,7 @@ def pick(segments: Array, units: int, key: Key, start: int, out: Array) -> None:
     """Give the fronts that `shuffle` would make of range(units), in time that suits their size."""
     steps = out.shape[1]
     state, partners = np.empty(STATE, np.uint64), np.empty(steps + 16, np.int32)
-    sparse, size = units > 64 * steps + 65536, 16  # if sparse, store only what has moved
+    sparse, size = units > 8 * out.size + 4096, 16  # if sparse, store only what has moved
     while size < 4 * steps:
         size *= 2
     pool, places = np.empty(size if sparse else units, np.int32), np.empty(size * sparse, np.int32)

@@ -110,13 +110,23 @@ def load_some(_: Any, array: Any, offset: Any, count: Any, padding: Any) -> Any:
     """Read at most `count` doubles, and take the other lanes from `padding`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        counts = _widen(context, builder, args[2], types.intp, Vector(types.intp, padding.width))
-        mask = builder.icmp_signed("<", counts.type(list(range(padding.width))), counts)
-        width = _I64(padding.width)
-        read = builder.select(builder.icmp_signed("<", args[2], width), args[2], width)
+        width, result = _I64(padding.width), cgutils.alloca_once(builder, args[3].type)
+        whole = builder.icmp_signed(">=", args[2], width)
+        read = builder.select(whole, width, args[2])
         address = _address(context, builder, array, args[0], args[1], read)
         pointer = builder.bitcast(address, args[3].type.as_pointer())
-        return _call(builder, "masked.load", pointer, _I32(1), mask, args[3])
+        with builder.if_else(whole, likely=True) as (plain, masked):
+            with plain:  # some CPUs do not prefetch for masked loads
+                builder.store(builder.load(pointer, align=1), result)
+            with masked:
+                counts = _widen(
+                    context, builder, read, types.intp, Vector(types.intp, padding.width)
+                )
+                mask = builder.icmp_signed("<", counts.type(list(range(padding.width))), counts)
+                builder.store(
+                    _call(builder, "masked.load", pointer, _I32(1), mask, args[3]), result
+                )
+        return builder.load(result)
 
     return padding(array, types.intp, types.intp, padding), emit
 

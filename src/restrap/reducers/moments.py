@@ -100,7 +100,7 @@ class _Sums(NamedTuple):
     """A variable's features are its columns, then their squares, then their product."""
 
     totals: Array
-    frame: Array  # (centre, unit) for each group and column
+    frame: Array  # (centre, unit, least sum of squares of unequal rows) by group and column
     floor: float
     columns: int
     feature: int  # the variable's first
@@ -112,19 +112,21 @@ class _Sums(NamedTuple):
         return _sum(self, g, self.totals.shape[1] - 1 - self.feature)
 
     def total(self, g: int, column: int) -> float:
-        centre, unit = _frame(self, g, column)
+        centre, unit, _ = _frame(self, g, column)
         return centre * size(self, g) + _sum(self, g, column) * unit
 
     def location(self, g: int, column: int) -> tuple[float, float]:
-        centre, unit = _frame(self, g, column)
+        centre, unit, _ = _frame(self, g, column)
         return centre, _sum(self, g, column) / size(self, g) * unit
 
     def variance(self, g: int, column: int, ddof: int) -> tuple[float, float]:
         n, linear = size(self, g), _sum(self, g, column)
         raw = n * _sum(self, g, self.columns + column)
         centred = raw - linear * linear
-        sound = centred >= self.floor * (raw + 1e-130)
-        return (centred if sound else np.nan) / (n * (n - ddof)), _frame(self, g, column)[1]
+        _, unit, least = _frame(self, g, column)
+        if not centred >= self.floor * (raw + 1e-130):
+            centred = 0.0 if abs(centred) + 2.0**-40 * raw < least else np.nan
+        return centred / (n * (n - ddof)), unit
 
     def correlation(self, g: int) -> float:
         n = size(self, g)
@@ -141,9 +143,9 @@ def _sum(data: _Sums, g: int, feature: int) -> float:
 
 
 @inline
-def _frame(data: _Sums, g: int, column: int) -> tuple[float, float]:
-    at = 2 * (min(g, data.frame.shape[0] - 1) * data.frame.shape[1] + data.column + column)
-    return get(data.frame, at), get(data.frame, at + 1)
+def _frame(data: _Sums, g: int, column: int) -> tuple[float, float, float]:
+    at = 3 * (min(g, data.frame.shape[0] - 1) * data.frame.shape[1] + data.column + column)
+    return get(data.frame, at), get(data.frame, at + 1), get(data.frame, at + 2)
 
 
 class Moments(NamedTuple):
@@ -201,6 +203,19 @@ class _Finisher(NamedTuple):
         return missing
 
 
+@inline
+def _least_spread(values: Array, low: int, high: int) -> float:
+    """Bound from below the spread of unequal values of a tiny sample; 0 for no bound.
+
+    Its resamples are often one row repeated, and this spares redoing them.
+    """
+    gap = 1.0 if high - low <= 8 else 0.0
+    for i in range(low, high if gap else low):
+        for j in range(low, i):
+            gap = min(gap, abs(get(values, i) - get(values, j)))
+    return gap * gap / 4 if gap > 2.0**-12 else 0.0
+
+
 @kernel
 def _features(
     table: Array, samples: Array, apart: bool, order: int, columns: int, most: int
@@ -208,7 +223,7 @@ def _features(
     """Centre and scale the columns, and say whether sums of `most` rows are free of rounding."""
     (height, n), groups = table.shape, samples.size - 1 if apart else 1
     width = columns if order == 1 else 3 * columns - 1
-    out, frame = np.empty((height // columns * width, n)), np.empty((groups, height, 2))
+    out, frame = np.empty((height // columns * width, n)), np.empty((groups, height, 3))
     scratch, exact = np.empty(31), True
     for c in range(height):
         row = (c // columns * width + c % columns) * n
@@ -228,6 +243,7 @@ def _features(
             frame[g, c, 0], frame[g, c, 1], scale = centre, unit, 1 / unit
             for i in range(low, high):
                 put(out, row + i, (get(table, c * n + i) - centre) * scale)
+            frame[g, c, 2] = _least_spread(out, row + low, row + high) if order == 2 else 0.0
         for i in range(row, row + n if order == 2 else row):
             put(out, i + columns * n, get(out, i) * get(out, i))
             if c % columns:

@@ -10,6 +10,7 @@ import numpy as np
 from restrap.designs.features import Features
 from restrap.designs.protocol import sums, tabulate, whole_tiles
 from restrap.kernels.compiler import Array, bare_kernel, generic, jitable
+from restrap.kernels.replacement import NARROW
 from restrap.kernels.stream import Key
 from restrap.kernels.vector import put
 from restrap.reducers.gathered import Gathered, from_rows
@@ -31,10 +32,17 @@ class Summed(NamedTuple):
     def cost(self) -> float:
         return self.rows.design.shape.draws * (0.15 + 0.03 * self.width) + self.width
 
+    @property
+    def together(self) -> int:
+        """Wide features are read, or even computed, once for each call: make that worth it."""
+        return 128 if self.width > NARROW else 1
+
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         design, end = self.rows.design, start + count
         shape = design.shape
         most = min((1 << 17) // (shape.sizes.size * (self.width + 1)), (1 << 22) // shape.draws)
+        if self.width > NARROW:
+            most = max(most, min(128, (1 << 24) // shape.draws, (1 << 20) // self.width))
         step, totals = chunk(max(shape.tile, 16), most), np.empty((0, 0, 0))
         for first in range(start - start % shape.tile, end, step):
             number, skip = min(step, end - first), max(start - first, 0)

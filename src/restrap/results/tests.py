@@ -39,8 +39,7 @@ class HypothesisResult(ReplicateResult):
     _title = ""
 
     def __init__(self, bound: Bound, test: Test, null: str, key: Key, execution: Execution) -> None:
-        self._bound = bound
-        replicates = null_replicates(bound, test, key, execution, self._outputs())
+        replicates = null_replicates(bound, test, key, execution)
         super().__init__(bound, replicates, key)
         self._side, self.exact, self.null_hypothesis = test.side, test.exact, null
         self._pvalues = pvalues(replicates.tails(), bound.estimate, test.side, test.exact)
@@ -49,9 +48,6 @@ class HypothesisResult(ReplicateResult):
         self.statistic: Values = bound.shaped(bound.estimate.copy())
         self.pvalue: Values = bound.shaped(self._pvalues[0].copy())
         self.monte_carlo_error: Values = bound.shaped(self._pvalues[1])
-
-    def _outputs(self) -> int:
-        return self._bound.estimate.size
 
     @property
     def alternative(self) -> str:
@@ -122,9 +118,6 @@ class MonteCarloTestResult(HypothesisResult):
 
     _title = "Monte Carlo test"
 
-    def _outputs(self) -> int:
-        return self._bound.estimate.size // int(np.prod(self._bound.data.variables))
-
     def _shaped(self, values: Array) -> Any:
         shape, variables = self._bound.shape, len(self._bound.data.variables)
         own = shape[: len(shape) - variables]
@@ -173,7 +166,7 @@ class CoefficientTestResult(HypothesisResult):
                 moved = test._replace(core=test.core._replace(value=value))
                 t = observe(moved.core, bound.table, bound.samples)
                 tails = null_replicates(
-                    dataclasses.replace(bound, estimate=t), moved, self.key, execution, 1
+                    dataclasses.replace(bound, estimate=t), moved, self.key, execution
                 ).tails()
                 return pvalues(tails, t, side, test.exact)[0, 0] > (
                     alpha if test.side else alpha / 2
