@@ -1,7 +1,7 @@
 """Every way of drawing, against its exact distribution.
 
 Each check is a chi-squared test with a false-alarm rate of 1e-5, so under 1e-3 for the file. It
-makes enough draws (15 to 50 million) for a power of at least 90% against any fault that misplaces
+makes enough draws (9 to 25 million) for a power of at least 90% against any fault that misplaces
 one thousandth of the probability, however it is spread among the outcomes counted. The one weaker
 check says so.
 """
