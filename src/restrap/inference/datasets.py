@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 from restrap.designs.features import columns
 from restrap.designs.protocol import resample
 from restrap.inference.analyses import analyse
-from restrap.kernels.compiler import Array, kernel
+from restrap.kernels.compiler import Array, jitable, kernel
 from restrap.kernels.stream import Key, fold
+from restrap.kernels.vector import borrowed
 
 
+@jitable
 def _each(
     analysis: Any, data: Array, edges: Array, key: Key, start: int, out: Array, span: Any
 ) -> None:
@@ -21,7 +23,11 @@ def _each(
             out[row, to + r] = answer
 
 
-_compiled_each = kernel(_each)
+@kernel
+def _compiled_each(
+    analysis: Any, data: Array, edges: Array, key: Key, start: int, out: Array, span: Any
+) -> None:
+    _each(borrowed(analysis), data, borrowed(edges), key, start, out, span)
 
 
 class EachDataset(NamedTuple):

@@ -30,17 +30,17 @@ def _normal_cdf(z: float) -> float:
 
 @inline
 def _normal_quantile(p: float) -> float:
-    """Invert the normal distribution by Newton's method on its logarithm, which is concave."""
+    """Refine Abramowitz and Stegun's 26.2.23 by Halley's method. NaN unless 0 < p < 1."""
     tail = min(p, 1 - p)
     if not tail > 0:
         return np.nan
-    z = 0.0 if tail > 0.1 else -math.sqrt(-2 * math.log(tail))
-    for _ in range(20):
-        below = _normal_cdf(z)
-        step = math.log(below / tail) * below * math.sqrt(math.tau) * math.exp(z * z / 2)
-        z -= step
-        if abs(step) < 1e-9:
-            break
+    t = math.sqrt(-2 * math.log(tail))
+    z = (2.515517 + t * (0.802853 + t * 0.010328)) / (
+        1 + t * (1.432788 + t * (0.189269 + t * 0.001308))
+    ) - t
+    for _ in range(2):
+        step = (_normal_cdf(z) - tail) * math.sqrt(math.tau) * math.exp(z * z / 2)
+        z -= step / (1 + z * step / 2)
     return z if p < 0.5 else -z
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, models, overload, register_model, unbox
 
 from restrap.inference.binding import eps_of
 from restrap.jit.plans import Groups, Orders, Plan, Signs, Unmoved
@@ -28,7 +28,6 @@ class StatisticType(types.Dummy):
 
 
 register_model(StatisticType)(models.OpaqueModel)
-typeof_impl.register(Statistic)(lambda statistic, _: StatisticType(statistic))
 unbox(StatisticType)(lambda _, __, c: NativeValue(c.context.get_dummy_value()))
 
 

@@ -270,6 +270,27 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda c, b, _, args: b.cttz(args[0], cgutils.true_bit)
 
 
+@_primitive
+def borrowed(_: Any, value: Any) -> Any:
+    """See the arrays in some nested tuples without counting references, which is atomic and slow.
+
+    Someone else must keep them alive: a kernel's Python caller does so for its arguments.
+    """
+
+    def strip(context: Any, builder: Any, kind: Any, item: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, item)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, types.BaseTuple):
+            parts = zip(kind, cgutils.unpack_tuple(builder, item, len(kind)), strict=True)
+            return context.make_tuple(builder, kind, [strip(context, builder, *p) for p in parts])
+        context.nrt.incref(builder, kind, item)
+        return item
+
+    return value(value), lambda c, b, _, args: strip(c, b, value, args[0])
+
+
 def _operator(function: Any, on_integers: str, on_floats: str = "") -> None:
     """Give vectors a Python operator. A scalar on the right fills every lane."""
     compares = not on_integers[0].isalpha()

@@ -41,6 +41,13 @@ class Statistic:
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks this of a statistic that compiled code names or is passed."""
+        from restrap.jit.arguments import StatisticType  # which needs this class
+
+        return StatisticType(self)
+
     def __call__(self, *samples: Any, axis: int = 0) -> Any:
         from restrap.statistics.bound import bind  # which needs this class
 

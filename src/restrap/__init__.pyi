@@ -1,0 +1,90 @@
+from . import jit, theory
+from .inputs.keys import key
+from .kernels.stream import Key
+from .results.bootstrap import BootstrapResult, ConfidenceInterval
+from .results.jackknife import JackknifeResult
+from .results.rates import CoverageResult, PowerResult
+from .results.sampling import SamplingResult
+from .results.tests import (
+    CoefficientTestResult,
+    HypothesisResult,
+    MonteCarloTestResult,
+    PermutationTestResult,
+)
+from .schemes.base import Scheme
+from .schemes.blocks import Blocks
+from .schemes.clusters import Clusters
+from .schemes.responses import Residuals, Wild
+from .schemes.strata import Strata
+from .statistics.base import Statistic
+from .statistics.comparisons import anova_f, mean_difference, welch_t
+from .statistics.contrasts import Difference, Lift
+from .statistics.one_sample import Quantile, TrimmedMean, mean, median, sd, var
+from .statistics.pairs import correlation, paired_t, ratio
+from .statistics.regression import OLS, ols
+from .studies import StudyResult, StudySummary, study
+from .verbs.bootstrap import bootstrap
+from .verbs.coefficient_test import coefficient_test
+from .verbs.coverage import coverage
+from .verbs.draws import indices, weights
+from .verbs.jackknife import jackknife
+from .verbs.monte_carlo_test import monte_carlo_test
+from .verbs.permutation_test import permutation_test
+from .verbs.power import power
+from .verbs.sample import sample
+from .verbs.simulate import simulate
+
+__version__: str
+__all__ = [
+    "Blocks",
+    "BootstrapResult",
+    "Clusters",
+    "CoefficientTestResult",
+    "ConfidenceInterval",
+    "CoverageResult",
+    "Difference",
+    "HypothesisResult",
+    "JackknifeResult",
+    "Key",
+    "Lift",
+    "MonteCarloTestResult",
+    "OLS",
+    "PermutationTestResult",
+    "PowerResult",
+    "Quantile",
+    "Residuals",
+    "SamplingResult",
+    "Scheme",
+    "Statistic",
+    "Strata",
+    "StudyResult",
+    "StudySummary",
+    "TrimmedMean",
+    "Wild",
+    "anova_f",
+    "bootstrap",
+    "coefficient_test",
+    "correlation",
+    "coverage",
+    "indices",
+    "jackknife",
+    "jit",
+    "key",
+    "mean",
+    "mean_difference",
+    "median",
+    "monte_carlo_test",
+    "ols",
+    "paired_t",
+    "permutation_test",
+    "power",
+    "ratio",
+    "sample",
+    "sd",
+    "simulate",
+    "study",
+    "theory",
+    "var",
+    "weights",
+    "welch_t",
+]
