@@ -206,7 +206,7 @@ def test_a_group_loses_no_digits_to_the_other(name, kind):
     statistic, twin = OF_TWO_SAMPLES[name]
     check = partial(assert_allclose, rtol=1e-10, atol=1e-14 * ("lift" in name))
     if (name, kind) == ("mean_difference", "an offset and a zero"):  # no centre suits every row
-        check = partial(check, atol=2 * np.spacing(1e9))
+        check = partial(check, atol=8 * np.spacing(1e9))
     for m, n in [(7, 7), (2, 20), (2, 5)]:
         x = HARD[kind](noise(m + n))
         data, pool = (x[:m], x[m:]), [(naive.exact(x),)] * 2

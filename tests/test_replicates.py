@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import restrap as rs
+from restrap.kernels.replacement import _LONG as LONG  # longer samples are drawn in blocks
 
 # These runs are too short for an interval, and small samples have undefined replicates.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -170,8 +171,8 @@ def test_bootstrap(name, scheme):
 
 
 # Where the draws to a word change, and the lanes of a tile; the end of the buffer; blocks of rows.
-SIZES = [2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 63, 64, 65, 244, 245, 256, 257, 513]
-LARGE_SIZES = [2048, 2049, 8192, 8193, 10239, 10240]
+SIZES = [2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 63, 64, 65, 128, 129, 244, 245, 256, 257, 513]
+LARGE_SIZES = [2048, 2049, LONG, LONG + 1, LONG + 2047, LONG + 2048]
 
 
 @pytest.mark.parametrize("name", REDUCERS)
@@ -184,7 +185,8 @@ def test_bootstrap_at_each_threshold(name):
 @pytest.mark.parametrize("scheme", list(SCHEMES)[1:])
 @pytest.mark.parametrize("name", ["sd", "ols of 5", "median"])
 def test_schemes_with_enough_units_for_blocks_of_them(name, scheme):
-    check_bootstrap(CASES[name], CASES[name].make(20_001), SCHEMES[scheme]((20_001,)), count=3)
+    n = 5 * LONG // 2 + 1
+    check_bootstrap(CASES[name], CASES[name].make(n), SCHEMES[scheme]((n,)), count=2)
 
 
 @pytest.mark.parametrize(
@@ -192,8 +194,8 @@ def test_schemes_with_enough_units_for_blocks_of_them(name, scheme):
     [
         (600, rs.Strata(np.arange(600) // 2)),
         (600, rs.Strata(np.arange(600), small_sample=False)),
-        (8194, rs.Strata(np.zeros(8194))),
-        (8193, rs.Strata(np.zeros(8193))),
+        (LONG + 2, rs.Strata(np.zeros(LONG + 2))),
+        (LONG + 1, rs.Strata(np.zeros(LONG + 1))),
         (400, rs.Clusters(np.arange(400))),
         (400, rs.Clusters(np.arange(400) < 2)),
         (20, rs.Blocks(1)),
@@ -213,7 +215,7 @@ def test_schemes_at_their_extremes(n, scheme):
         check_bootstrap(CASES[name], CASES[name].make(n), scheme)
 
 
-@pytest.mark.parametrize("sizes", [(2, 2), (3, 700), (9000, 5)])
+@pytest.mark.parametrize("sizes", [(2, 2), (3, 700), (LONG + 1, 5)])
 @pytest.mark.parametrize("name", ["welch_t", "difference of medians", "lift of ratios"])
 def test_bootstrap_of_unlike_samples(name, sizes):
     check_bootstrap(CASES[name], CASES[name].make(*sizes), count=270 if sizes[0] < 9 else 19)
@@ -271,7 +273,7 @@ def test_quantiles_of_infinite_values():
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_weights_count_the_indices(scheme):
-    for n in (29, 9000):
+    for n in (29, LONG + 1):
         own = SCHEMES[scheme]((n,))
         counts = [np.bincount(rows, minlength=n) for rows in rs.indices(n, 20, scheme=own, rng=KEY)]
         assert_array_equal(rs.weights(n, 20, scheme=own, rng=KEY), counts)
@@ -299,7 +301,7 @@ def responses(name, design, y, count):
 @pytest.mark.parametrize("scheme", [name for name in RESPONSES if "permuted" not in name])
 @pytest.mark.parametrize("name", ["ols", "ols of 5", "ols through 0"])
 def test_bootstrap_of_responses(name, scheme):
-    for n in (9, 64, 65, 129, 513, 2048, 2049, 8200):
+    for n in (9, 64, 65, 129, 513, 2048, 2049, LONG + 1):
         case, count = CASES[name], 270 if n == 9 else 18
         [(x, y)] = case.make(n)
         result = bootstrap((x, y), case.statistic, count, scheme=RESPONSES[scheme](n))
@@ -338,15 +340,15 @@ def check_permutation(case, samples, count=None, **options):
 
 
 # The ends of a word of coins and of a window of weights; coins against Fisher-Yates; sparse picks.
-TWO_GROUPS = [(6, 7), (32, 32), (33, 32), (128, 128), (129, 128), (5, 35), (5, 36), (36, 5)]
-TWO_GROUPS += [(2100, 2000), (5, 65851), (5, 65852), (70000, 5)]
+TWO_GROUPS = [(6, 7), (32, 32), (33, 32), (64, 64), (65, 64), (5, 35), (5, 36), (36, 5)]
+TWO_GROUPS += [(2100, 2000), (5, 4211), (5, 4212), (70000, 5)]
 THREE_GROUPS = [(4, 4, 4), (20, 3, 4), (3, 20, 4), (3, 4, 20), (2, 2, 300), (3, 70000, 4)]
 
 
 @pytest.mark.parametrize("name", COMPARISONS)
 def test_permuting_groups(name):
     for sizes in TWO_GROUPS if CASES[name].samples == 2 else THREE_GROUPS:
-        count = 3 if sum(sizes) > 10**4 else None
+        count = 3 if sum(sizes) > 4200 else None
         check_permutation(CASES[name], CASES[name].make(*sizes), count)
 
 
@@ -406,7 +408,7 @@ FLIPPED += ["correlation", "ratio"]
 @pytest.mark.parametrize("name", FLIPPED)
 def test_flipping(name):
     case = CASES[name]
-    for n in (3, 7, 9, 64, 65, 256, 257, 2100):
+    for n in (3, 7, 9, 64, 65, 128, 129, 2100):
         samples, count = case.make(*[n] * case.samples), np.inf if n < 9 else 270 if n == 9 else 19
         values = permute(as_data(samples), case.statistic, count, permutation_type="samples")
         if count == np.inf:
@@ -444,7 +446,7 @@ def test_swapping_among_three_samples():
 @pytest.mark.parametrize("name", ["correlation", "ols", "ols of 2", "ols through 0"])
 def test_pairings(name, stratified):
     case = CASES[name]
-    for n in (5, 12, 256, 257, 2048, 2049):
+    for n in (5, 12, 128, 129, 2048, 2049):
         [(x, y)], labels = case.make(n), np.arange(n) % 2 * stratified
         scheme, count = rs.Strata(labels) if stratified else None, np.inf if n == 5 else 19
         values = permute((x, y), case.statistic, count, permutation_type="pairings", scheme=scheme)
@@ -484,8 +486,10 @@ def test_sample_at_each_threshold(name):
     case = CASES[name]
     for n, size in [(96, 12), (97, 12), (96, 84), (97, 85), (96, 95), (96, 96), (66305, 12)]:
         check_sample(case, case.make(n), [size])
-    for n, size in [(96, 12), (97, 12), (12, 96), (12, 97), (12, 5000), (8200, 2049), (8200, 2050)]:
+    for n, size in [(96, 12), (97, 12), (12, 96), (12, 97), (12, 5000)]:
         check_sample(case, case.make(n), [size], replace=True)
+    for size in (LONG // 4, LONG // 4 + 1):
+        check_sample(case, case.make(LONG + 4), [size], replace=True)
 
 
 def data_sets(parents, sizes, count):
@@ -615,7 +619,7 @@ def test_a_function_sees_the_rows_of_indices_in_order(own, scheme):
         Case(own(order_and_size), order_and_size),
         Case(own(order_of_two), order_of_two, 2),
     ]:
-        for n, count in [(15, 70), (8400, 2)]:
+        for n, count in [(15, 70), (LONG + 1, 2)]:
             samples = case.make(n)
             check_bootstrap(case, samples, SCHEMES[scheme](sizes_of(samples)), count)
             assert_array_equal(samples[0], case.make(n)[0])

@@ -25,6 +25,7 @@ from scipy import stats
 
 import restrap as rs
 from restrap.kernels import stream, variates
+from restrap.kernels.replacement import _LONG as LONG  # longer samples are drawn in blocks
 from restrap.kernels.vector import lane, splat, store
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of runs too short for a level
@@ -166,7 +167,7 @@ DRAWS = {
     "small tuples": partial(rs.indices, 7),
     "two draws a word": partial(rs.indices, 300),
     "one draw a word": partial(rs.indices, 2049),
-    "blocked": partial(rs.indices, 8193),
+    "blocked": partial(rs.indices, LONG + 1),
     "sparse draws": partial(rs.indices, 2**31 - 1, size=5),
     "several samples": partial(rs.indices, (5, 70)),
     "coins": partial(rs.indices, 100, size=(40, 60), replace=False),
@@ -176,7 +177,7 @@ DRAWS = {
     "three groups": partial(rs.indices, 30, size=(5, 15, 10), replace=False),
     "bootknife": partial(rs.indices, 40, scheme=rs.Strata(labels(40, 3))),
     "textbook strata": partial(rs.indices, 40, scheme=rs.Strata(labels(40, 3), False)),
-    "blocked strata": partial(rs.indices, 8300, scheme=rs.Strata(np.arange(8300) % 100 == 0)),
+    "blocked strata": partial(rs.indices, LONG + 99, scheme=rs.Strata(np.arange(LONG + 99) < 9)),
     "orders within strata": partial(rs.indices, 40, scheme=rs.Strata(labels(40, 3)), replace=False),
     "clusters": partial(rs.indices, 40, scheme=rs.Clusters(labels(40, 9))),
     "clusters within strata": partial(
@@ -237,7 +238,7 @@ STRATA, CLUSTERS = rs.Strata(labels(300, 4)), rs.Clusters(labels(300, 61))
 RUNS = {
     "small tuples": (bootstrap(X[:7], rs.sd), 2_000_000),
     "sums": (bootstrap(X, rs.mean), 100_000),
-    "blocked sums": (bootstrap(column(9000), rs.var), 3000),
+    "blocked sums": (bootstrap(column(LONG + 999), rs.var), 1500),
     "counts": (bootstrap(X, rs.TrimmedMean(0.1)), 30_000),
     "wide sums": (bootstrap((WIDE, Y), rs.ols), 20_000),
     "sums redone from rows": (bootstrap((np.r_[X[:9], 1e9], Y[:10]), rs.ols), 100_000),

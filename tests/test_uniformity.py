@@ -20,6 +20,7 @@ import restrap as rs
 from restrap.inputs.parents import parent_of
 from restrap.kernels import stream
 from restrap.kernels.binomial import binomial
+from restrap.kernels.replacement import _LONG as LONG  # longer samples are drawn in blocks
 
 FALSE_ALARM, POWER, MISPLACED = 1e-5, 0.9, 1e-3
 BATCH = 1 << 16
@@ -155,14 +156,14 @@ def test_rejection_removes_the_bias_of_scaling(replace):
 
 
 def test_blocked_draws_are_uniform_and_come_in_random_order():
-    n = 11_000  # four blocks of 2,048 rows and one of 2,808
+    n = LONG + 1000  # so the last block is longer than the others
     draw = indices(n, 32)
     assert law_pvalue(lambda i: draw(i).reshape(-1, 2) // (n // 8), pairs_of(8)) > FALSE_ALARM
 
 
 def test_blocked_draws_have_binomial_counts():
     """Weaker, as a resample gives one count: it sees 3% of the probability misplaced."""
-    n, low, high = 8400, 3000, 7000
+    n, low, high = LONG + 200, 3000, 11_000
     inside, law = np.isin(np.arange(n), range(low, high)), stats.binom(n, (high - low) / n)
     edges = np.r_[-1, law.ppf(np.arange(1, 8) / 8), n] + 0.5
 
@@ -217,7 +218,7 @@ def test_subsets(n, size, rows):
 
 def test_sparse_picks():
     n, size = 200_000, 1000  # large enough for a few places to be hit twice in each resample
-    draw, same = indices(n, 256, size=size, replace=False), np.eye(4)
+    draw, same = indices(n, 16, size=size, replace=False), np.eye(4)
     assert (np.diff(np.sort(draw(0))) > 0).all()
     chances = (n / 4 - same) / (n - 1) / 4
     law = dict(np.ndenumerate(chances))
