@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline
+from restrap.kernels.compiler import Array, inline
 from restrap.kernels.stream import advance
 from restrap.kernels.vector import get, put
 
@@ -46,7 +46,7 @@ def _uniform(state: Array) -> float:
     return (np.int64(word >> 12) + 0.5) * 2.0**-52
 
 
-@bare_kernel
+@inline
 def binomial(state: Array, n: int, p: float) -> int:
     """Draw with p <= 1/2, by Hörmann's (1993) transformed rejection with squeeze (BTRS)."""
     if n * p < 10:  # outside the method's range, and all but unreachable from blocks of rows

@@ -72,16 +72,20 @@ class _Cache(NullCache):
             self._file(signature, result.target_context).save_overload(signature, result)
 
 
-class _Piece(JITCodeLibrary):
+class _Kernel(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Leave it all to the passes over the whole module, which would do this again."""
+        module.data_layout = self._codegen._data_layout
+
+
+class _Piece(_Kernel):
     """Code that only compiled code calls, and so needs no machine code of its own.
 
     Numba would optimise and assemble it, with all that it calls, once at every level of nesting.
     """
 
-    def _optimize_final_module(self, module: Any = None) -> None:
+    def _optimize_final_module(self) -> None:
         pass
-
-    _optimize_functions = _optimize_final_module
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -94,9 +98,17 @@ class _Piece(JITCodeLibrary):
         super()._finalize_final_module()
 
 
-class _PieceCompiler(Compiler):
+class _KernelCompiler(Compiler):
+    library_class = _Kernel
+
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _Piece(target.codegen(), "piece"), *rest)
+        library = self.library_class(target.codegen(), "restrap")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+
+
+class _PieceCompiler(_KernelCompiler):
+    library_class = _Piece
 
 
 PIECE = _FLAGS | {"forceinline": True, "pipeline_class": _PieceCompiler}
@@ -104,7 +116,7 @@ PIECE = _FLAGS | {"forceinline": True, "pipeline_class": _PieceCompiler}
 
 def kernel(function: F, **flags: Any) -> F:
     """Compile on first use, release the GIL while running, and keep the code on disk."""
-    dispatcher = numba.njit(nogil=True, **_FLAGS, **flags)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_FLAGS, **flags)(function)
     dispatcher._cache, template = _Cache(function), dispatcher.get_call_template
     # Otherwise each constant that a compiled caller passes would get a copy of the kernel.
     dispatcher.get_call_template = lambda args, kws: template([*map(unliteral, args)], kws)

@@ -74,7 +74,7 @@ def _scratch(lanes: int) -> _Scratch:
     )
 
 
-@bare_kernel
+@inline
 def _draw(
     state: Array, first: int, bound: int, digits: int, rows: int, lanes: int, out: Array, at: int
 ) -> None:

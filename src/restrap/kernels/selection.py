@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
+from restrap.kernels.compiler import Array, bare_kernel, inline, jitable
 from restrap.kernels.vector import (
     bits,
     get,
@@ -71,7 +71,7 @@ def select(values: Array, rank: int) -> float:
     return get(values, rank)
 
 
-@bare_kernel
+@inline
 def sift(values: Array, low: float, high: float, inside: Array) -> tuple[int, int, int, int]:
     """Count the values < low, <= low, strictly between, and <= high.
 
@@ -110,7 +110,7 @@ def interpolate(low: float, high: float, fraction: float) -> float:
     return low + (high - low) * fraction
 
 
-@kernel
+@jitable
 def quantile(values: Array, defined: int, level: float) -> float:
     """Find the linear quantile of the `defined` values that are not NaN.
 

@@ -131,9 +131,8 @@ class _Sums(NamedTuple):
     def correlation(self, g: int) -> float:
         n = size(self, g)
         centred = n * _sum(self, g, 4) - _sum(self, g, 0) * _sum(self, g, 1)
-        return (
-            centred / (n * n) / math.sqrt(variance(self, g, 0, 0)[0] * variance(self, g, 1, 0)[0])
-        )
+        both = variance(self, g, 0, 0)[0] * variance(self, g, 1, 0)[0]
+        return centred / (n * n) / math.sqrt(both) if both > 0 else np.nan
 
 
 @inline
