@@ -111,7 +111,7 @@ class _PieceCompiler(_KernelCompiler):
     library_class = _Piece
 
 
-PIECE = _FLAGS | {"forceinline": True, "pipeline_class": _PieceCompiler}
+PIECE = _FLAGS | {"pipeline_class": _PieceCompiler}
 
 
 def kernel(function: F, **flags: Any) -> F:
@@ -130,7 +130,7 @@ def bare_kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """A piece of a kernel. It allocates nothing, returns no array and costs no call."""
-    return cast(F, register_jitable(_nrt=False, **PIECE)(function))
+    return cast(F, register_jitable(forceinline=True, _nrt=False, **PIECE)(function))
 
 
 def jitable(function: F) -> F:
@@ -156,4 +156,4 @@ def generic(declaration: F, **flags: Any) -> F:
 
 def inline_generic(declaration: F) -> F:
     """A `generic` whose methods are pieces of a kernel, as with `inline`."""
-    return generic(declaration, _nrt=False)
+    return generic(declaration, forceinline=True, _nrt=False)

@@ -35,7 +35,7 @@ def _weights(weights: Array, unit: int, column: int) -> Any:
     """Read one unit's weights in sixteen replicates, as doubles."""
 
 
-@overload(_weights, jit_options=PIECE | {"_nrt": False}, strict=False)
+@overload(_weights, jit_options=PIECE | {"forceinline": True, "_nrt": False}, strict=False)
 def _(weights: Any, unit: Any, column: Any) -> Any:
     def doubles(weights: Array, unit: int, column: int) -> Any:
         return load(weights, column * weights.shape[1] + 16 * unit, 16)
