@@ -731,3 +731,20 @@ def test_a_compiled_function_gets_whole_numbers_exactly():
     x = 2**62 + np.arange(9)
     values = bootstrap(x, numba.njit(lambda sample: sample[0] & 15), 20).bootstrap_distribution
     assert_array_equal(values, rs.indices(9, 20, rng=KEY)[:, 0])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [numba.njit(lambda x: np.dot(x, x)), numba.njit("f8(f8[:])")(lambda x: (x * x).sum())],
+    ids=["needs floats", "has a signature"],
+)
+def test_a_compiled_function_of_floats_takes_integers(function):
+    x = np.array([3, 1, 4, 1, 5, 9])
+    result = rs.bootstrap(x, function, n_resamples=50, rng=KEY)
+    assert_array_equal(result.bootstrap_distribution, (x[rs.indices(6, 50, rng=KEY)] ** 2).sum(1))
+
+
+def test_a_compiled_function_with_an_axis_gets_batches():
+    x, total = np.arange(6.0), numba.njit(lambda x, axis: x.sum(axis=x.ndim + axis))
+    result = rs.bootstrap(x, total, n_resamples=50, rng=KEY)
+    assert_array_equal(result.bootstrap_distribution, x[rs.indices(6, 50, rng=KEY)].sum(1))

@@ -222,3 +222,10 @@ class TestPower:
         result = rs.power(test, [coins] * 2, (2, 2), rng=1)
         assert result.n_undefined == np.isnan(result.pvalues).sum()
         assert_rate(result.n_undefined / 10_000, 1 / 8, 10_000)
+
+
+def test_a_grid_of_power_shows_one_bar(capsys):
+    options = {"kwargs": {"popmean": 0}, "n_resamples": 50, "progress": True, "rng": 1}
+    rs.power(stats.ttest_1samp, stats.norm(), [5, 6, 7], **options)
+    shown = capsys.readouterr().err
+    assert shown.count("\n") == 1 and "150/150" in shown

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any, TypeVar
 
-from restrap.driver.progress import Progress, check_progress
+from restrap.driver.progress import Progress, Share, check_progress
 from restrap.driver.shifts import Report, Shift, Task
 from restrap.driver.workers import check_workers, in_process, open_pool
 
@@ -24,7 +24,7 @@ def run(
     step: int,
     *,
     workers: Any = None,
-    progress: bool | None = None,
+    progress: bool | Share | None = None,
     seconds: float | None = None,
     unit: str = "replicates",
 ) -> Iterator[tuple[int, T]]:
@@ -39,7 +39,7 @@ def run(
     small = seconds is not None and seconds < (_SHORT if total <= step else _SMALL)
     if small and not progress and in_process(workers):
         return _inline(task, total, step)
-    bar = Progress(total, unit, progress)
+    bar = progress if isinstance(progress, Share) else Progress(total, unit, progress)
     return _each(_reports(task, range(0, total, step), workers, bar, seconds, ordered=True))
 
 
@@ -95,7 +95,7 @@ def _reports(
     task: Task,
     job: range,
     workers: Any,
-    bar: Progress,
+    bar: Progress | Share,
     seconds: float | None,
     *,
     ordered: bool,

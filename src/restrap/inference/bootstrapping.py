@@ -1,6 +1,5 @@
 """A bootstrap of one statistic under one scheme, and what its intervals need."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ def jackknife_values(bound: Bound, design: LeftOut, execution: Execution) -> Arr
     if bound.statistic:
         return jackknife(bound.core, design, bound.table)
     source = source_of(bound, bound.core, design, [Span(Key(0, 0), 0, int(design.strata[-1]))])
-    replicates = Replicates(source, bound.estimate, None, dataclasses.replace(execution, keep=True))
+    replicates = Replicates(source, bound.estimate, None, execution)
     replicates.collect([])
     return replicates.values
 
@@ -95,7 +94,8 @@ class Bootstrap:
     def acceleration(self, execution: Execution) -> Array:
         if self._acceleration is None:
             design = self.scheme.jackknife(self.rows)
-            values = jackknife_values(self.bound, design, execution)
+            aside = Execution(True, execution.workers, execution.progress and None, "units")
+            values = jackknife_values(self.bound, design, aside)
             self._acceleration = accelerations(values, design.strata, design.pools)
         return self._acceleration
 

@@ -15,7 +15,9 @@ from restrap.inputs.arguments import check_kept, flag
 from restrap.kernels import summaries
 from restrap.kernels.compiler import Array
 
-_ALWAYS_KEPT = 1 << 21  # values that even keep=False holds, since that is quicker
+_ALWAYS_KEPT = (
+    1 << 21
+)  # values that even keep=False holds, since that is quicker, if they need not travel
 _LONG = 1 << 18  # replicates from which quantiles are sifted while their range is in cache
 _BINS = 1024
 Tally = Callable[[Array, int, int], Any]  # summarises some columns of values
@@ -26,7 +28,7 @@ Collector = tuple[Tally, Callable[[Any], Any]]  # and adds those summaries up, i
 class Execution:
     keep: bool = True
     workers: Any = None
-    progress: bool | None = None
+    progress: Any = None
     unit: str = "replicates"
 
     def __post_init__(self) -> None:
@@ -66,7 +68,8 @@ class Replicates:
         self.source, self.observed, self.ties, self.execution = source, observed, ties, execution
         self.count, self.known = source.count, 0 if known is None else known.shape[1]
         total = self.count * source.outputs
-        self.kept = execution.keep or total <= _ALWAYS_KEPT or self.known == self.count
+        small = total <= (_ALWAYS_KEPT if in_process(execution.workers) else 4096)
+        self.kept = execution.keep or small or self.known == self.count
         if self.kept:
             check_kept(total, "n_resamples")
         self.values = np.empty((source.outputs, self.count if self.kept else self.known))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from restrap.inputs.arguments import whole
 from restrap.kernels.stream import Key
 
 
@@ -29,7 +30,7 @@ def key(rng: Any = None) -> Key:
     True
     """
     if isinstance(rng, Key):
-        return rng
+        return Key(*[whole(half, "each half of the key rng", -(2**63), 2**63 - 1) for half in rng])
     if rng is None:
         bits = os.urandom(16)
     elif isinstance(rng, int | np.integer) and 0 <= int(rng) < 2**128:

@@ -9,6 +9,7 @@ NamedTuple, in both worlds; its own body is the default.
 import contextlib
 import functools
 import hashlib
+import io
 import pickle
 import re
 from collections.abc import Callable
@@ -45,6 +46,16 @@ def _source_hash() -> str:
     return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
+class _OwnTypes(pickle.Pickler):
+    """Refuses signatures that hold users' code, which may change without the cache knowing."""
+
+    def reducer_override(self, value: Any) -> Any:
+        is_tuple = isinstance(value, type) and issubclass(value, tuple)
+        if is_tuple and not value.__module__.startswith(("restrap.", "numba.", "builtins")):
+            raise pickle.PicklingError(value)
+        return NotImplemented
+
+
 class _Cache(NullCache):
     """A disk cache with one file for each version of the source, signature and CPU.
 
@@ -56,7 +67,7 @@ class _Cache(NullCache):
         self.function = function
 
     def _file(self, signature: Any, context: Any) -> Any:
-        pickle.dumps(signature)  # fails for the local classes that wrap users' functions
+        _OwnTypes(io.BytesIO()).dump(signature)
         build = (_source_hash(), str(signature), numba.__version__, numba.config.BOUNDSCHECK)
         digest = hashlib.sha256(repr((build, context.codegen().magic_tuple())).encode())
         twin = FunctionType(self.function.__code__, self.function.__globals__)

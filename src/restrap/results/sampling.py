@@ -71,7 +71,7 @@ class SamplingResult(ReplicateResult):
         return title, columns, self._notes()
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the distribution, the population's value and a normal curve of the same spread.
+        """Draw the distribution, the population's value and a normal curve about that value.
 
         Takes and returns matplotlib axes, a panel for each value.
         """
@@ -79,7 +79,7 @@ class SamplingResult(ReplicateResult):
             ("mean", self.mean) if self.parameter is None else ("population", self.parameter)
         )
         features = [
-            {"marks": {label: mark}, "normal": (mean, error)}
-            for mark, mean, error in floats(marks, self.mean, self.standard_error)
+            {"marks": {label: mark}, "normal": (mark, error)}
+            for mark, error in floats(marks, self.standard_error)
         ]
         return self._plot(ax, "Sampling distribution", features)

@@ -3,13 +3,16 @@
 This is the one place that tells built-ins, `@njit` functions and plain callables apart.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numba.core.errors import TypingError
 from numba.extending import is_jitted
 
 from restrap.inputs.arguments import flag, whole
@@ -238,24 +241,31 @@ def _layout(data: Data, groups: int) -> Layout:
     return tuple((g, firsts[c], width) for g in range(groups) for c, width in enumerate(widths))
 
 
+def _bind_compiled(
+    name: str, function: Any, comparison: Any, data: Data, edges: Array, dtype: Any
+) -> Bound:
+    table, layout = data.table(dtype), _layout(data, 1 if comparison else len(data.samples))
+    own = value_shape(function, layout, table, edges)
+    core = compiled_core(function, layout, math.prod(own) if own else 0)
+    if comparison:
+        core = Contrast(core, comparison.lift, math.prod(own))
+    estimate, shape = observe(core, table, edges), (*own, *data.variables)
+    return Bound(name, None, data, core, table, edges, estimate, shape)
+
+
 def _bind_function(
     function: Any, comparison: Any, data: Data, edges: Array, options: _Calling
 ) -> Bound:
     name = comparison.name if comparison else getattr(function, "__name__", "statistic")
-    if is_jitted(function):
-        whole_numbers = all(np.can_cast(array.dtype, np.int64) for _, array in data.arrays())
-        whole_numbers &= not (options.floats or options.simulated)
-        table = data.table(np.int64 if whole_numbers else np.float64)
-        layout = _layout(data, 1 if comparison else len(data.samples))
-        own = value_shape(function, layout, table, edges)
-        core = compiled_core(function, layout, int(np.prod(own)) if own else 0)
-        if comparison:
-            core = Contrast(core, comparison.lift, int(np.prod(own)))
-        estimate, shape = observe(core, table, edges), (*own, *data.variables)
-        return Bound(name, None, data, core, table, edges, estimate, shape)
     vectorized = options.vectorized
     if vectorized is None:
         vectorized = "axis" in parameters_of(function)
+    if is_jitted(function) and not (vectorized and "axis" in parameters_of(function)):
+        whole_numbers = all(np.can_cast(array.dtype, np.int64) for _, array in data.arrays())
+        if whole_numbers and not (options.floats or options.simulated):
+            with contextlib.suppress(TypeError, TypingError):  # it may be written for floats alone
+                return _bind_compiled(name, function, comparison, data, edges, np.int64)
+        return _bind_compiled(name, function, comparison, data, edges, np.float64)
     if comparison:
         function = functools.partial(_compare, function, comparison.lift)
     dtypes = [

@@ -1,5 +1,6 @@
 """Coverage studies: how often does an interval hold the truth?"""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -128,7 +129,8 @@ def coverage(
         sources.append(
             Source(core, design, bound.table, bound.samples, outputs, [Span(own, 0, counts[0])])
         )
-    runs = [_tally(source, target, execution) for source in sources]
+    quiet = dataclasses.replace(execution, progress=False)
+    runs = [_tally(source, target, quiet if i else execution) for i, source in enumerate(sources)]
     order = sorted(names, key=lambda name: name == "theory")
     totals = dict(zip(order, np.concatenate([total for total, _ in runs]), strict=True))
     result = CoverageResult(

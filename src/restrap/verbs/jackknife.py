@@ -49,7 +49,7 @@ def jackknife(
     >>> rs.jackknife([1, 2, 6], rs.mean).values
     array([4. , 3.5, 1.5])
     """
-    scheme, execution = scheme_of(scheme), Execution(True, workers, progress)
+    scheme, execution = scheme_of(scheme), Execution(True, workers, progress, "units")
     bound = bind(
         data,
         statistic,

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from restrap.driver import in_process
+from restrap.driver import Progress, Share, in_process
 from restrap.inference.binding import source_of
 from restrap.inference.cautions import warn
 from restrap.inference.coefficients import plan_coefficient
@@ -99,41 +100,44 @@ def power(
     )
     sizes, keywords = broadcast_settings(n_observations, kwargs)
     *routes, for_test = route_keywords(keywords, [*rvs, test])
-    grid, runs = sizes[0].shape, []
+    grid, conditions = sizes[0].shape, []
     if execution.keep:
         check_kept(count * sizes[0].size, "n_resamples")
-    conditions = [
-        (at, sizes_of([each[at] for each in sizes], "n_observations")) for at in np.ndindex(grid)
-    ]
-    for at, lengths in conditions:
+    for at in np.ndindex(grid):
         given = {name: values.item(at) for name, values in keywords.items()}
         parents = [
-            rvs_of(
-                each, f"rvs[{j}]" if len(rvs) > 1 else "rvs", {name: given[name] for name in names}
-            )
-            for j, (each, names) in enumerate(zip(rvs, routes, strict=True))
+            rvs_of(each, f"rvs[{j}]" if len(rvs) > 1 else "rvs", {k: given[k] for k in routes[j]})
+            for j, each in enumerate(rvs)
         ]
         check_seeded(parents, rng, in_process(workers))
         call = functools.partial(test, **{name: given[name] for name in for_test})
-        if call.func in _PLANS:
-            prepared = _nested(call, parents, lengths, own, count, float(levels.min()))
-        else:
-            prepared = _called(call, parents, lengths, own, count, vectorized, batch)
-        bound = prepared[0]
-        runs.append(_rejections(*prepared, levels, execution))
-    counts = np.array([tally for tally, _ in runs]).reshape(*grid, *bound.shape, -1)
+        conditions.append((call, parents, sizes_of([each[at] for each in sizes], "n_observations")))
+    with closing(Progress(count * len(conditions), execution.unit, progress)) as bar:
+        execution.progress, runs = Share(bar), []
+        for condition in conditions:
+            if condition[0].func in _PLANS:
+                bound, source, known = _nested(*condition, own, count, float(levels.min()))
+            else:
+                bound, source, known = _called(*condition, own, count, vectorized, batch)
+            runs.append(_rejections(bound, source, known, levels, execution))
+    shape = (*grid, *bound.shape, -1)
+    counts = np.reshape([tally for tally, _ in runs], shape)
     rejected = np.moveaxis(counts[..., 1:], -1, 0).reshape(levels.shape + counts.shape[:-1])
-    pvalues = (
-        np.array([p for _, p in runs]).reshape(*grid, *bound.shape, -1) if execution.keep else None
-    )
-    named = {
-        f"n_{j + 1}" if len(sizes) > 1 else "n": each for j, each in enumerate(sizes)
-    } | keywords
-    settings = {"significance": levels.reshape(levels.shape + (1,) * (counts.ndim - 1))}
-    settings |= {name: each.reshape(grid + (1,) * len(bound.shape)) for name, each in named.items()}
-    if bound.shape:
-        settings["name"] = np.reshape(bound.labels(), bound.shape)
+    pvalues = np.reshape([kept for _, kept in runs], shape) if execution.keep else None
+    settings = _settings(levels, sizes, keywords, bound)
     return PowerResult(rejected, counts[..., 0], pvalues, settings, count, own)
+
+
+def _settings(
+    levels: Array, sizes: list[Array], keywords: dict[str, Array], bound: Bound
+) -> dict[str, Array]:
+    """Name what varies, in arrays that broadcast to the shape of the power."""
+    names = ["n"] if len(sizes) == 1 else [f"n_{j + 1}" for j in range(len(sizes))]
+    own_axes = (1,) * len(bound.shape)
+    settings = {"significance": levels.reshape(levels.shape + (1,) * sizes[0].ndim + own_axes)}
+    for name, each in [*zip(names, sizes, strict=True), *keywords.items()]:
+        settings[name] = each.reshape(each.shape + own_axes)
+    return settings | ({"name": np.reshape(bound.labels(), bound.shape)} if bound.shape else {})
 
 
 def _pvalue(test: Callable[..., Any], *samples: Array, **axis: int) -> Any:
