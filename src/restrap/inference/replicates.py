@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver import check_progress, check_workers, in_process, run
+from restrap.driver import Share, check_progress, check_workers, in_process, run
 from restrap.inference.sieve import Sieve
 from restrap.inference.sources import Pivots, Source
 from restrap.inference.ties import PILOT
@@ -142,7 +142,8 @@ class Replicates:
         workers, progress, unit = execution.workers, execution.progress, execution.unit
         seconds: float | None = each * drawn + 5e-10 * total * self.source.outputs
         if not drawn:
-            workers, progress = workers if in_process(workers) else None, False
+            workers = workers if in_process(workers) else None
+            progress = isinstance(progress, Share) and progress
         elif not self.source.threads and in_process(workers):
             workers, seconds = 1, None
         if total < self.count:  # a pilot
@@ -179,7 +180,7 @@ class Replicates:
         self.known = self.values.shape[1]
 
     def _pilot_size(self) -> int:
-        size = min(int(self.count ** (2 / 3)), (1 << 20) // self.source.outputs)
+        size = min(int(3 * self.count ** (2 / 3)), (1 << 20) // self.source.outputs)
         return min(max(size, PILOT if self.count > _LONG else 256), self.count)
 
     def _pilot(self, size: int) -> Array:

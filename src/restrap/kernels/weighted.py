@@ -77,23 +77,23 @@ def _sum_bits(
 
     The features are scaled to match, which is exact. `unit` is a multiple of 64.
     """
-    (width, stride), count, zero = features.shape, out.shape[1], splat(0.0, 16)
+    (width, stride), count, zero = features.shape, out.shape[1], two_registers()
     scaled = np.empty(_WINDOW)
     for low in range(0, units, _WINDOW):
         length = min(_WINDOW, units - low)
         for f in range(width):
-            at, sizes = f * stride + first + low, zero
-            for i in range(0, length, 16):
-                some = load_some(features, at + i, length - i, zero)
+            at, sizes = f * stride + first + low, splat(0.0, 8)
+            for i in range(0, length, 8):
+                some = load_some(features, at + i, length - i, splat(0.0, 8))
                 sizes = sizes + where(some < 0, some * -1, some)
                 store(scaled, i, some)
             scale = power_of_two(add_lanes(sizes))
             for i in range(0, length, 8):
                 store(scaled, i, load(scaled, i, 8) * (1 / scale) * load(_UNDO, 0, 8))
-            for r in range(0, count, 16):
+            for r in range(0, count, width_of(zero)):
                 s0 = s1 = s2 = s3 = zero
                 for i in range(0, length, 8):
-                    word = load(coins, ((unit + low + i) >> 6) * count + r, 16) >> (i & 63) << 55
+                    word = load(coins, ((unit + low + i) >> 6) * count + r, zero) >> (i & 63) << 55
                     for j in range(0, 8, 4):
                         s0 = fma(view(word & 1 << 55 + j, np.float64), get(scaled, i + j), s0)
                         s1 = fma(view(word & 1 << 56 + j, np.float64), get(scaled, i + j + 1), s1)
