@@ -16,13 +16,25 @@ from restrap.kernels.stream import (
     STATE,
     Key,
     accepted,
+    advance,
     resume,
     scale,
     seed,
     suspend,
     tile_size,
 )
-from restrap.kernels.vector import get, load, put, splat, store, transpose, where
+from restrap.kernels.vector import (
+    aligned,
+    get,
+    lane,
+    load,
+    put,
+    splat,
+    store,
+    transpose,
+    view,
+    where,
+)
 
 # These are part of the stream: to change one is to change what a seed draws.
 _TUPLES = 4096  # small draws come in tuples that have at most this many outcomes
@@ -64,13 +76,13 @@ class _Scratch(NamedTuple):
 
 @jitable
 def _scratch(lanes: int) -> _Scratch:
-    words = np.empty(_BUFFER + 3 * lanes, np.int32)
+    words = aligned(np.empty(_BUFFER + 3 * lanes + 16, np.int32))
     return _Scratch(
         np.empty(STATE, np.uint64),
         words[:_BUFFER],
         words[_BUFFER : _BUFFER + lanes],
         words[_BUFFER + lanes : _BUFFER + 2 * lanes],
-        words[_BUFFER + 2 * lanes :],
+        words[_BUFFER + 2 * lanes : _BUFFER + 3 * lanes],
     )
 
 
@@ -86,6 +98,12 @@ def _draw(
     factor = np.uint32(bound)  # LLVM picks the fast multiply once it knows that this fits
     generators = resume(state)
     row, column = at, 0
+    while bound == _BLOCK and digits == 2 and lanes == 16 and row < at + rows * 16:
+        word, generators = advance(generators)  # the same draws as below, which none can reject
+        halves = view(word, np.uint32)
+        store(out, row, view(halves >> 21, np.int32) + first)
+        store(out, row + 16, view(halves >> 10 & _BLOCK - 1, np.int32) + first)
+        row += 32
     while row < at + rows * lanes:
         word, generators = accepted(generators, outcomes, threshold)
         units, even, odd = scale(word, word >> 32, factor, factor)
@@ -163,20 +181,24 @@ def _walk(segments: Array, blank: int, tuples: bool, scratch: _Scratch, sink: An
 
 
 @inline
+def _add_two(table: Array, width: int, units: Array, at: int, first: Any, second: Any) -> Any:
+    """Loads are the bottleneck, so read two draws with one."""
+    both = lane(view(load(units, at, 2), np.int64), 0)
+    low, high = (both & 0xFFFFFFFF) * width, (both >> 32) * width
+    return first + load(table, low, first), second + load(table, high, second)
+
+
+@inline
 def _add_rows(table: Array, width: int, zero: Any, units: Array, rows: int, totals: Array) -> None:
     lanes = totals.shape[0]
     for r in range(0, lanes, 8):
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zero
         for j in range(rows):
             at = j * lanes + r
-            s0 = s0 + load(table, get(units, at) * width, zero)
-            s1 = s1 + load(table, get(units, at + 1) * width, zero)
-            s2 = s2 + load(table, get(units, at + 2) * width, zero)
-            s3 = s3 + load(table, get(units, at + 3) * width, zero)
-            s4 = s4 + load(table, get(units, at + 4) * width, zero)
-            s5 = s5 + load(table, get(units, at + 5) * width, zero)
-            s6 = s6 + load(table, get(units, at + 6) * width, zero)
-            s7 = s7 + load(table, get(units, at + 7) * width, zero)
+            s0, s1 = _add_two(table, width, units, at, s0, s1)
+            s2, s3 = _add_two(table, width, units, at + 2, s2, s3)
+            s4, s5 = _add_two(table, width, units, at + 4, s4, s5)
+            s6, s7 = _add_two(table, width, units, at + 6, s6, s7)
         sums = (s0, s1, s2, s3, s4, s5, s6, s7)
         for i in range(8):
             store(totals, (r + i) * width, load(totals, (r + i) * width, zero) + sums[i])

@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from restrap.kernels.compiler import Array, jitable
+
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -289,6 +291,12 @@ def borrowed(_: Any, value: Any) -> Any:
         return item
 
     return value(value), lambda c, b, _, args: strip(c, b, value, args[0])
+
+
+@jitable
+def aligned(array: Array) -> Array:
+    """Drop the start of a 1-D array up to a cache line, so that no vector in it straddles two."""
+    return array[(-array.ctypes.data & 63) // array.itemsize :]
 
 
 def _operator(function: Any, on_integers: str, on_floats: str = "") -> None:

@@ -14,6 +14,7 @@ from numba.extending import overload
 from restrap.kernels.compiler import PIECE, Array, inline, jitable, kernel
 from restrap.kernels.totals import add_lanes, power_of_two
 from restrap.kernels.vector import (
+    aligned,
     convert,
     fma,
     get,
@@ -129,8 +130,7 @@ def _sum_many(
 ) -> None:
     """Work on six features at once, which with two registers each is what every CPU can hold."""
     (width, stride), count, zero = features.shape, out.shape[1], two_registers()
-    room = np.empty(16 * _WINDOW + 8)
-    sheet, last = room[(-room.ctypes.data & 63) // 8 :], (width - 1) * stride  # on a cache line
+    sheet, last = aligned(np.empty(16 * _WINDOW + 8)), (width - 1) * stride
     for low in range(0, units, _WINDOW):
         length, origin = min(_WINDOW, units - low), first + low
         for r in range(0, count, 16):
