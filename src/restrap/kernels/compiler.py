@@ -127,7 +127,9 @@ PIECE = _FLAGS | {"pipeline_class": _PieceCompiler}
 
 def kernel(function: F, **flags: Any) -> F:
     """Compile on first use, release the GIL while running, and keep the code on disk."""
-    dispatcher = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_FLAGS, **flags)(function)
+    dispatcher = numba.njit(pipeline_class=_KernelCompiler, **_FLAGS | {"nogil": True} | flags)(
+        function
+    )
     dispatcher._cache, template = _Cache(function), dispatcher.get_call_template
     # Otherwise each constant that a compiled caller passes would get a copy of the kernel.
     dispatcher.get_call_template = lambda args, kws: template([*map(unliteral, args)], kws)
@@ -137,6 +139,11 @@ def kernel(function: F, **flags: Any) -> F:
 def bare_kernel(function: F) -> F:
     """A kernel that allocates nothing, and so can take views without counting references."""
     return kernel(function, _nrt=False)
+
+
+def brief_kernel(function: F) -> F:
+    """A kernel that keeps the GIL, since getting it back could take longer than its work."""
+    return kernel(function, nogil=False)
 
 
 def inline(function: F) -> F:

@@ -6,11 +6,11 @@ groups, list i is group i % k of replicate i // k.
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, kernel
+from restrap.kernels.compiler import Array, bare_kernel, brief_kernel, kernel
 from restrap.kernels.vector import get, load, put, store
 
 
-@kernel
+@brief_kernel
 def regular_edges(sizes: Array, count: int) -> Array:
     edges = np.empty(count * sizes.size + 1, np.int64)
     put(edges, 0, 0)

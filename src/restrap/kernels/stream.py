@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline
+from restrap.kernels.compiler import Array, bare_kernel, brief_kernel, inline
 from restrap.kernels.vector import bits, lane, lane_numbers, load, splat, store, view, where
 
 STATE = 32  # words: a, b, c and the counter of each of eight generators
@@ -41,7 +41,7 @@ def threefry(key: Key, x: Any, y: Any) -> Any:
     return x, y
 
 
-@bare_kernel
+@brief_kernel
 def fold(key: Key, number: int) -> Key:
     """Derive a key that is independent of `key` and of its other folds."""
     low, high = threefry(key, splat(np.uint64(number), 1), splat(np.uint64(_FOLD << 32), 1))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
+from restrap.kernels.compiler import Array, bare_kernel, brief_kernel, inline, kernel
 from restrap.kernels.selection import quantile, sift
 from restrap.kernels.totals import add_lanes, power_of_two
 from restrap.kernels.vector import (
@@ -90,7 +90,7 @@ def moments(values: Array, low: int, high: int, reference: Array) -> Array:
     return summary
 
 
-@bare_kernel
+@brief_kernel
 def merge(summary: Array, other: Array) -> None:
     for row in range(summary.shape[0]):
         _merge(summary, row, other[row, COUNT], other[row, OFFSET], other[row, NORM])
@@ -161,7 +161,7 @@ def sift_brackets(
     return counts, inside[:used]
 
 
-@bare_kernel
+@brief_kernel
 def stash(counts: Array, inside: Array, total: Array, kept: Array) -> None:
     """Add one range's `sift_brackets` to the totals, and keep its values while there is room."""
     used = 0

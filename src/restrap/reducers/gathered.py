@@ -1,12 +1,18 @@
-"""Copy out each resample's rows, a cache's worth at a time, and evaluate the statistic on them."""
+"""Copy out each resample's rows, a few megabytes at a time, and evaluate the statistic on them."""
 
 import math
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from restrap.designs.protocol import resample
 from restrap.kernels.compiler import Array, bare_kernel, jitable
 from restrap.kernels.stream import Key
 from restrap.reducers.protocol import chunk, evaluate
+
+# glibc hands freed memory back to the system unless it has seen a block of half that size freed.
+# Without this one, every batch of resamples would fault its pages in anew, at four times the cost.
+np.empty(1 << 20)
 
 
 class Gathered(NamedTuple):
@@ -25,11 +31,11 @@ class Gathered(NamedTuple):
 
 @jitable
 def resamples_at_once(shape: Any, columns: int) -> int:
-    """Fit a cache if whole tiles allow it, and otherwise a few megabytes."""
+    """Take two megabytes if whole tiles allow it, and otherwise a few more."""
     values = shape.length * max(columns, 1)
     if values * shape.tile > 1 << 21:
         return 1 << max(0, int(math.log2((1 << 21) / values)))
-    return chunk(shape.tile, (1 << 16) // values)
+    return chunk(shape.tile, (1 << 18) // values)
 
 
 @jitable
@@ -43,9 +49,14 @@ def from_rows(
         if redo:
             low, high = _missing(out, low, high)
         if low < high:
-            first = start + low - to
-            data, edges = resample(rows.design, rows.table, key, first, high - low, rows.ordered)
-            evaluate(rows.core, data, edges, redo, out, (low, high - low))
+            _evaluate(rows, key, start + low - to, redo, out, (low, high - low))
+
+
+@jitable
+def _evaluate(rows: Gathered, key: Key, start: int, redo: bool, out: Array, span: Any) -> None:
+    """Its arrays are freed on return, so that the next resamples reuse their memory."""
+    data, edges = resample(rows.design, rows.table, key, start, span[1], rows.ordered)
+    evaluate(rows.core, data, edges, redo, out, span)
 
 
 @bare_kernel

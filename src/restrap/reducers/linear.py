@@ -7,7 +7,7 @@ import numpy as np
 
 from restrap.designs.protocol import whole_tiles
 from restrap.designs.responses import Listed, Responses, adjusted, choices, spread
-from restrap.kernels.compiler import Array, generic, jitable, kernel
+from restrap.kernels.compiler import Array, brief_kernel, generic, jitable
 from restrap.kernels.least_squares import add_squared_scores, basis, fit, leverages, product
 from restrap.kernels.lists import copy_columns, sum_lists
 from restrap.kernels.selection import middle
@@ -39,7 +39,7 @@ class Linear(NamedTuple):
     def fill(self, key: Key, start: int, count: int, out: Array, to: int) -> None:
         tile, end = self.chooser.design.shape.tile, start + count
         units = self.loadings.shape[1]
-        step = chunk(tile, max((1 << 16) // units, min(16, (1 << 22) // units)))
+        step = chunk(tile, max((1 << 18) // units, min(16, (1 << 22) // units)))
         for first in range(start - start % tile, end, step):
             number, skip = min(step, end - first), max(start - first, 0)
             width = whole_tiles(tile, first, number)[1]
@@ -94,7 +94,7 @@ class _Scored(NamedTuple):
         return _studentize(product(self.transform, shift), squares, self.units)
 
 
-@kernel
+@brief_kernel
 def _studentize(changes: Array, squares: Array, units: Array) -> Array:
     for j in range(squares.shape[0]):
         for r in range(j * squares.shape[1], (j + 1) * squares.shape[1]):

@@ -9,7 +9,7 @@ import numpy as np
 
 from restrap.designs.features import Features
 from restrap.designs.protocol import sums, tabulate, whole_tiles
-from restrap.kernels.compiler import Array, bare_kernel, generic, jitable
+from restrap.kernels.compiler import Array, brief_kernel, generic, jitable
 from restrap.kernels.replacement import NARROW
 from restrap.kernels.stream import Key
 from restrap.kernels.vector import put
@@ -56,7 +56,7 @@ class Summed(NamedTuple):
                 from_rows(self.rows, key, first + skip, number - skip, out, at, True)
 
 
-@bare_kernel
+@brief_kernel
 def _fill_sizes(sizes: Array, count: int, totals: Array) -> None:
     """Write the sizes, and clear the padding so that no stray subnormal slows the arithmetic."""
     groups, height, width = totals.shape
