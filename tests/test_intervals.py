@@ -399,3 +399,10 @@ class TestTheory:
     def test_bad_input(self, call, name):
         with pytest.raises((ValueError, TypeError), match=name):
             call()
+
+
+@pytest.mark.parametrize("n_resamples", [999, 300_000])
+def test_replicates_overwritten_with_nan_give_no_interval(n_resamples):
+    result = rs.bootstrap(np.arange(9.0), rs.mean, n_resamples=n_resamples, rng=1)
+    result.bootstrap_distribution[::2] = np.nan
+    assert np.isnan(result.interval(0.95, "percentile").high)

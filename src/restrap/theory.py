@@ -11,7 +11,8 @@ from restrap.inputs.columns import numbers_of
 from restrap.results.base import Columns, StatisticResult, Values, finely
 from restrap.results.bootstrap import ConfidenceInterval
 from restrap.results.figures import draw_curve
-from restrap.statistics.bound import Bound, bind
+from restrap.statistics.bind import bind
+from restrap.statistics.bound import Bound
 from restrap.statistics.one_sample import mean
 from restrap.statistics.regression import OLS, ols
 

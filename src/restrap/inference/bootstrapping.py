@@ -8,12 +8,13 @@ from restrap.designs.left_out import LeftOut
 from restrap.designs.responses import Responses
 from restrap.inference import intervals
 from restrap.inference.analyses import Errors, Intervals, own_error
-from restrap.inference.binding import cells_of, rounding_of, source_of, tolerances_of
 from restrap.inference.cautions import warn, warn_too_few
 from restrap.inference.coefficients import check_leverage
 from restrap.inference.influence import accelerations
 from restrap.inference.intervals import BCA, METHODS, NORMAL, STUDENTIZED
-from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.passes import Execution
+from restrap.inference.preparing import cells_of, rounding_of, source_of, tolerances_of
+from restrap.inference.replicates import Replicates
 from restrap.inference.sources import Pivots, Span
 from restrap.inputs.arguments import choice
 from restrap.kernels.compiler import Array

@@ -8,15 +8,16 @@ import numpy as np
 
 from restrap.designs.responses import Responses
 from restrap.inference.analyses import Test
-from restrap.inference.binding import rounding_of, rows_of
 from restrap.inference.permuting import count_of, resamples_of, side_of
+from restrap.inference.preparing import rounding_of, rows_of
 from restrap.inputs.arguments import real, whole
 from restrap.kernels.compiler import Array
 from restrap.kernels.least_squares import basis, fit, leverages
 from restrap.reducers.linear import Scores
 from restrap.reducers.regression import FULL_LEVERAGE
 from restrap.schemes.responses import ResponseScheme, Wild, unchanged
-from restrap.statistics.bound import Bound, bind
+from restrap.statistics.bind import bind
+from restrap.statistics.bound import Bound
 from restrap.statistics.regression import OLS, ols
 
 

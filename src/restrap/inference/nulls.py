@@ -7,8 +7,9 @@ import numpy as np
 
 from restrap.driver import in_process
 from restrap.inference.analyses import Test
-from restrap.inference.binding import source_of, tolerances_of
-from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.passes import Execution
+from restrap.inference.preparing import source_of, tolerances_of
+from restrap.inference.replicates import Replicates
 from restrap.inference.sources import BLOCK, Span
 from restrap.inference.ties import PILOT
 from restrap.kernels.compiler import Array

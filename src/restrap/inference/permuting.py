@@ -8,13 +8,14 @@ import numpy as np
 from restrap.designs.dealt import MOST_ARRANGEMENTS
 from restrap.designs.several import Pairings
 from restrap.inference.analyses import Test
-from restrap.inference.binding import ONE_CELL, cells_of, rounding_of, rows_of
+from restrap.inference.preparing import ONE_CELL, cells_of, rounding_of, rows_of
 from restrap.inputs.arguments import ALTERNATIVES, choice, whole
 from restrap.reducers.contrast import Signed
 from restrap.schemes.base import Independent, Rows, Scheme, orders, scheme_of
 from restrap.schemes.strata import Strata
 from restrap.statistics.base import Statistic
-from restrap.statistics.bound import Bound, bind
+from restrap.statistics.bind import bind
+from restrap.statistics.bound import Bound
 from restrap.statistics.contrasts import as_built_in
 
 KINDS = ("independent", "samples", "pairings")

@@ -7,51 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver import Share, check_progress, check_workers, in_process, run
+from restrap.driver import Share, in_process, run
+from restrap.inference.passes import Collector, Execution, Pass
 from restrap.inference.sieve import Sieve
 from restrap.inference.sources import Pivots, Source
 from restrap.inference.ties import PILOT
-from restrap.inputs.arguments import check_kept, flag
+from restrap.inputs.arguments import check_kept
 from restrap.kernels import summaries
 from restrap.kernels.compiler import Array
 
-_ALWAYS_KEPT = (
-    1 << 21
-)  # values that even keep=False holds, since that is quicker, if they need not travel
+_ALWAYS_KEPT = 1 << 21  # values that even keep=False holds, if they need not travel: it is quicker
 _LONG = 1 << 18  # replicates from which quantiles are sifted while their range is in cache
 _BINS = 1024
-Tally = Callable[[Array, int, int], Any]  # summarises some columns of values
-Collector = tuple[Tally, Callable[[Any], Any]]  # and adds those summaries up, in order
-
-
-@dataclasses.dataclass(slots=True)
-class Execution:
-    keep: bool = True
-    workers: Any = None
-    progress: Any = None
-    unit: str = "replicates"
-
-    def __post_init__(self) -> None:
-        self.keep = flag(self.keep, "keep")
-        check_workers(self.workers)
-        check_progress(self.progress)
-
-
-@dataclasses.dataclass(slots=True)
-class _Pass:
-    source: Source | Pivots
-    values: Array  # room for all the replicates, or just the first few
-    known: int  # how many of them are there already
-    tallies: list[Tally]
-
-    def __call__(self, start: int, stop: int) -> list[Any]:
-        out, to, first = self.values, start, max(start, self.known)
-        if stop > out.shape[1]:
-            out, to = np.empty((len(out), stop - start)), 0
-            out[:, : first - start] = self.values[:, start:first]
-        if first < stop:
-            self.source.fill(first, stop, out, to + first - start)
-        return [tally(out, to, to + stop - start) for tally in self.tallies]
 
 
 class Replicates:
@@ -171,7 +138,7 @@ class Replicates:
         remote = not in_process(self.execution.workers)
         if remote and self.kept:
             self._extend(self.count)
-        task = _Pass(self.source, self.values, self.known, [tally for tally, _ in collectors])
+        task = Pass(self.source, self.values, self.known, [tally for tally, _ in collectors])
         if remote and not self.kept:
             task.values, task.known = self.values[:, :0], 0
         for _, parts in self._run(task, self.count, self.count - task.known):
@@ -209,9 +176,7 @@ class Replicates:
             np.add(total, part, out=total)
 
         self._tails = total
-        return lambda values, low, high: summaries.tails(
-            values, low, high, observed, tolerance
-        ), add
+        return lambda some, low, high: summaries.tails(some, low, high, observed, tolerance), add
 
     def _gather(self, collector: Collector, name: str) -> None:
         try:

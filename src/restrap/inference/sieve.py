@@ -48,7 +48,7 @@ class Sieve:
         if rank < below:
             return row, -np.inf, low
         if rank >= up_to_high:
-            return row, high, np.inf
+            return (row, high, np.inf) if high < np.inf else np.nan  # fewer values than counted
         if not 0 <= rank - up_to_low < between:
             return low if rank < up_to_low else high
         held = self.inside[b, :between]

@@ -11,7 +11,8 @@ from restrap.inputs.arguments import whole
 from restrap.inputs.parents import Unseeded
 from restrap.kernels.stream import Key
 from restrap.reducers.gathered import Direct
-from restrap.statistics.bound import Bound, bind
+from restrap.statistics.bind import bind
+from restrap.statistics.bound import Bound
 from restrap.statistics.contrasts import as_built_in
 
 

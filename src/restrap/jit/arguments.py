@@ -8,8 +8,9 @@ import numpy as np
 from numba import types
 from numba.extending import NativeValue, models, overload, register_model, unbox
 
-from restrap.inference.binding import eps_of
-from restrap.jit.plans import Groups, Orders, Plan, Signs, Unmoved
+from restrap.inference.preparing import eps_of
+from restrap.jit.permuters import Groups, Orders, Signs, Unmoved
+from restrap.jit.plans import Plan
 from restrap.kernels.compiler import PIECE, Array
 from restrap.reducers.contrast import Contrast, Differenced, Signed
 from restrap.reducers.inner import InnerErrors

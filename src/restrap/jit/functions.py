@@ -16,6 +16,7 @@ from restrap.jit.arguments import (
     plan_of,
     shaped,
 )
+from restrap.jit.permuters import count_of
 from restrap.kernels import stream
 from restrap.kernels.compiler import Array, jitable, kernel
 from restrap.kernels.stream import Key
@@ -104,7 +105,7 @@ def _apart(table: Array, out: Array) -> Array:
 def _permuted(
     plan: plans.Plan, table: Array, samples: Array, n_resamples: int, key: Key
 ) -> tuple[Array, bool]:
-    count, exact = plans.count_of(plan.permuter, samples, as_whole(n_resamples))
+    count, exact = count_of(plan.permuter, samples, as_whole(n_resamples))
     out = plans.room(plan, table, samples, count)
     plans.permutation(plan, table, samples, key, out)
     return out, exact

@@ -38,12 +38,9 @@ _UNCACHEABLE = (RuntimeError, OSError, pickle.PicklingError, AttributeError)
 
 @functools.cache
 def _source_hash() -> str:
-    """Fingerprint every module with compiled code, since Numba watches only the caller's file."""
+    """Fingerprint every module, since Numba watches only the caller's file."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = filter(
-        re.compile(rb"import numba|NamedTuple|@\w*(kernel|inline|jitable)").search, sources
-    )
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
+    return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
 class _OwnTypes(pickle.Pickler):
@@ -127,9 +124,8 @@ PIECE = _FLAGS | {"pipeline_class": _PieceCompiler}
 
 def kernel(function: F, **flags: Any) -> F:
     """Compile on first use, release the GIL while running, and keep the code on disk."""
-    dispatcher = numba.njit(pipeline_class=_KernelCompiler, **_FLAGS | {"nogil": True} | flags)(
-        function
-    )
+    options = _FLAGS | {"nogil": True, "pipeline_class": _KernelCompiler} | flags
+    dispatcher = numba.njit(**options)(function)
     dispatcher._cache, template = _Cache(function), dispatcher.get_call_template
     # Otherwise each constant that a compiled caller passes would get a copy of the kernel.
     dispatcher.get_call_template = lambda args, kws: template([*map(unliteral, args)], kws)

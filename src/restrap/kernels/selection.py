@@ -133,6 +133,8 @@ def quantile(values: Array, defined: int, level: float) -> float:
         if rank < below:
             low, high = -np.inf, high if last >= below else low
         elif last >= up_to_high:
+            if high == np.inf:  # values have become NaN since they were counted
+                return np.nan
             low, high = low if rank < up_to_high else high, np.inf
         elif kept > inside.size:
             inside = np.empty(kept)

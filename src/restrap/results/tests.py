@@ -9,8 +9,8 @@ from restrap.inference.analyses import Test
 from restrap.inference.coefficients import as_t, boundary
 from restrap.inference.max_t import adjusted_pvalues
 from restrap.inference.nulls import null_replicates
+from restrap.inference.passes import Execution
 from restrap.inference.pvalues import pvalues
-from restrap.inference.replicates import Execution
 from restrap.inputs.arguments import ALTERNATIVES, level
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key

@@ -49,7 +49,7 @@ class Statistic:
         return StatisticType(self)
 
     def __call__(self, *samples: Any, axis: int = 0) -> Any:
-        from restrap.statistics.bound import bind  # which needs this class
+        from restrap.statistics.bind import bind  # which needs this class
 
         bound = bind(samples, self, axis=axis, least=1)
         return bound.shaped(bound.estimate)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from restrap.inference import intervals
-from restrap.inference.binding import rows_of
 from restrap.inference.bootstrapping import Bootstrap, method_of
+from restrap.inference.passes import Execution
 from restrap.inference.permuting import side_of
-from restrap.inference.replicates import Execution
+from restrap.inference.preparing import rows_of
 from restrap.inference.sources import Source, Span
 from restrap.inputs.arguments import check_kept, flag, level, whole
 from restrap.inputs.columns import numbers_of
@@ -17,7 +17,7 @@ from restrap.inputs.keys import key_of
 from restrap.kernels.compiler import Array
 from restrap.results.bootstrap import BootstrapResult
 from restrap.schemes.base import Scheme, scheme_of
-from restrap.statistics.bound import bind
+from restrap.statistics.bind import bind
 
 
 def bootstrap(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from restrap.inference.coefficients import plan_coefficient
-from restrap.inference.replicates import Execution
+from restrap.inference.passes import Execution
 from restrap.inputs.keys import key
 from restrap.results.tests import CoefficientTestResult
 from restrap.schemes.base import Scheme

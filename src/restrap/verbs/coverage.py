@@ -9,11 +9,12 @@ import numpy as np
 
 from restrap.designs.protocol import resample
 from restrap.inference import intervals
-from restrap.inference.binding import rows_of
 from restrap.inference.bootstrapping import Bootstrap, method_of
 from restrap.inference.cautions import warn_too_few
 from restrap.inference.classical import TIntervals, has_theory
-from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.passes import Execution
+from restrap.inference.preparing import rows_of
+from restrap.inference.replicates import Replicates
 from restrap.inference.simulating import bind_example, design_of, each_dataset
 from restrap.inference.sources import Source, Span
 from restrap.inputs.arguments import choice, flag, level, whole
@@ -25,7 +26,8 @@ from restrap.kernels.stream import Key
 from restrap.reducers.gathered import Direct
 from restrap.results.rates import CoverageResult
 from restrap.schemes.base import Rows, Scheme, scheme_of
-from restrap.statistics.bound import Bound, bind
+from restrap.statistics.bind import bind
+from restrap.statistics.bound import Bound
 
 
 def coverage(

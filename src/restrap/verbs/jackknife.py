@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from restrap.inference.binding import rows_of
 from restrap.inference.bootstrapping import jackknife_values
-from restrap.inference.replicates import Execution
+from restrap.inference.passes import Execution
+from restrap.inference.preparing import rows_of
 from restrap.results.jackknife import JackknifeResult
 from restrap.schemes.base import Scheme, scheme_of
 from restrap.schemes.strata import Strata
-from restrap.statistics.bound import bind
+from restrap.statistics.bind import bind
 
 
 def jackknife(

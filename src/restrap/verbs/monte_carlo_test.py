@@ -5,15 +5,15 @@ from typing import Any
 
 from restrap.driver import in_process
 from restrap.inference.analyses import Test
-from restrap.inference.binding import rounding_of
+from restrap.inference.passes import Execution
 from restrap.inference.permuting import side_of
-from restrap.inference.replicates import Execution
+from restrap.inference.preparing import rounding_of
 from restrap.inference.simulating import design_of, direct_core, example_of
 from restrap.inputs.arguments import whole
 from restrap.inputs.keys import key
 from restrap.inputs.parents import Unseeded, check_seeded, rvs_of
 from restrap.results.tests import MonteCarloTestResult
-from restrap.statistics.bound import bind
+from restrap.statistics.bind import bind
 from restrap.statistics.contrasts import as_built_in
 
 

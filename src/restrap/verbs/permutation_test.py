@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from restrap.inference.passes import Execution
 from restrap.inference.permuting import plan_permutation
-from restrap.inference.replicates import Execution
 from restrap.inputs.keys import key_of
 from restrap.results.tests import PermutationTestResult
 from restrap.schemes.base import Scheme

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from restrap.driver import Progress, Share, in_process
-from restrap.inference.binding import source_of
 from restrap.inference.cautions import warn
 from restrap.inference.coefficients import plan_coefficient
+from restrap.inference.passes import Execution
 from restrap.inference.permuting import plan_permutation
-from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.preparing import source_of
+from restrap.inference.replicates import Replicates
 from restrap.inference.simulating import (
     bind_example,
     design_of,

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from restrap.inference.binding import rows_of, source_of
-from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.passes import Execution
+from restrap.inference.preparing import rows_of, source_of
+from restrap.inference.replicates import Replicates
 from restrap.inference.sources import Span
 from restrap.inputs.arguments import flag, whole
 from restrap.inputs.keys import key
 from restrap.results.sampling import SamplingResult
 from restrap.schemes.base import Scheme, scheme_of
-from restrap.statistics.bound import bind
+from restrap.statistics.bind import bind
 
 
 def sample(

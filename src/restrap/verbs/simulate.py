@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from restrap.inference.binding import source_of
-from restrap.inference.replicates import Execution, Replicates
+from restrap.inference.passes import Execution
+from restrap.inference.preparing import source_of
+from restrap.inference.replicates import Replicates
 from restrap.inference.simulating import bind_example, design_of, direct_core
 from restrap.inference.sources import Span
 from restrap.inputs.arguments import whole
