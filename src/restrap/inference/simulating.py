@@ -73,5 +73,6 @@ def each_dataset(
     source.threads = bound.compiled and not any(
         isinstance(parent, Unseeded) for parent, _ in getattr(design, "parents", ())
     )
-    source.batch = min(design.shape.tile, 1 << max(int(1e7 / nanoseconds).bit_length() - 1, 0))
+    most = 1 << max(int(1e7 / nanoseconds).bit_length() - 1, 0)  # in about 10 ms
+    source.batch = min(max(design.shape.tile, most // 2), most)
     return source

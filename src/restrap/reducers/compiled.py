@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from restrap.kernels.compiler import Array
+from restrap.kernels.vector import borrowed
 from restrap.reducers.gathered import Gathered
 
 # An argument is (group, first column, columns), where 0 columns means a 1-D array.
@@ -63,6 +64,7 @@ def compiled_core(function: Callable[..., Any], layout: Layout, values: int) -> 
 
     @numba.njit(nogil=True)
     def run(table: Array, edges: Array, out: Array, to: int, count: int) -> None:
+        table, edges, out = borrowed((table, edges, out))
         each = (edges.size - 1) // count // taken
         for v in range(table.shape[0] // height):
             for r in range(count):
