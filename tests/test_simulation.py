@@ -229,3 +229,13 @@ def test_a_grid_of_power_shows_one_bar(capsys):
     rs.power(stats.ttest_1samp, stats.norm(), [5, 6, 7], **options)
     shown = capsys.readouterr().err
     assert shown.count("\n") == 1 and "150/150" in shown
+
+
+def test_a_row_that_is_fitted_exactly_leaves_the_nested_test_undefined():
+    def parent(rng, size):
+        return np.column_stack([rng.normal(size=size), np.arange(size) == 0]), rng.normal(size=size)
+
+    test = functools.partial(rs.coefficient_test, term=1, n_resamples=99)
+    with pytest.warns(RuntimeWarning, match="20 of 20 p-values"):
+        result = rs.power(test, parent, 30, significance=0.05, n_resamples=20, rng=1)
+    assert np.isnan(result.pvalues).all()

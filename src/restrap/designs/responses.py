@@ -14,7 +14,7 @@ from restrap.designs.flipped import Flipped, flips
 from restrap.designs.protocol import Shape, whole_tiles
 from restrap.kernels.coins import spread_bits
 from restrap.kernels.compiler import Array, generic, jitable
-from restrap.kernels.least_squares import basis, fit, leverages
+from restrap.kernels.least_squares import basis, fit, leverages, spare
 from restrap.kernels.lists import look_up, regular_edges, unstack
 from restrap.kernels.stream import Key
 
@@ -89,7 +89,7 @@ class Responses(NamedTuple):
 @jitable
 def adjusted(design: Responses, residuals: Array, leverage: Array) -> tuple[Array, Array]:
     """Give each row's multiplier, and the values that the weights take."""
-    inflated = residuals / (1 - leverage) ** design.power
+    inflated = residuals / spare(leverage) ** design.power
     if design.values.size:
         return inflated, design.values
     return np.ones(residuals.size), inflated - inflated.mean() if design.power else inflated

@@ -12,9 +12,8 @@ from restrap.inference.permuting import count_of, resamples_of, side_of
 from restrap.inference.preparing import rounding_of, rows_of
 from restrap.inputs.arguments import real, whole
 from restrap.kernels.compiler import Array
-from restrap.kernels.least_squares import basis, fit, leverages
+from restrap.kernels.least_squares import basis, fit, leverages, spare
 from restrap.reducers.linear import Scores
-from restrap.reducers.regression import FULL_LEVERAGE
 from restrap.schemes.responses import ResponseScheme, Wild, unchanged
 from restrap.statistics.bind import bind
 from restrap.statistics.bound import Bound
@@ -27,7 +26,8 @@ def check_leverage(design: Responses, table: Array) -> None:
     leverage = leverages(basis(fit(table, 0, n, design.intercept), table, 0, n))
     if not np.isfinite(leverage).all():
         raise ValueError("data has predictors that are rank-deficient or not finite.")
-    if (leverage.min() if design.clustered else leverage.max()) > FULL_LEVERAGE:
+    exact = np.isnan(spare(leverage))
+    if exact.all() if design.clustered else exact.any():
         raise ValueError(
             f"data has a row that the regression fits exactly (leverage 1, at position "
             f"{leverage.argmax()}), so its residual shows no error. Drop it, or merge its category."

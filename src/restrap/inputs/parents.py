@@ -217,7 +217,7 @@ class Unseeded:
         return 1
 
     def example(self, size: int) -> tuple[Any, ...]:
-        return (np.zeros(size),)  # drawing one would move the user's generator
+        return (np.arange(1.0, size + 1),)  # drawing one would move the user's generator
 
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
         values = numbers_of(self.source(size=(count, size)), f"what {self.name} returned")

@@ -166,6 +166,15 @@ def leverages(coordinates: Array) -> Array:
 
 
 @kernel
+def spare(leverage: Array) -> Array:
+    """Give 1 - leverage, or NaN for a row that is fitted exactly, whose residual says nothing."""
+    out = np.empty(leverage.size)
+    for i in range(out.size):
+        out[i] = 1 - leverage[i] if leverage[i] < 1 - 1e-10 else np.nan
+    return out
+
+
+@kernel
 def solve_normal_equations(sums: Array, terms: int, intercept: bool) -> Array:
     """Solve each replicate's system, eight at a time, or give NaN where digits would be lost.
 

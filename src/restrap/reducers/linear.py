@@ -8,7 +8,7 @@ import numpy as np
 from restrap.designs.protocol import whole_tiles
 from restrap.designs.responses import Listed, Responses, adjusted, choices, spread
 from restrap.kernels.compiler import Array, brief_kernel, generic, jitable
-from restrap.kernels.least_squares import add_squared_scores, basis, fit, leverages, product
+from restrap.kernels.least_squares import add_squared_scores, basis, fit, leverages, product, spare
 from restrap.kernels.lists import copy_columns, sum_lists
 from restrap.kernels.selection import middle
 from restrap.kernels.stream import Key
@@ -150,7 +150,7 @@ class Scores(NamedTuple):
         if design.clustered:  # the small-sample factor of Stata's CR1
             inflation = np.full(n, math.sqrt(clusters / (clusters - 1) * (n - 1) / (n - terms)))
         else:
-            inflation = 1 / (1 - leverage)
+            inflation = 1 / spare(leverage)
         transform = fitted.transform if self.term < 0 else fitted.transform[self.term :][:1]
         units = np.array([power_of_two(np.abs(row).max()) for row in transform])
         transform = transform / units.reshape(-1, 1)

@@ -18,14 +18,13 @@ from restrap.kernels.least_squares import (
     leverages,
     product,
     solve_normal_equations,
+    spare,
 )
 from restrap.kernels.selection import middle
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, put
 from restrap.reducers.gathered import Gathered
 from restrap.reducers.summed import Summed, summed
-
-FULL_LEVERAGE = 1 - 1e-10  # above this a row is fitted exactly, and its residual says nothing
 
 
 class Coefficients(NamedTuple):
@@ -107,12 +106,11 @@ class RobustErrors(NamedTuple):
         for r in range(span[1]):
             fitted = fit(table, edges[r], edges[r + 1], self.intercept)
             coordinates = basis(fitted, table, edges[r], edges[r + 1])
-            influence, leverage = product(fitted.transform, coordinates), leverages(coordinates)
+            influence, room = product(fitted.transform, coordinates), spare(leverages(coordinates))
             for j in range(out.shape[0]):
                 total, unit = 0.0, power_of_two(abs(fitted.transform[j, j]) / fitted.scales[-1])
-                for i in range(leverage.size):
-                    room = 1 - leverage[i] if leverage[i] < FULL_LEVERAGE else np.nan
-                    total += (influence[j, i] * coordinates[-1, i] / (room * unit)) ** 2
+                for i in range(room.size):
+                    total += (influence[j, i] * coordinates[-1, i] / (room[i] * unit)) ** 2
                 out[j, span[0] + r] = math.sqrt(total) * unit
 
     def reducer(self, design: Any, table: Array, samples: Array) -> Gathered:

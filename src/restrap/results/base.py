@@ -14,6 +14,7 @@ from restrap.kernels.stream import Key
 from restrap.results.figures import Panel, draw_distributions
 from restrap.results.tables import Table, digits
 from restrap.statistics.bound import Bound
+from restrap.statistics.regression import OLS
 
 if TYPE_CHECKING:
     Values = np.float64 | Any  # one number, or an array of them for a statistic with several values
@@ -154,11 +155,12 @@ class ReplicateResult(StatisticResult):
     def _plot(self, ax: Any, title: str, features: list[dict[str, Any]]) -> Any:
         """Draw a panel for each value, with the other fields of its `Panel` from `features`."""
         replicates, panels = self._replicates, []
+        regression = isinstance(self._bound.statistic, OLS)  # whose terms name the columns already
         rows = np.ravel(self._bound.shaped(np.arange(self._bound.estimate.size))) % len(
             replicates.values
         )
         for name, row, own in zip(self.names, rows, features, strict=True):
-            name += f" ({self.direction})" * self._is_named()
+            name += f" ({self.direction})" * (self._is_named() and not regression)
             if replicates.kept:
                 panels.append(Panel(name, replicates.values[row], **own))
             else:

@@ -133,30 +133,35 @@ def coverage(
         )
     quiet = dataclasses.replace(execution, progress=False)
     runs = [_tally(source, target, quiet if i else execution) for i, source in enumerate(sources)]
-    order = sorted(names, key=lambda name: name == "theory")
+    order = [names[name] for name in sorted(names, key=lambda name: name == "theory")]
     totals = dict(zip(order, np.concatenate([total for total, _ in runs]), strict=True))
     result = CoverageResult(
-        bound, {name: totals[name] for name in names}, target, confidence_level, counts, own
+        bound,
+        {name: totals[name] for name in names.values()},
+        target,
+        confidence_level,
+        counts,
+        own,
     )
     if execution.keep:
         kept = np.concatenate([values for _, values in runs]).reshape(
             len(names), 2, target.size, -1
         )
         result.intervals = {
-            name: np.array([bound.shaped(end) for end in kept[order.index(name)]]) for name in names
+            name: np.array([bound.shaped(end) for end in kept[order.index(name)]])
+            for name in names.values()
         }
     return result
 
 
-def _methods(methods: Any, scheme: Scheme) -> list[str]:
+def _methods(methods: Any, scheme: Scheme) -> dict[str, str]:
+    """Map each method's own name to the caller's spelling of it."""
     if methods is None:
-        return ["percentile", "BCa"] if scheme.has_jackknife else ["percentile"]
+        methods = ["percentile", "BCa"] if scheme.has_jackknife else ["percentile"]
     given = [methods] if isinstance(methods, str) else list(methods)
     if not given:
         raise ValueError("methods is empty. Name at least one interval.")
-    return list(
-        dict.fromkeys(choice(name, "methods", (*intervals.METHODS, "theory")) for name in given)
-    )
+    return {choice(name, "methods", (*intervals.METHODS, "theory")): name for name in given}
 
 
 def _truth(truth: Any, bound: Bound) -> Array:
