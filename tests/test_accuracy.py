@@ -296,3 +296,11 @@ def test_a_perfect_correlation_stays_within_its_range():
     for sign, x in itertools.product((1, -1), (noise(9), noise(9) + 1e6)):
         values = sign * bootstrap((x, sign * 0.3 * x), rs.correlation, 500).bootstrap_distribution
         assert 1 - 1e-12 < values.min() <= values.max() <= 1
+
+
+def test_a_t_statistic_of_repeated_zeros_is_undefined():
+    x = np.array([0.0, 0.1, 0.7])
+    with pytest.warns(RuntimeWarning, match="no value"):
+        result = rs.bootstrap(x, rs.paired_t, method="percentile", rng=1)
+    only_zeros = (rs.indices(3, 9999, rng=1) == 0).all(axis=1)
+    assert np.array_equal(np.isnan(result.bootstrap_distribution), only_zeros)

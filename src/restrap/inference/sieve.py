@@ -17,10 +17,12 @@ Bracket = tuple[int, float, float]  # an output, and the ends of a stretch of it
 class Sieve:
     """Counts the values on either side of some brackets, and holds those inside."""
 
-    def __init__(self, brackets: list[Bracket], count: int) -> None:
+    def __init__(self, brackets: list[Bracket], count: int, share: float = 1.0) -> None:
+        """No bracket is expected to hold over a `share` of the `count` values."""
         self.brackets, self.count = brackets, count
         self.counts = np.zeros((len(brackets), 4), np.int64)
-        self.inside = np.empty((len(brackets), min(count, max(_ROOM // len(brackets), 256))))
+        room = min(int(share * count), count, _ROOM // len(brackets))
+        self.inside = np.empty((len(brackets), max(room, 256)))
 
     @classmethod
     def around(cls, pilot: Array, levels: Array, count: int) -> "Sieve":
@@ -31,7 +33,7 @@ class Sieve:
             for level in own:
                 low, high = bracket(values, level, _ERRORS) if level == level else (0.0, 0.0)
                 brackets.append((row, low, high))
-        return cls(brackets, count)
+        return cls(brackets, count, 2 * _ERRORS / pilot.shape[1] ** 0.5)
 
     def tally(self) -> Callable[[Array, int, int], Any]:
         rows = np.array([row for row, _, _ in self.brackets])

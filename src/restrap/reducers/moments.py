@@ -51,6 +51,12 @@ def variance(data: Any, g: int, column: int, ddof: int) -> tuple[float, float]:
 
 
 @inline_generic
+def lone_variance(data: Any, g: int, ddof: int) -> tuple[float, float]:
+    """Like `variance`, for a formula that needs no mean, whose digits may have cancelled too."""
+    return variance(data, g, 0, ddof)
+
+
+@inline_generic
 def correlation(data: Any, g: int) -> float:
     """Give Pearson's r for two columns."""
     raise NotImplementedError
@@ -123,10 +129,15 @@ class _Sums(NamedTuple):
         n, linear = size(self, g), _sum(self, g, column)
         raw = n * _sum(self, g, self.columns + column)
         centred = raw - linear * linear
-        _, unit, least = _frame(self, g, column)
-        if not centred >= self.floor * (raw + 1e-130):
-            centred = 0.0 if abs(centred) + 2.0**-40 * raw < least else np.nan
-        return centred / (n * (n - ddof)), unit
+        sound = centred >= self.floor * (raw + 1e-130)
+        return (centred if sound else np.nan) / (n * (n - ddof)), _frame(self, g, column)[1]
+
+    def lone_variance(self, g: int, ddof: int) -> tuple[float, float]:
+        (spread, unit), raw = variance(self, g, 0, ddof), size(self, g) * _sum(self, g, 1)
+        constant = (
+            abs(raw - _sum(self, g, 0) * _sum(self, g, 0)) + 2.0**-40 * raw < _frame(self, g, 0)[2]
+        )
+        return 0.0 / (size(self, g) - ddof) if constant else spread, unit
 
     def correlation(self, g: int) -> float:
         n = size(self, g)

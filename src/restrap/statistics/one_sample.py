@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from restrap.inputs.arguments import real
-from restrap.reducers.moments import ROUNDING, Moments, location, size, total, variance
+from restrap.reducers.moments import ROUNDING, Moments, location, lone_variance, size, total
 from restrap.reducers.ranked import Window
 from restrap.statistics.base import Statistic
 
@@ -24,7 +24,7 @@ class MeanError(NamedTuple):
     of_sum: bool
 
     def formula(self, data: Any, g: int) -> float:
-        (spread, unit), n = variance(data, g, 0, 1), size(data, g)
+        (spread, unit), n = lone_variance(data, g, 1), size(data, g)
         return math.sqrt(spread * n if self.of_sum else spread / n) * unit
 
 
@@ -32,7 +32,7 @@ class Variance(NamedTuple):
     ddof: int
 
     def formula(self, data: Any, g: int) -> float:
-        spread, unit = variance(data, g, 0, self.ddof)
+        spread, unit = lone_variance(data, g, self.ddof)
         return spread * unit * unit
 
 
@@ -40,7 +40,7 @@ class Deviation(NamedTuple):
     ddof: int
 
     def formula(self, data: Any, g: int) -> float:
-        spread, unit = variance(data, g, 0, self.ddof)
+        spread, unit = lone_variance(data, g, self.ddof)
         return math.sqrt(spread) * unit
 
 
