@@ -239,3 +239,23 @@ def test_a_row_that_is_fitted_exactly_leaves_the_nested_test_undefined():
     with pytest.warns(RuntimeWarning, match="20 of 20 p-values"):
         result = rs.power(test, parent, 30, significance=0.05, n_resamples=20, rng=1)
     assert np.isnan(result.pvalues).all()
+
+
+def mixed_columns(rng, size):
+    return rng.normal(0, 1, (size, 2)), rng.integers(0, 9, size)
+
+
+def one_column(rng, size):
+    return rng.random(2 * size)[::2]
+
+
+@pytest.mark.parametrize(("parent", "statistic"), [(mixed_columns, rs.ols), (one_column, rs.sd)])
+def test_a_compiled_parent_draws_what_it_does_uncompiled(parent, statistic):
+    plain, compiled = (rs.simulate(f, statistic, 9, rng=1) for f in (parent, numba.njit(parent)))
+    assert_allclose(compiled.sampling_distribution, plain.sampling_distribution, atol=1e-9)
+
+
+def test_a_compiled_parent_that_changes_its_size_is_refused():
+    parent = numba.njit(lambda rng, size: rng.random(size + int(rng.random() < 0.001)))
+    with pytest.raises(ValueError, match="parent must return 9 rows"):
+        rs.simulate(parent, rs.mean, 9, rng=1)

@@ -9,12 +9,13 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba import literal_unroll
 from numba.extending import is_jitted
 
 from restrap.designs.simulated import Family
 from restrap.inputs.arguments import sizes_of
 from restrap.inputs.columns import numbers_of
-from restrap.kernels.compiler import Array
+from restrap.kernels.compiler import Array, inline
 from restrap.kernels.stream import Key, fold
 from restrap.kernels.variates import EXPONENTIAL, LOGNORMAL, NORMAL, UNIFORM
 
@@ -183,16 +184,26 @@ class Sampled(_Seeded):
 class Generated(_Seeded):
     """A function (rng, size) that returns one data set: an array, or a tuple of them."""
 
+    first: tuple[Any, ...] = ()  # holds one data set of a compiled function, to show its layout
+
     def example(self, size: int) -> tuple[Any, ...]:
         arrays = self.source(_generator(Key(0, 0), 0), size)
         _table(arrays, size, self.name)
         return _listed(arrays)
 
     def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
-        repeat = _compiled_repeat(self.source) if is_jitted(self.source) else None
-        sets = (
-            repeat(rng, count, size) if repeat else [self.source(rng, size) for _ in range(count)]
-        )
+        if is_jitted(self.source):
+            self.first = self.first or (self.source(_generator(Key(0, 0), 0), size),)
+            example = _table(self.first[0], len(_listed(self.first[0])[0]), self.name)
+            out = np.empty((len(example), count * size), example.dtype)
+            if _compiled_repeat(self.source, _listed(self.first[0]) is self.first[0])(
+                rng, size, out
+            ):
+                return out
+            raise ValueError(
+                f"{self.name} must return {size} rows every time, of the same columns."
+            )
+        sets = [self.source(rng, size) for _ in range(count)]
         columns = list(zip(*map(_listed, sets), strict=True))
         if any(len(array) != size for column in columns for array in column):
             raise ValueError(f"{self.name} must return {size} rows every time.")
@@ -200,10 +211,32 @@ class Generated(_Seeded):
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled_repeat(function: Callable[..., Any]) -> Any:
-    return numba.njit(
-        lambda rng, count, size: [function(rng, size) for _ in range(count)], nogil=True
-    )
+def _compiled_repeat(function: Callable[..., Any], gives_tuple: bool) -> Any:
+    """Compile a loop that fills a table with data sets, and says whether they all fitted."""
+    draw = function if gives_tuple else numba.njit(lambda rng, size: (function(rng, size),))
+
+    @numba.njit(nogil=True)
+    def repeat(rng: np.random.Generator, size: int, out: Array) -> bool:
+        for first in range(0, out.shape[1], size):
+            row, arrays = 0, draw(rng, size)
+            for array in literal_unroll(arrays):
+                row = _place(np.atleast_2d(np.asarray(array).T), out, row, first, size)
+            if row != len(out):
+                return False
+        return True
+
+    return repeat
+
+
+@inline
+def _place(columns: Array, out: Array, row: int, first: int, size: int) -> int:
+    """Copy columns to the table from `row` on, and give the next row; -1 if they do not fit."""
+    if row < 0 or columns.shape[1] != size or row + len(columns) > len(out):
+        return -1
+    for c in range(len(columns)):
+        for i in range(size):
+            out[row + c, first + i] = columns[c, i]
+    return row + len(columns)
 
 
 @dataclasses.dataclass
