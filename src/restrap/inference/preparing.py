@@ -13,7 +13,7 @@ from restrap.inputs.parents import Unseeded
 from restrap.kernels.compiler import Array
 from restrap.reducers.contrast import Differenced
 from restrap.schemes.base import Rows
-from restrap.statistics.base import EPS, Statistic
+from restrap.statistics.base import EPS
 from restrap.statistics.bound import Bound
 
 ONE_CELL = np.empty(0, np.int64)
@@ -24,25 +24,26 @@ def rows_of(bound: Bound) -> Rows:
     return Rows(data.sizes, data.matched, data.labels, data.label_values)
 
 
+def suits_threads(bound: Bound, design: Any) -> bool:
+    """Say whether no Python function of the user's needs to stay in the calling thread."""
+    parents = design.parents if isinstance(design, Simulated) else ()
+    return bound.compiled and not any(isinstance(parent, Unseeded) for parent, _ in parents)
+
+
 def source_of(
     bound: Bound, core: Any, design: Any, spans: list[Span], exact: bool = False
 ) -> Source:
     outputs, table = bound.estimate.size, bound.table
-    source = Source(core, design, table, bound.samples, outputs, spans, 1, exact, bound.compiled)
+    source = Source(core, design, table, bound.samples, outputs, spans, 1, exact)
+    source.threads = suits_threads(bound, design)
     if isinstance(design, Simulated):
         source.table = table[: design.columns, :0]
         source.outputs //= math.prod(bound.data.variables)  # which all share one distribution
-        source.threads &= not any(isinstance(parent, Unseeded) for parent, _ in design.parents)
     elif bound.compiled:
         source.variables = math.prod(bound.data.variables)
     if not bound.compiled:
         source.batch = bound.core.batch_size(design.shape, len(source.table))
     return source
-
-
-def built_in_rounding(statistic: Statistic, eps: float) -> Rounding:
-    differenced = isinstance(statistic.core, Differenced)
-    return Rounding(ties.BUILT_IN, eps, statistic.rounding, 1, ONE_CELL, False, differenced, False)
 
 
 def eps_of(dtype: Any) -> float:
@@ -54,12 +55,12 @@ def rounding_of(
 ) -> Rounding:
     eps = max([eps_of(array.dtype) for sample in bound.data.samples for array in sample])
     if bound.statistic:
-        kind, _, relative, _, _, _, differenced, _ = built_in_rounding(bound.statistic, eps)
+        kind, relative = ties.BUILT_IN, bound.statistic.rounding
     elif bound.compiled:
-        kind, relative, differenced = ties.COMPILED, 100 * EPS, False
+        kind, relative = ties.COMPILED, 100 * EPS
     else:
-        kind, relative, differenced = ties.CALLED, 100 * EPS + 2 * eps_of(bound.core.dtype), False
-    variables = math.prod(bound.data.variables)
+        kind, relative = ties.CALLED, 100 * EPS + 2 * eps_of(bound.core.dtype)
+    variables, differenced = math.prod(bound.data.variables), isinstance(bound.core, Differenced)
     return Rounding(kind, eps, relative, variables, cells, signed, differenced, closed)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from restrap.designs.simulated import Simulated
 from restrap.inference.datasets import EachDataset, dataset_keys
+from restrap.inference.preparing import suits_threads
 from restrap.inference.sources import Source, Span
 from restrap.inputs.arguments import whole
 from restrap.inputs.parents import Unseeded
@@ -70,9 +71,7 @@ def each_dataset(
     )
     core = EachDataset(analysis, dataset_keys(key), bound.compiled, nanoseconds)
     source = Source(core, design, bound.table, bound.samples, outputs, [Span(key, 0, count)])
-    source.threads = bound.compiled and not any(
-        isinstance(parent, Unseeded) for parent, _ in getattr(design, "parents", ())
-    )
+    source.threads = suits_threads(bound, design)
     most = 1 << max(int(1e7 / nanoseconds).bit_length() - 1, 0)  # in about 10 ms
     source.batch = min(max(design.shape.tile, most // 2), most)
     return source
