@@ -494,3 +494,12 @@ def test_results_pickle(verb):
 def test_an_unpickled_result_gives_new_intervals(statistic, keep):
     result = bootstrap(statistic=statistic, method="basic", n_resamples=999, keep=keep, rng=1)
     assert pickle.loads(pickle.dumps(result)).interval(0.8, "BCa") == result.interval(0.8, "BCa")
+
+
+def test_groups_within_strata_take_labels_with_any_index():
+    labels = pd.Series(list("abababab"), index=range(10, 18))
+    options = {"size": (4, 4), "replace": False, "rng": 1}
+    given, plain = (
+        rs.indices(8, 5, scheme=rs.Strata(s), **options) for s in (labels, list(labels))
+    )
+    assert np.array_equal(given, plain)

@@ -163,10 +163,13 @@ def _rows_last(
     return arrays, variables
 
 
+def is_by_sample(labels: Any) -> bool:
+    return isinstance(labels, tuple | list) and len(labels) > 0 and np.ndim(labels[0]) > 0
+
+
 def read_labels(given: Any, name: str, sizes: tuple[int, ...]) -> tuple[list[Array], list[Any]]:
     """Number one array of labels, or a tuple with one for each sample."""
-    several = isinstance(given, tuple | list) and len(given) > 0 and np.ndim(given[0]) > 0
-    parts = list(given) if several else [given]
+    parts = list(given) if is_by_sample(given) else [given]
     codes, values = labels_of(parts, name)
     found = tuple(len(part) for part in parts)
     if found != sizes:
@@ -179,8 +182,7 @@ def read_labels(given: Any, name: str, sizes: tuple[int, ...]) -> tuple[list[Arr
 def _read_labels(data: Data, labels: Mapping[str, Any], beside: list[list[Any]]) -> None:
     for name, given in labels.items():
         data.labels[name], data.label_values[name] = read_labels(given, name, data.sizes)
-        several = isinstance(given, tuple | list) and len(given) == len(beside)
-        for block, part in zip(beside, given if several else [given], strict=False):
+        for block, part in zip(beside, given if is_by_sample(given) else [given], strict=False):
             block.append(part)
 
 

@@ -9,7 +9,7 @@ from restrap.designs import protocol
 from restrap.designs.responses import weights_of
 from restrap.driver import run
 from restrap.inputs.arguments import MOST_REPLICATES, check_kept, flag, sizes_of, whole
-from restrap.inputs.data import describe_missing, read_labels
+from restrap.inputs.data import describe_missing, is_by_sample, read_labels
 from restrap.inputs.keys import key
 from restrap.kernels.compiler import Array
 from restrap.kernels.lists import tally_lists
@@ -185,7 +185,7 @@ def _groups(n: int, sizes: tuple[int, ...], scheme: Scheme) -> Any:
     if sum(sizes) > n:
         raise ValueError(f"size adds up to {sum(sizes):,}, but n is only {n:,}. Pass replace=True.")
     sizes = (*sizes, n - sum(sizes)) if sum(sizes) < n else sizes
-    if all(np.ndim(given[0]) for given in scheme.labels().values()):
+    if all(is_by_sample(given) for given in scheme.labels().values()):
         return scheme.permutation(_rows(sizes, scheme), 0)[0]
     pooled = _rows((n,), scheme)
     labels = {
