@@ -464,3 +464,46 @@ class TestMaxT:
         ]
         low, high = stats.binom.interval(1 - 1e-5, 600, 0.1)
         assert low <= np.sum(np.array(smallest) <= 0.1) <= high
+
+
+def ratio_gap(a, b, c, d, axis):
+    return a.sum(axis) / b.sum(axis) - c.sum(axis) / d.sum(axis)
+
+
+@pytest.mark.parametrize("rows", [4, 12, 40])
+@pytest.mark.parametrize(
+    "statistic",
+    [rs.Lift(rs.ratio), rs.Difference(rs.ratio), rs.Difference(rs.ols), ratio_gap],
+    ids=["lift", "difference", "slopes", "plain"],
+)
+def test_proportional_columns_are_all_ties(statistic, rows):
+    for seed in range(10):
+        visits = np.random.default_rng(seed).permutation(99)[:rows] + 1
+        data, arm = (visits * 3 / 10, visits), np.arange(rows) % 2
+        assert np.all(rs.permutation_test(data, statistic, by=arm, rng=1).pvalue == 1)
+
+
+def test_nearly_proportional_columns_are_not_ties():
+    visits, arm = np.arange(1.0, 13), np.arange(12) < 6
+    revenue = visits * (0.3 + 1e-9 * arm)
+    options = {"by": arm, "alternative": "less"}
+    assert rs.permutation_test((revenue, visits), rs.Lift(rs.ratio), **options).pvalue == 1 / 924
+
+
+@pytest.mark.parametrize("outlier", [10**6, 10**10])
+def test_an_outlier_makes_no_false_ties_in_welchs_t(outlier):
+    def signed_square(a, b):
+        means = [sum(group) / 5 for group in (a, b)]
+        squares = sum((v - m) ** 2 for group, m in zip((a, b), means, strict=True) for v in group)
+        return (means[0] - means[1]) * abs(means[0] - means[1]) / squares
+
+    for seed in range(5):
+        tenths = np.random.default_rng(seed).integers(1, 99, 9).tolist()
+        z = [Fraction(outlier), *(Fraction(k, 10) for k in tenths)]
+        splits = [
+            signed_square([z[i] for i in first], [z[i] for i in range(10) if i not in first])
+            for first in itertools.combinations(range(10), 5)
+        ]
+        x = np.array(z, float)
+        result = rs.permutation_test((x[:5], x[5:]), rs.welch_t, alternative="greater")
+        assert result.pvalue == sum(value >= splits[0] for value in splits) / 252

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import math
 
 import numpy as np
 
+from restrap.designs.simulated import Simulated
 from restrap.driver import in_process
 from restrap.inference.analyses import Test
 from restrap.inference.passes import Execution
@@ -17,11 +19,35 @@ from restrap.kernels.stream import Key
 from restrap.statistics.bound import Bound
 
 
+def _is_collinear(bound: Bound) -> bool:
+    """Say whether, in a sample of rows, some variable's columns all but determine one another."""
+    variables = math.prod(bound.data.variables)
+    columns, n = len(bound.table) // variables, bound.table.shape[1]
+    if columns == 1:
+        return False
+    some = bound.numbers()[:, :: max(n // (64 + 2 * columns), 1)].reshape(variables, columns, -1)
+    some = np.where(np.isfinite(some), some, 0.0) / 2
+    some -= some[..., :1]
+    reach = abs(some).max(axis=-1, keepdims=True)
+    sizes = np.linalg.svd(some / np.where(reach, reach, 1.0), compute_uv=False)
+    return bool((sizes[:, -1] <= 1e-4 * sizes[:, 0]).any())
+
+
 def _tolerances(bound: Bound, test: Test, pilot: Array, observed: Array) -> Array:
-    own = tolerances_of(bound, test.rounding, pilot, observed)
-    if test.probe is None:
+    """Where every replicate may be a tie, take the statistic's scale from data where none is.
+
+    That happens if clusters have equal means, or if one column is a multiple of another.
+    """
+    own, design, probed = tolerances_of(bound, test.rounding, pilot, observed), test.probe, bound
+    if bound.samples.size > 2 and not isinstance(test.design, Simulated) and _is_collinear(bound):
+        first = slice(None, None, len(bound.table) // test.rounding.variables)
+        probed, design = dataclasses.replace(bound, table=bound.table.copy()), design or test.design
+        probed.table[first] = np.roll(probed.table[first], 1, axis=1)
+    if design is None:
         return own
-    rows = source_of(bound, test.core, test.probe, [Span(Key(0, 0), 0, PILOT)]).block(0, PILOT)
+    count = min(PILOT, test.n_resamples) if design is test.design else PILOT  # it may be exact
+    with np.errstate(all="ignore"):  # these values are not the user's to be warned of
+        rows = source_of(probed, test.core, design, [Span(Key(0, 0), 0, count)]).block(0, count)
     return np.maximum(own, tolerances_of(bound, test.rounding, rows, observed))
 
 
