@@ -1,6 +1,7 @@
 """The core of a user's `@njit` function: a loop compiled around it, once for each layout."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from restrap.reducers.gathered import Gathered
 
 # An argument is (group, first column, columns), where 0 columns means a 1-D array.
 Layout = tuple[tuple[int, int, int], ...]
+_SERIAL = itertools.count()
 
 
 def _arguments(layout: Layout) -> Any:
@@ -86,4 +88,6 @@ def compiled_core(function: Callable[..., Any], layout: Layout, values: int) -> 
         def __reduce__(self) -> Any:
             return compiled_core, (function, layout, values)
 
+    # Numba tells named tuples apart by their name and fields alone.
+    Compiled.__name__ = Compiled.__qualname__ = f"Compiled{next(_SERIAL)}"
     return Compiled()
