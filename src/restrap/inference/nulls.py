@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from restrap.designs.simulated import Simulated
-from restrap.driver import in_process
 from restrap.inference.analyses import Test
 from restrap.inference.passes import Execution
 from restrap.inference.preparing import source_of, tolerances_of
@@ -16,6 +15,7 @@ from restrap.inference.sources import BLOCK, Span
 from restrap.inference.ties import PILOT
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
+from restrap.parallel import in_process
 from restrap.statistics.bound import Bound
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver import check_progress, check_workers
 from restrap.inference.sources import Pivots, Source
 from restrap.inputs.arguments import flag
 from restrap.kernels.compiler import Array
+from restrap.parallel import check_progress, check_workers
 
 Tally = Callable[[Array, int, int], Any]  # summarises some columns of values
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver import Share, in_process, run
 from restrap.inference.passes import Collector, Execution, Pass
 from restrap.inference.sieve import Sieve
 from restrap.inference.sources import Pivots, Source
@@ -15,6 +14,7 @@ from restrap.inference.ties import PILOT
 from restrap.inputs.arguments import check_kept
 from restrap.kernels import summaries
 from restrap.kernels.compiler import Array
+from restrap.parallel import Share, in_process, run
 
 _ALWAYS_KEPT = 1 << 21  # values that even keep=False holds, if they need not travel: it is quicker
 _LONG = 1 << 18  # replicates from which quantiles are sifted while their range is in cache

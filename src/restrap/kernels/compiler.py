@@ -38,9 +38,10 @@ _UNCACHEABLE = (RuntimeError, OSError, pickle.PicklingError, AttributeError)
 
 @functools.cache
 def _source_hash() -> str:
-    """Fingerprint every module, since Numba watches only the caller's file."""
+    """Fingerprint every module with compiled code, since Numba watches only the caller's file."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(b"".join(sources)).hexdigest()
+    compiled = re.compile(rb"@\w*(kernel|inline|jitable|generic)|def formula").search
+    return hashlib.sha256(b"".join(filter(compiled, sources))).hexdigest()
 
 
 class _OwnTypes(pickle.Pickler):

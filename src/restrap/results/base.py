@@ -58,7 +58,7 @@ class Result:
         return require("pandas", "frame").DataFrame(data)
 
     def __getstate__(self) -> bytes:
-        from restrap.driver.parcels import pack  # a statistic may be a lambda
+        from restrap.parallel.parcels import pack  # a statistic may be a lambda
 
         return pack(self.__dict__)  # type: ignore[arg-type]
 

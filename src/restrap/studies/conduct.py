@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver import check_workers
-from restrap.driver.progress import check_progress
 from restrap.inputs.keys import key
+from restrap.parallel import check_workers
+from restrap.parallel.progress import check_progress
 from restrap.studies.checkpoint import Checkpoint
 from restrap.studies.conditions import Condition, describe, expand, identity
 from restrap.studies.result import StudyResult

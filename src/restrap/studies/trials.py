@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from restrap.driver import run_unordered
 from restrap.kernels.stream import Key
+from restrap.parallel import run_unordered
 from restrap.studies import seeds
 from restrap.studies.conditions import Condition, describe
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from restrap.designs import protocol
 from restrap.designs.responses import weights_of
-from restrap.driver import run
 from restrap.inputs.arguments import MOST_REPLICATES, check_kept, flag, sizes_of, whole
 from restrap.inputs.data import describe_missing, is_by_sample, read_labels
 from restrap.inputs.keys import key
 from restrap.kernels.compiler import Array
 from restrap.kernels.lists import tally_lists
+from restrap.parallel import run
 from restrap.schemes.base import Rows, Scheme, orders, scheme_of
 from restrap.schemes.responses import ResponseScheme, Wild
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from restrap.driver import in_process
 from restrap.inference.analyses import Test
 from restrap.inference.passes import Execution
 from restrap.inference.permuting import side_of
@@ -12,6 +11,7 @@ from restrap.inference.simulating import design_of, direct_core, example_of
 from restrap.inputs.arguments import whole
 from restrap.inputs.keys import key
 from restrap.inputs.parents import Unseeded, check_seeded, rvs_of
+from restrap.parallel import in_process
 from restrap.results.tests import MonteCarloTestResult
 from restrap.statistics.bind import bind
 from restrap.statistics.contrasts import as_built_in

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver import Progress, Share, in_process
 from restrap.inference.cautions import warn
 from restrap.inference.coefficients import plan_coefficient
 from restrap.inference.passes import Execution
@@ -29,6 +28,7 @@ from restrap.inputs.keys import key
 from restrap.inputs.parents import check_seeded, parameters_of, rvs_of
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
+from restrap.parallel import Progress, Share, in_process
 from restrap.results.rates import PowerResult
 from restrap.statistics.bound import Bound
 from restrap.verbs.coefficient_test import coefficient_test

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver.shifts import nested
+from restrap.parallel.shifts import nested
 
 _PATIENCE = 1.0  # seconds before a bar that nobody asked for appears
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from restrap.driver.shifts import Pool, Task, nested
-from restrap.driver.threads import CallingThread, Threads
+from restrap.parallel.shifts import Pool, Task, nested
+from restrap.parallel.threads import CallingThread, Threads
 
 _DEAF = 0.2  # compiled code that runs longer than this in the calling thread would delay Ctrl-C
 _WHOLE = (int, np.integer)
@@ -52,7 +52,7 @@ def open_pool(task: Task, workers: Any, n_ranges: int, seconds: float | None) ->
             return CallingThread(task)
         return Threads(task, count)
 
-    from restrap.driver.executors import Cluster, ProcessExecutor, ThreadExecutor
+    from restrap.parallel.executors import Cluster, ProcessExecutor, ThreadExecutor
 
     if _is_client(workers):
         return Cluster(task, workers)

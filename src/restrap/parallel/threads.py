@@ -5,7 +5,7 @@ from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from restrap.driver.shifts import Report, Shift, Task, work
+from restrap.parallel.shifts import Report, Shift, Task, work
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ from concurrent.futures import CancelledError, Executor
 from queue import SimpleQueue
 from typing import Any
 
-from restrap.driver.parcels import pack, serve
-from restrap.driver.shifts import Report, Shift, Task, work
-from restrap.driver.threads import drain
+from restrap.parallel.parcels import pack, serve
+from restrap.parallel.shifts import Report, Shift, Task, work
+from restrap.parallel.threads import drain
 
 
 class _Futures:

@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from restrap.driver import check_workers, in_process, progress, run, run_unordered
+from restrap.parallel import check_workers, in_process, progress, run, run_unordered
 from restrap.studies import study
 
 PATIENCE = 30
@@ -271,7 +271,7 @@ def test_when_a_bar_shows(monkeypatch, screen, wanted, long, shown):
 def test_a_run_leaves_nothing_behind():
     script = """
 import multiprocessing, sys, threading
-from restrap.driver import run
+from restrap.parallel import run
 list(run(max, 100, 1, workers=2))
 assert not {"tqdm", "dask", "distributed"} & set(sys.modules)
 list(run(max, 100, 1, workers=2, progress=True))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any, TypeVar
 
-from restrap.driver.progress import Progress, Share, check_progress
-from restrap.driver.shifts import Report, Shift, Task
-from restrap.driver.workers import check_workers, in_process, open_pool
+from restrap.parallel.progress import Progress, Share, check_progress
+from restrap.parallel.shifts import Report, Shift, Task
+from restrap.parallel.workers import check_workers, in_process, open_pool
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from restrap.driver.shifts import Report, Shift, Task, work
+from restrap.parallel.shifts import Report, Shift, Task, work
 
 _HELD = 2  # a worker is not told when a run ends, so it keeps the data of this many
 _tasks: dict[str, Task] = {}
