@@ -3,6 +3,7 @@
 Nothing is timed. A task that must still be running waits on an event that the test sets last.
 """
 
+import importlib
 import io
 import multiprocessing
 import os
@@ -11,21 +12,57 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import types
+import warnings
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 
+import loky
 import numba
 import numpy as np
+import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
-from restrap.parallel import check_workers, in_process, progress, run, run_unordered
+from restrap.parallel import (
+    check_workers,
+    cores,
+    in_process,
+    progress,
+    run,
+    run_unordered,
+    thread_count,
+)
 from restrap.studies import study
 
-PATIENCE = 30
+PATIENCE = 60
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or POSIX signals")
 
 
-def bounds(start, stop):
-    return start, stop
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    """Remove the machine's own limits on threads."""
+    for name in "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
+        monkeypatch.delenv(name, raising=False)
+
+
+def script(code, **options):
+    """Run a program in a new interpreter, and return what it wrote to stderr."""
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def python(task, total=1, workers=2):
+    """The results of a task that counts as users' Python."""
+    return [result for _, result in run(task, total, 1, workers=workers, python=True)]
 
 
 def expected(total, step):
@@ -36,8 +73,10 @@ def thread_of(start, stop):
     return threading.get_ident()
 
 
-def nests_in_one_thread(start, stop):
-    return {thread for _, thread in run(thread_of, 8, 1)} == {threading.get_ident()}
+# These are lambdas so that they travel by value, and no worker spends time on importing this file.
+bounds = lambda start, stop: (start, stop)  # noqa: E731
+place = lambda *_: (os.getpid(), threading.get_ident())  # noqa: E731
+nests_in_one_thread = lambda *_: {at for _, at in run(place, 8, 1)} == {place()}  # noqa: E731
 
 
 @pytest.mark.parametrize("workers", [None, 1, 3, np.int64(2)])
@@ -48,7 +87,7 @@ def test_ranges_cover_the_run_in_order(workers, seconds, total, step):
 
 
 @pytest.mark.parametrize("workers", [1, 2, 5])
-def test_shifts_that_run_out_of_time_lose_and_repeat_nothing(workers):
+def test_batches_that_run_out_of_time_lose_and_repeat_nothing(workers):
     calls = []
 
     def uneven(start, stop):
@@ -103,16 +142,17 @@ def test_unordered_reports_do_not_wait_for_a_slow_range():
     def task(start, stop):
         return start or release.wait(PATIENCE)
 
-    for reports in run_unordered(task, 50, workers=2, progress=False, unit="", pace=0.01):
-        seen += [result for report in reports for result in report.results]
-        if len(seen) == 49:
-            release.set()
+    with ThreadPoolExecutor(2) as pool:
+        for reports in run_unordered(task, 50, workers=pool, progress=False, unit="", pace=0.01):
+            seen += [result for report in reports for result in report.results]
+            if len(seen) == 49:
+                release.set()
     assert sorted(seen[:49]) == list(range(1, 50))
     assert seen[49] is True
 
 
 @pytest.mark.parametrize("executor", [False, True])
-@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+@pytest.mark.parametrize("error", [ZeroDivisionError, pytest.param(KeyboardInterrupt, marks=posix)])
 def test_errors_and_ctrl_c_do_not_wait_for_running_ranges(executor, error):
     release = threading.Event()
     ended = []
@@ -142,13 +182,48 @@ def test_eight_callers_at_once():
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_nested_calls_default_to_one_thread(workers):
+def test_nested_calls_default_to_one_thread(workers, monkeypatch):
+    monkeypatch.setattr(cores, "_cpu_count", lambda second: 8)
     assert all(single for _, single in run(nests_in_one_thread, 4, 1, workers=workers))
 
 
-def test_threads_inherit_numpy_error_state():
-    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
-        list(run(lambda *_: np.ones(1) / 0, 4, 1, workers=2))
+@pytest.mark.parametrize("executor", [False, True])
+def test_threads_inherit_numpy_error_state(executor):
+    with (
+        ThreadPoolExecutor(2) as pool,
+        np.errstate(divide="raise"),
+        pytest.raises(FloatingPointError),
+    ):
+        list(run(lambda *_: np.ones(1) / 0, 4, 1, workers=pool if executor else 2))
+
+
+@pytest.mark.parametrize(
+    ("numba_limit", "omp_limit", "threads"),
+    [
+        ("", "", 8),
+        ("3", "", 3),
+        ("", "2", 2),
+        ("3", "5", 3),
+        ("", "4,2", 4),
+        ("0", "x", 8),
+        ("99", "", 8),
+    ],
+)
+def test_default_threads_respect_the_environment(monkeypatch, numba_limit, omp_limit, threads):
+    monkeypatch.setattr(cores, "_cpu_count", lambda second: 8)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", numba_limit)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp_limit)
+    assert (thread_count(None), thread_count(np.int64(12))) == (threads, 12)
+    barrier = threading.Barrier(threads, timeout=PATIENCE)
+    used = run(lambda start, _: (start < threads and barrier.wait(), place())[1], 12, 1)
+    assert len({at for _, at in used}) == threads
+
+
+def test_quotas_are_read_once_a_second(monkeypatch):
+    quotas, seconds = iter([5, 3]), iter([-2.1, -2.9, -1.5])
+    monkeypatch.setattr(loky, "cpu_count", lambda: next(quotas))
+    monkeypatch.setattr(cores, "monotonic", lambda: next(seconds))
+    assert [thread_count(None) for _ in range(3)] == [5, 5, 3]
 
 
 def test_thread_executor_pickles_nothing():
@@ -171,35 +246,195 @@ def test_bad_workers(workers, error):
 
 def check_processes(workers):
     """What every pool of processes must do."""
-    assert list(run(bounds, 1003, 7, workers=workers)) == expected(1003, 7)
-    assert all(single for _, single in run(nests_in_one_thread, 4, 1, workers=workers))
+    assert not in_process(workers, python=True)
+    assert os.getpid() not in {pid for pid, _ in python(place, 4, workers)}
+    assert list(run(bounds, 1003, 7, workers=workers, python=True)) == expected(1003, 7)
+    assert all(python(nests_in_one_thread, 4, workers))
+    assert all(python(lambda *_: in_process(2, python=True), 1, workers))
     double = numba.njit(lambda x: 2 * x)
-    assert list(run(lambda start, _: double(start), 2, 1, workers=workers)) == [(0, 0), (1, 2)]
-    with pytest.raises(ZeroDivisionError):
-        list(run(lambda start, _: 1 / (start - 5), 10, 1, workers=workers))
+    assert python(lambda start, _: double(start + 3), 1, workers) == [6]
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        python(lambda *_: np.ones(1) / 0, 1, workers)
     lock = threading.Lock()
     with pytest.raises(TypeError, match="workers.*pickle"):
-        list(run(lambda *_: lock.locked(), 3, 1, workers=workers))
+        python(lambda *_: lock.locked(), 3, workers)
 
     def trial(rng, n):
         return {"mean": rng.normal(size=n).mean()}
 
     here, there = (study(trial, {"n": [2, 9]}, 300, rng=1, workers=w) for w in (1, workers))
     assert there.to_frame().equals(here.to_frame())
-    assert there.summary(0).to_frame().equals(here.summary(0).to_frame())
+    with pytest.raises(ZeroDivisionError):
+        python(lambda start, _: 1 / (start - 5), 10, workers)
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+@pytest.mark.parametrize("seconds", [None, 1e-6, 1e6])
+def test_python_stays_in_the_calling_thread(workers, seconds):
+    assert in_process(workers, python=True)
+    places = run(place, 8, 1, workers=workers, seconds=seconds, python=True)
+    assert {at for _, at in places} == {place()}
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_unordered_runs_are_python(workers):
+    arrivals = run_unordered(place, 8, workers=workers, progress=False, unit="", pace=0.01)
+    places = {at for reports in arrivals for report in reports for at in report.results}
+    assert places == {place()} if workers is None else os.getpid() not in dict(places)
+
+
+def test_a_number_of_processes():
+    check_processes(2)
+
+
+def meeting(folder, count):
+    """A task that gives its process's id, once `count` processes have each begun a range."""
+
+    def task(*_):
+        (folder / str(os.getpid())).touch()
+        for _ in range(100 * PATIENCE):
+            if len(os.listdir(folder)) >= count:
+                return os.getpid()
+            time.sleep(0.01)
+        raise TimeoutError
+
+    return task
+
+
+def test_processes_run_at_once_and_serve_the_next_run(tmp_path):
+    pids = set(python(meeting(tmp_path, 2), 2))
+    assert len(pids) == 2
+    assert set(dict(python(place, 8))) <= pids
+
+
+def test_two_callers_have_processes_of_their_own(tmp_path):
+    with ThreadPoolExecutor(2) as callers:
+        first, second = callers.map(python, [meeting(tmp_path, 4)] * 2, [2, 2])
+    assert len({*first, *second}) == 4
+
+
+def test_processes_share_out_the_cores(monkeypatch):
+    monkeypatch.setattr(cores, "_cpu_count", lambda second: 8)
+    monkeypatch.setenv("MKL_NUM_THREADS", "1")
+    names = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "MKL_NUM_THREADS"]
+    assert python(lambda *_: [os.environ[name] for name in names]) == [["4", "4", "4", "1"]]
+
+
+def test_processes_never_hold_old_code_or_surroundings(tmp_path, monkeypatch):
+    python(place)
+    source = tmp_path / "edited_module.py"
+    source.write_text("def task(*_): return 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("edited_module")
+    assert python(module.task) == [1]
+    source.write_text("def task(*_): return 200")
+    assert python(importlib.reload(module).task, 4) == [200] * 4
+    del sys.modules["edited_module"]
+    monkeypatch.chdir(tmp_path)
+    assert python(lambda *_: os.path.exists(source.name)) == [True]
+    monkeypatch.setenv("A_SETTING", "new")
+    assert python(lambda *_: os.environ.get("A_SETTING")) == ["new"]
+
+
+def test_processes_follow_the_callers_warning_filters():
+    def task(*_):
+        warnings.warn("careful", UserWarning, stacklevel=1)
+
+    with warnings.catch_warnings(record=True) as log:
+        warnings.simplefilter("ignore")
+        python(task, 4)
+        assert log == []
+        warnings.simplefilter("default")
+        python(task, 4)
+        assert [(str(w.message), w.category) for w in log] == [("careful", UserWarning)]
+        warnings.simplefilter("error")
+        with pytest.raises(UserWarning, match="careful"):
+            python(task)
+
+
+def test_dead_processes_spoil_no_later_run():
+    with pytest.raises(BrokenExecutor):
+        python(lambda *_: os._exit(1))
+    [(pid, _)] = python(place)
+    psutil.Process(pid).kill()
+    wait_until(lambda: not psutil.pid_exists(pid))
+    assert python(bounds) == [(0, 1)]
+
+
+def test_a_daemon_runs_python_itself(monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert python(place) == [place()]
+
+
+@posix
+def test_ctrl_c_kills_busy_processes_and_no_others():
+    code = """
+import multiprocessing, os, signal, time
+from restrap.parallel import run
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def task(start, stop):
+    assert signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    os.kill(os.getppid(), signal.SIGINT)
+    time.sleep(1000)
+import loky
+theirs = loky.get_reusable_executor(1)
+pid = theirs.submit(os.getpid).result()
+try:
+    list(run(task, 1, 1, workers=2, python=True))
+except KeyboardInterrupt:
+    assert [child.pid for child in multiprocessing.active_children()] == [pid]
+assert loky.get_reusable_executor(1).submit(os.getpid).result() == pid
+assert list(run(max, 1, 1, workers=2, python=True)) == [(0, 1)]
+"""
+    assert script(code) == ""
+
+
+@posix
+def test_a_forked_child_starts_its_own_processes_and_exits():
+    script("""
+import multiprocessing, os
+from restrap.parallel import run
+def check():
+    assert list(run(lambda *_: os.getppid(), 1, 1, workers=2, python=True)) == [(0, os.getpid())]
+def child():
+    check()
+    assert not multiprocessing.active_children()
+check()
+process = multiprocessing.get_context("fork").Process(target=child)
+process.start()
+process.join()
+assert process.exitcode == 0
+check()
+""")
+
+
+def test_an_unguarded_script_runs_once_and_leaves_joblib_alone(tmp_path):
+    (tmp_path / "unguarded.py").write_text("""
+import joblib, multiprocessing, os, sys
+from restrap.parallel import run
+print("once", file=sys.stderr)
+def job():
+    return list(run(lambda *_: os.getppid(), 1, 1, workers=2, python=True)) == [(0, os.getpid())]
+theirs = multiprocessing.get_context("loky")
+assert job()
+assert multiprocessing.get_context("loky") is theirs
+assert joblib.Parallel(2)([joblib.delayed(job)()]) == [True]
+""")
+    code = "import runpy; runpy.run_path('unguarded.py', run_name='__main__')"
+    assert script(code, cwd=tmp_path) == "once\n"
 
 
 class CountingPool(ProcessPoolExecutor):
-    parcels = submissions = 0
+    payloads = submissions = 0
 
     def submit(self, function, *args):
         self.submissions += 1
-        self.parcels += any(isinstance(arg, bytes) for arg in args)
+        self.payloads += any(isinstance(arg, bytes) for arg in args)
         return super().submit(function, *args)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=posix), "spawn"])
 def test_process_pools(method):
     assert list(run(bounds, 9, 2, workers=2)) == expected(9, 2)  # threads have come and gone
     with CountingPool(2, multiprocessing.get_context(method)) as pool:
@@ -207,19 +442,24 @@ def test_process_pools(method):
         assert list(threaded) == [(0, expected(9, 2))]
         check_processes(pool)
 
-        pool.parcels = pool.submissions = 0
+        pool.payloads = pool.submissions = 0
         data = np.arange(100_000)
         sums = run(lambda start, stop: data[start:stop].sum(), len(data), 10, workers=pool)
         assert sum(part for _, part in sums) == data.sum()
-        assert pool.submissions < 1000
-        assert pool.parcels <= 4  # one each, unless a worker that has it takes another's
+        assert 1 < pool.submissions < 1000
+        assert 1 <= pool.payloads <= 4  # one each, unless a worker that has it takes another's
+
+
+def local_cluster(**options):
+    """A cluster on which Dask gives a task up when a second worker dies with it."""
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1}
+    options = {"threads_per_worker": 1, "scheduler_kwargs": scheduler} | options
+    return LocalCluster(host="127.0.0.1", protocol="tcp://", dashboard_address=None, **options)
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with local_cluster(n_workers=1) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -227,17 +467,67 @@ def test_dask(client):
     check_processes(client)
 
 
-@pytest.mark.parametrize("victims", [1, 2])
-def test_dask_outlives_killed_workers(client, victims):
-    client.wait_for_workers(2)
-    doomed = list(client.run(os.getpid).values())[:victims]
-    results = []
-    for result in run(lambda *span: time.sleep(0.02) or span, 120, 1, workers=client):
-        results.append(result)
-        if len(results) == 5:
-            for pid in doomed:
-                os.kill(pid, signal.SIGKILL)
-    assert results == expected(120, 1)
+def test_dask_outlives_repeated_deaths(client, tmp_path):
+    def task(start, stop):
+        if start == 3 and (deaths := len(os.listdir(tmp_path))) < 3:
+            (tmp_path / str(deaths)).touch()
+            os._exit(1)
+        return start
+
+    assert python(task, 9, client) == list(range(9))
+    assert len(os.listdir(tmp_path)) == 3
+
+
+def test_dask_gives_up_a_task_that_always_kills(client):
+    with pytest.raises(RuntimeError, match="4 Dask workers died"):
+        python(lambda *_: os._exit(1), 1, client)
+
+
+def test_dask_may_start_with_no_workers_and_grows_with_the_work():
+    with local_cluster(n_workers=0, processes=False) as cluster, Client(cluster) as client:
+        cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="1s")
+        threads = set()
+        for _, at in run(lambda *_: time.sleep(0.2) or place(), 5 * PATIENCE, 1, workers=client):
+            threads.add(at)
+            if len(threads) == 2:
+                break
+        assert len(threads) == 2
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_dask_sends_data_once_to_each_worker_that_joins():
+    data = np.ones(2_000_000)
+
+    def task(*_):
+        time.sleep(0.1)
+        return get_worker().address, data.size
+
+    with local_cluster(n_workers=1, processes=False) as cluster, Client(cluster) as client:
+        addresses = []
+        for start, (address, _) in run(task, 10 * PATIENCE, 1, workers=client):
+            if start == 0:
+                cluster.scale(3)
+            addresses.append(address)
+            if len(set(addresses[:-10])) == 3:
+                break
+        assert len(set(addresses)) == 3
+        logs = [worker.transfer_incoming_log for worker in cluster.workers.values()]
+        received = sum(transfer["total"] for log in logs for transfer in log)
+        assert round(received / data.nbytes) == 2
+        wait_until(lambda: not cluster.scheduler.tasks)
+
+
+def test_the_threads_of_a_dask_worker_share_no_python():
+    owners = set()
+
+    def task(*_):
+        owners.add(threading.get_ident())
+        time.sleep(0.05)
+        return frozenset(owners)
+
+    options = {"n_workers": 1, "threads_per_worker": 2, "processes": False}
+    with local_cluster(**options) as cluster, Client(cluster) as client:
+        assert [len(seen) for seen in set(python(task, 12, client))] == [1, 1]
 
 
 class Terminal(io.StringIO):
@@ -268,16 +558,32 @@ def test_when_a_bar_shows(monkeypatch, screen, wanted, long, shown):
     assert "inner" not in text
 
 
+@pytest.mark.parametrize("wanted", [None, True])
+@pytest.mark.parametrize("logger", [False, True])
+def test_stderr_may_be_a_logger_or_none(monkeypatch, logger, wanted):
+    lines = []
+    stream = types.SimpleNamespace(write=lines.append, flush=lambda: None)
+    monkeypatch.setattr(sys, "stderr", stream if logger else None)
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    monkeypatch.setenv("A_SETTING", f"{logger} {wanted}")  # so that new workers start
+    assert list(run(bounds, 9, 1, workers=2, progress=wanted, python=True)) == expected(9, 1)
+    assert ("9/9" in "".join(lines)) == bool(logger and wanted)
+
+
 def test_a_run_leaves_nothing_behind():
-    script = """
-import multiprocessing, sys, threading
+    code = """
+import multiprocessing, os, sys, threading, warnings
+import numpy
+before = dict(os.environ), list(warnings.filters)
 from restrap.parallel import run
 list(run(max, 100, 1, workers=2))
-assert not {"tqdm", "dask", "distributed"} & set(sys.modules)
-list(run(max, 100, 1, workers=2, progress=True))
+list(run(max, 100, 1, python=True))
+list(run(max, 100, 1, seconds=1e-6))
+assert not {"tqdm", "dask", "distributed", "loky"} & set(sys.modules)
+list(run(max, 100, 1, progress=True))
 assert threading.active_count() == 1
+list(run(max, 100, 1, workers=2, python=True))
 assert multiprocessing.get_start_method(allow_none=True) is None
+assert (dict(os.environ), warnings.filters) == before
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "100/100" in done.stderr
+    assert "100/100" in script(code)

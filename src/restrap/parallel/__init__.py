@@ -1,8 +1,9 @@
-"""Cuts a run into ranges, and owns threads, executors, Dask, progress and Ctrl-C."""
+"""Cuts a run into ranges, and owns threads, processes, executors, Dask, progress and Ctrl-C."""
 
 from restrap.parallel.progress import Progress, Share, check_progress
 from restrap.parallel.schedule import run, run_unordered
-from restrap.parallel.workers import check_workers, in_process
+from restrap.parallel.serialization import pack
+from restrap.parallel.workers import check_workers, in_process, thread_count
 
 __all__ = [
     "Progress",
@@ -10,6 +11,8 @@ __all__ = [
     "check_progress",
     "check_workers",
     "in_process",
+    "pack",
     "run",
     "run_unordered",
+    "thread_count",
 ]

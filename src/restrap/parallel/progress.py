@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.parallel.shifts import nested
+from restrap.parallel.batches import nested
 
 _PATIENCE = 1.0  # seconds before a bar that nobody asked for appears
 
@@ -28,7 +28,8 @@ def _bar_class() -> Any:
 
 
 def _watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    """Whether this is a notebook or a terminal. A logger in place of stderr has no `isatty`."""
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
 
 
 class Progress:
@@ -38,7 +39,7 @@ class Progress:
         self.total = total
         self.unit = unit
         self.automatic = wanted is None
-        self.due = not nested.get() if self.automatic else bool(wanted)
+        self.due = sys.stderr is not None and (not nested.get() if self.automatic else bool(wanted))
         self.began = perf_counter()
         self.done = 0
         self.bar: Any = None

@@ -5,7 +5,7 @@ from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from restrap.parallel.shifts import Report, Shift, Task, work
+from restrap.parallel.batches import Batch, Report, Task, work
 
 T = TypeVar("T")
 
@@ -20,19 +20,19 @@ def drain(queue: SimpleQueue[T], timeout: float) -> list[T]:
 
 
 class CallingThread:
-    """Runs each shift when its report is asked for."""
+    """Runs each batch when its report is asked for."""
 
-    slots = 1
+    count = slots = 1
     pace = 0.01
 
     def __init__(self, task: Task) -> None:
         self.task = task
 
-    def submit(self, shift: Shift) -> None:
-        self.shift = shift
+    def submit(self, batch: Batch) -> None:
+        self.batch = batch
 
     def collect(self, timeout: float) -> list[Report]:
-        return [work(self.task, self.shift)]
+        return [work(self.task, self.batch)]
 
     def close(self) -> None:
         pass
@@ -48,22 +48,22 @@ class Threads:
         self.count = count
         self.slots = 2 * count
         self.threads: list[threading.Thread] = []
-        self.shifts: SimpleQueue[Shift | None] = SimpleQueue()
+        self.batches: SimpleQueue[Batch | None] = SimpleQueue()
         self.reports: SimpleQueue[Report | BaseException] = SimpleQueue()
         self.under_way = 0
         self.closed = False
 
     def _serve(self) -> None:
-        while (shift := self.shifts.get()) and not self.closed:
+        while (batch := self.batches.get()) and not self.closed:
             try:
-                self.reports.put(work(self.task, shift, lambda: self.closed))
+                self.reports.put(work(self.task, batch, lambda: self.closed))
             except BaseException as error:
                 self.reports.put(error)
                 return
 
-    def submit(self, shift: Shift) -> None:
+    def submit(self, batch: Batch) -> None:
         self.under_way += 1
-        self.shifts.put(shift)
+        self.batches.put(batch)
         if len(self.threads) < self.count:
             # The caller's context carries its `np.errstate`.
             thread = threading.Thread(
@@ -84,7 +84,7 @@ class Threads:
     def close(self) -> None:
         self.closed = True
         for _ in self.threads:
-            self.shifts.put(None)
+            self.batches.put(None)
         if not self.under_way:  # they are idle, and none should be alive if the caller forks next
             for thread in self.threads:
                 thread.join()

@@ -1,4 +1,4 @@
-"""A shift is the consecutive ranges that one worker runs before it reports back."""
+"""A batch is the consecutive ranges that one worker runs before it reports back."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,7 +11,7 @@ Task = Callable[[int, int], Any]
 nested: ContextVar[bool] = ContextVar("restrap_nested", default=False)
 
 
-class Shift(NamedTuple):
+class Batch(NamedTuple):
     span: range  # its step is the length of one range
     limit: float  # seconds after which no further range is begun
 
@@ -23,23 +23,24 @@ class Report(NamedTuple):
 
 
 class Pool(Protocol):
-    """Somewhere to run shifts."""
+    """Somewhere to run batches."""
 
-    slots: int  # shifts under way that keep every worker busy
-    pace: float  # seconds a shift must last for the cost of handing it over to vanish
+    count: int  # workers
+    slots: int  # batches under way that keep every worker busy
+    pace: float  # seconds a batch must last for the cost of handing it over to vanish
 
-    def submit(self, shift: Shift) -> None: ...
+    def submit(self, batch: Batch) -> None: ...
 
     def collect(self, timeout: float) -> list[Report]:
-        """Wait for some shifts to end, and raise what a task raised."""
+        """Wait for some batches to end, and raise what a task raised."""
 
     def close(self) -> None:
-        """Drop the shifts that have not begun, and wait for none."""
+        """Drop the batches that have not begun, and wait for none."""
 
 
-def work(task: Task, shift: Shift, cancelled: Callable[[], bool] = bool) -> Report:
-    """Run a shift's ranges until they, or its time, run out."""
-    span, limit = shift
+def work(task: Task, batch: Batch, cancelled: Callable[[], bool] = bool) -> Report:
+    """Run a batch's ranges until they, or its time, run out."""
+    span, limit = batch
     results = []
     began = perf_counter()
     outer = nested.set(True)
