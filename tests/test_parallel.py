@@ -308,6 +308,7 @@ def test_processes_run_at_once_and_serve_the_next_run(tmp_path):
 
 
 def test_two_callers_have_processes_of_their_own(tmp_path):
+    python(place)  # leaves idle workers for the two to compete for
     with ThreadPoolExecutor(2) as callers:
         first, second = callers.map(python, [meeting(tmp_path, 4)] * 2, [2, 2])
     assert len({*first, *second}) == 4
@@ -359,6 +360,14 @@ def test_dead_processes_spoil_no_later_run():
     psutil.Process(pid).kill()
     wait_until(lambda: not psutil.pid_exists(pid))
     assert python(bounds) == [(0, 1)]
+
+
+def test_an_error_frees_data_that_was_on_its_way():
+    data = np.ones(5_000_000)
+    before = set(threading.enumerate())
+    with pytest.raises(ZeroDivisionError):
+        python(lambda *_: data.size / 0, 3, workers=3)
+    wait_until(lambda: set(threading.enumerate()) <= before)
 
 
 def test_a_daemon_runs_python_itself(monkeypatch):

@@ -106,6 +106,8 @@ class Processes(ProcessExecutor):
     def close(self) -> None:
         # A child of `multiprocessing` waits for its own children as it exits, so it keeps none.
         if self.batches or multiprocessing.parent_process():
+            pipe = self.workers.executor._call_queue._reader
             self.workers.executor.shutdown(kill_workers=True)
+            pipe.close()  # or a thread that was sending the task would wait, and hold it, for ever
         else:
             _idle.append(self.workers)
