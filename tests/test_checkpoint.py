@@ -1,5 +1,7 @@
 """Checkpoints: resuming after every kind of stop, and refusing files that do not fit."""
 
+import itertools
+import os
 import re
 import shutil
 import signal
@@ -7,16 +9,24 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
-from restrap.inputs.keys import key
-from restrap.studies import checkpoint, study
+from restrap.studies import checkpoint, load_study, resume, study
+from restrap.studies.replay import Effort
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*trials raised:RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*trials (raised|gave):RuntimeWarning")
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits or links")
 
+DATA = Path(__file__).parent / "data"
 GRID = {"scale": [1, 2.5], "tag": ["é"]}
 
 
@@ -28,16 +38,24 @@ def trial(rng, scale, tag):
     return {"x": scale * digit, "odd": digit % 2}
 
 
+def mended(rng, scale, tag):
+    digit = rng.bit_generator.random_raw() % 1000
+    return {"x": scale * digit, "odd": digit % 2}
+
+
 class Counted:
-    def __init__(self, stop=None):
+    def __init__(self):
         self.calls = 0
-        self.stop = stop
 
     def __call__(self, rng, **condition):
         self.calls += 1
-        if self.calls == self.stop:
-            raise KeyboardInterrupt
         return trial(rng, **condition)
+
+
+def hooked(rng, **condition):
+    """Calls `sys.before_trial`. What a library holds is no part of a trial's fingerprint."""
+    getattr(sys, "before_trial", bool)()
+    return trial(rng, **condition)
 
 
 def assert_same(result, unbroken):
@@ -73,13 +91,14 @@ def finished(path):
     return path
 
 
-def test_a_finished_study_is_read_back_and_not_written(finished):
-    before = finished.read_bytes()
+def test_a_finished_study_is_read_back_and_not_written(path):
+    study(Counted(), GRID, 400, rng=1, checkpoint=path)
+    before = path.read_bytes()
     counted = Counted()
-    assert_same(study(counted, GRID, 400, checkpoint=finished), study(trial, GRID, 400, rng=1))
+    assert_same(study(counted, GRID, 400, checkpoint=path), study(trial, GRID, 400, rng=1))
     assert counted.calls <= 44
-    assert finished.read_bytes() == before
-    assert list(finished.parent.iterdir()) == [finished]
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_more_and_fewer_conditions_and_trials(finished):
@@ -107,11 +126,18 @@ def test_missing_blocks_are_run_again(finished):
     assert stored(finished) == 800
 
 
-def test_resume_after_ctrl_c(path):
+def test_resume_after_ctrl_c(path, monkeypatch):
+    calls = itertools.count(1)
+
+    def interrupt():
+        if next(calls) == 25_000:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys, "before_trial", interrupt, raising=False)
     with pytest.raises(KeyboardInterrupt):
-        study(Counted(stop=25_000), GRID, 13_000, checkpoint=path, workers=1)
+        study(hooked, GRID, 13_000, checkpoint=path, workers=1)
     assert 15_000 <= stored(path) < 25_000
-    result = study(trial, GRID, 13_000, checkpoint=path, workers=2)
+    result = study(hooked, GRID, 13_000, checkpoint=path)
     assert_same(result, study(trial, GRID, 13_000, rng=result.key, workers=1))
 
 
@@ -122,44 +148,48 @@ def test_trials_are_saved_while_an_earlier_one_hangs(path, monkeypatch):
     def watched(self, blocks, identities):
         save(self, blocks, identities)
         saved.extend(number for block in blocks for number in block.numbers)
-        if len(saved) >= 99:
+        if len(saved) >= 50:
             release.set()
 
     def hanging(rng):
         return {"released": not first.acquire(blocking=False) or release.wait(30)}
 
     monkeypatch.setattr(checkpoint.Checkpoint, "save", watched)
-    assert study(hanging, {}, 100, checkpoint=path, workers=2).outcomes["released"].all()
+    with ThreadPoolExecutor(2) as threads:
+        result = study(hanging, {}, 100, checkpoint=path, workers=threads)
+    assert result.outcomes["released"].all()
 
 
 def child(path, setup):
     script = f"""
-import os, resource, signal, sys, time
+import os, signal, sys, time
 sys.path.insert(0, {str(Path(__file__).parent)!r})
-from test_checkpoint import GRID, study, trial
+from test_checkpoint import GRID, hooked, study
 {setup}
-study(trial, GRID, 5000, rng=1, checkpoint={str(path)!r}, workers=1)
+study(hooked, GRID, 5000, rng=1, checkpoint={str(path)!r}, workers=1)
 """
     return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
 
 
+@posix
 def test_kill_9_loses_little_when_trials_turn_slow(path):
     setup = """
-quick, calls = trial, []
-def trial(rng, **condition):
+calls = []
+def before_trial():
     calls.append(1)
     if len(calls) > 1000:
         time.sleep(0.1)
     if len(calls) == 1012:
         os.kill(os.getpid(), signal.SIGKILL)
-    return quick(rng, **condition)
+sys.before_trial = before_trial
 """
     assert child(path, setup).returncode == -signal.SIGKILL
     assert 1007 <= stored(path) <= 1011
-    result = study(trial, GRID, 5000, checkpoint=path, workers=1)
+    result = study(hooked, GRID, 5000, checkpoint=path, workers=1)
     assert_same(result, study(trial, GRID, 5000, rng=1, workers=1))
 
 
+@posix
 @pytest.mark.parametrize(
     ("size", "action"),
     [(5000, "SIG_IGN"), (90_000, "SIG_IGN"), (5000, "SIG_DFL"), (90_000, "SIG_DFL")],
@@ -167,6 +197,7 @@ def trial(rng, **condition):
 def test_resume_after_a_write_that_fails_or_kills(path, size, action):
     """A limit on the size of files is a full disk, or with SIG_DFL a death in mid-commit."""
     setup = f"""
+import resource
 signal.signal(signal.SIGXFSZ, signal.{action})
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))
@@ -176,7 +207,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))
         assert f"OSError: checkpoint '{path}' could not be written" in done.stderr
     else:
         assert done.returncode == -signal.SIGXFSZ
-    result = study(trial, GRID, 5000, rng=1, checkpoint=path, workers=1)
+    result = study(hooked, GRID, 5000, rng=1, checkpoint=path, workers=1)
     assert_same(result, study(trial, GRID, 5000, rng=1, workers=1))
 
 
@@ -196,23 +227,17 @@ def test_another_study_is_refused(finished):
     ],
 )
 def test_a_changed_trial_is_refused(finished, changed):
-    assert_refused(finished, "trial has changed", changed)
-
-
-def test_a_trial_that_no_longer_fails_is_refused(finished):
-    def mended(rng, scale, tag):
-        digit = rng.bit_generator.random_raw() % 1000
-        return {"x": scale * digit, "odd": digit % 2}
-
-    assert_refused(finished, "gave ValueError and now", mended)
+    assert_refused(finished, "trial changed", changed)
 
 
 @pytest.mark.parametrize(
     ("statement", "reason"),
     [
-        ("PRAGMA user_version = 2", "format version 2"),
+        ("PRAGMA user_version = 3", "format version 3"),
         ("PRAGMA application_id = 5", "not a restrap checkpoint"),
         ("UPDATE study SET key_low = 2", "damaged"),
+        ("UPDATE study SET revisions = '[[null, {}]]'", "damaged"),
+        ("UPDATE blocks SET revision = 5", "damaged"),
         ("DELETE FROM study", "damaged"),
         ("UPDATE blocks SET outcomes = zeroblob(length(outcomes))", "damaged"),
         ("UPDATE blocks SET first_trial = first_trial + 1", "damaged"),
@@ -226,7 +251,7 @@ def test_an_edited_file_is_refused(finished, statement, reason):
     assert_refused(finished, reason)
 
 
-@pytest.mark.parametrize("size", [10, 100, 4096, -4096, -100])
+@pytest.mark.parametrize("size", [1, 10, 100, 4096, -4096, -100])
 def test_a_truncated_file_is_refused(finished, size):
     finished.write_bytes(finished.read_bytes()[:size])
     assert_refused(finished, "(damaged|not a restrap checkpoint)")
@@ -261,16 +286,187 @@ def test_other_files_are_refused(path):
             study(trial, GRID, 1, checkpoint=wrong)
 
 
-def test_a_file_in_use_is_refused(finished):
-    with closing(checkpoint.Checkpoint(finished)) as other:
-        other.begin(key(1))
-        assert_refused(finished, "in use")
+def test_the_lock_outlasts_a_refused_call_a_reader_and_a_copy(path):
+    refusals = []
+
+    def intrude():
+        del sys.before_trial
+        with pytest.raises(ValueError, match="in use"):
+            study(hooked, GRID, 5, checkpoint=path)
+        with pytest.warns(RuntimeWarning, match="10 of 10 trials have not been run"):
+            load_study(path)
+        shutil.copy(path, path.with_name("backup"))
+        refusals.append(child(path, "").stderr)
+
+    sys.before_trial = intrude
+    study(hooked, GRID, 5, rng=1, checkpoint=path, workers=1)
+    assert "is in use by another run" in refusals[0]
+    assert sorted(path.parent.iterdir()) == [path.with_name("backup"), path]
 
 
-def test_version_1_file(path):
+@posix
+def test_a_link_shares_the_lock(finished):
+    link = finished.with_name("link")
+    link.symlink_to(finished)
+    with checkpoint.opened(finished, write=True), pytest.raises(ValueError, match="in use"):
+        study(trial, GRID, 500, checkpoint=link)
+
+
+@pytest.mark.parametrize("name", ["SQLITE_BUSY", "SQLITE_IOERR_LOCK"])
+def test_a_file_system_without_locks_is_named(path, monkeypatch, name):
+    """SQLite reports ENOLCK as the first of these, and ENOSYS as the second."""
+
+    class Lockless(sqlite3.Connection):
+        def execute(self, *_):
+            error = sqlite3.OperationalError("no lock")
+            error.sqlite_errorname, error.sqlite_errorcode = name, getattr(sqlite3, name)
+            raise error
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Lockless))
+    with pytest.raises(OSError, match="file system without locks"):
+        study(trial, GRID, 5, checkpoint=path)
+    assert not list(path.parent.iterdir())
+
+
+def test_a_changed_data_file_is_refused(path):
+    data = path.with_name("scale.txt")
+
+    def reading(rng, scale, tag):
+        return trial(rng, scale * float(data.read_text()), tag)
+
+    data.write_text("1")
+    study(reading, GRID, 40, checkpoint=path)
+    data.write_text("1.000000001")
+    assert_refused(path, "a file or a library.*trial 0 of .* now gives", reading)
+
+
+def test_a_study_that_records_run_times_resumes(path):
+    def timed(rng, **condition):
+        return trial(rng, **condition) | {"clock": time.perf_counter_ns()}
+
+    first = study(timed, GRID, 50, checkpoint=path)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*timing")
+        second = study(timed, GRID, 100, checkpoint=path)
+    assert_array_equal(second.outcomes["clock"][:, :50], first.outcomes["clock"])
+
+
+def test_a_clock_that_repeats_itself_costs_only_a_warning(path, monkeypatch):
+    def timed(rng):
+        return {"day": time.time() // 86400}
+
+    first = study(timed, {}, 5, checkpoint=path)
+    monkeypatch.setattr(time, "time", lambda: 1e10)
+    with pytest.warns(RuntimeWarning, match="Unless that is a timing"):
+        assert_array_equal(
+            study(timed, {}, 5, checkpoint=path).outcomes["day"], first.outcomes["day"]
+        )
+
+
+def test_a_new_version_runs_the_failed_trials_again(finished):
+    n_failed = study(trial, GRID, 400, rng=1).n_errors.sum()
+    assert n_failed > 50
+    assert_refused(finished, "trial changed.*version=", mended)
+    with warnings.catch_warnings(action="error"):
+        result = study(mended, GRID, 400, checkpoint=finished, version="repaired")
+    assert_same(result, study(mended, GRID, 400, rng=1))
+    assert sql(finished, "SELECT total(n_trials) FROM blocks WHERE revision") == [(n_failed,)]
+    assert_same(load_study(finished), result)
+    for version in "repaired", None:
+        assert_same(study(mended, GRID, 400, checkpoint=finished, version=version), result)
+        assert_refused(finished, "trial changed", trial, version=version)
+
+
+def test_a_new_version_may_add_an_outcome(path):
+    study(mended, GRID, 10, checkpoint=path, version=1)
+
+    def fuller(rng, **condition):
+        return mended(rng, **condition) | {"new": 1}
+
+    assert_refused(path, "trial changed", fuller, version=1)
+    for _ in range(2):
+        with warnings.catch_warnings(action="error"):
+            result = study(fuller, GRID, 15, checkpoint=path, version=2)
+        assert_array_equal(result.outcomes["new"], [[np.nan] * 10 + [1] * 5] * 2)
+
+
+def test_vouching_for_other_outcomes_warns(finished):
+    with pytest.warns(RuntimeWarning, match="version='2' keeps the stored trials, but trial 0"):
+        study(lambda rng, scale, tag: {"x": -1}, GRID, 400, checkpoint=finished, version=2)
+
+
+def test_a_file_with_no_success_takes_a_repaired_trial(path):
+    with pytest.raises(ZeroDivisionError):
+        study(lambda rng, scale, tag: 1 / 0, GRID, 100, rng=1, checkpoint=path)
+    assert_same(study(trial, GRID, 100, checkpoint=path), study(trial, GRID, 100, rng=1))
+
+
+@pytest.fixture
+def format_1(path):
     """The file is `study(trial, GRID, 30, rng=2024)`. It must stay readable, so never remake it."""
-    shutil.copy(Path(__file__).parent / "data" / "study-v1.sqlite", path)
-    counted = Counted()
-    assert_same(study(counted, GRID, 30, checkpoint=path), study(trial, GRID, 30, rng=2024))
-    assert counted.calls <= 4
-    assert_same(study(trial, GRID, 40, checkpoint=path), study(trial, GRID, 40, rng=2024))
+    return Path(shutil.copy(DATA / "study-v1.sqlite", path))
+
+
+def test_format_1_is_migrated_whole(format_1):
+    columns = "SELECT condition, first_trial, n_trials, names, outcomes, errors FROM blocks"
+    rows, before = sql(format_1, columns), format_1.read_bytes()
+    assert_same(load_study(format_1), study(trial, GRID, 30, rng=2024))
+    assert format_1.read_bytes() == before
+    assert_same(study(trial, GRID, 30, checkpoint=format_1), study(trial, GRID, 30, rng=2024))
+    assert sql(format_1, "PRAGMA user_version") == [(2,)]
+    assert sql(format_1, columns) == rows
+    assert_same(study(trial, GRID, 40, checkpoint=format_1), study(trial, GRID, 40, rng=2024))
+    assert_refused(format_1, r"\(at trial\)", hooked)
+
+
+def test_format_1_is_refused_if_one_late_trial_differs(format_1):
+    last = study(trial, GRID, 30, rng=2024).outcomes["x"][1, -1]
+
+    def changed(rng, **condition):
+        outcomes = trial(rng, **condition)
+        return outcomes | {"odd": 7} if outcomes["x"] == last else outcomes
+
+    assert_refused(format_1, "trial 29 of", changed)
+
+
+def test_format_1_says_when_only_some_trials_were_compared(format_1, monkeypatch):
+    monkeypatch.setattr(resume, "_WITHOUT_FINGERPRINT", Effort(1, 1, 0))
+    with pytest.warns(RuntimeWarning, match="[34] of its 60 trials were run again"):
+        study(trial, GRID, 30, checkpoint=format_1)
+
+
+def test_format_1_may_be_repaired(format_1):
+    result = study(mended, GRID, 30, checkpoint=format_1, version=2)
+    assert_same(result, study(mended, GRID, 30, rng=2024))
+
+
+def test_a_migration_that_is_interrupted_leaves_format_1(format_1, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = format_1.read_bytes()
+    monkeypatch.setattr(checkpoint.Checkpoint, "_insert", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        study(trial, GRID, 30, checkpoint=format_1)
+    assert format_1.read_bytes() == before
+
+
+def pinned(rng, scale, tag):
+    """The trial of study-v2.sqlite. Its code, and that of `trial`, must stay as they are."""
+    outcomes = trial(rng, scale, tag)
+    if outcomes["odd"]:
+        warnings.warn("an odd number", stacklevel=1)
+    return outcomes
+
+
+def test_format_2_file(path):
+    """The file is the study below. It must stay readable, and resume, so never remake it."""
+    shutil.copy(DATA / "study-v2.sqlite", path)
+    options = {"rng": 2024, "shard": (1, 2), "version": "first"}
+    fresh = study(pinned, GRID, 30, checkpoint=path.with_name("fresh"), **options)
+    assert fresh.n_errors.any() and fresh.n_warnings.any()
+    with pytest.warns(RuntimeWarning, match="Shards with no file: 0"):
+        assert_same(load_study(path), fresh)
+    assert_refused(path, r"\(at trial\)", mended, **options)
+    assert_same(study(pinned, GRID, 30, checkpoint=path, **options), fresh)
+    assert stored(path) == 30

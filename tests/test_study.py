@@ -3,11 +3,18 @@
 import hashlib
 import pickle
 import struct
+import threading
+import time
+import warnings
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import stats
 
 from restrap.studies import study
@@ -156,7 +163,8 @@ def test_threads_and_keep_change_no_bit(workers, keep):
         return {"u": u} if u < 0.9 else {"rare" if u < 0.95 else "rarer": u, "u": -u}
 
     plain = study(trial, {"a": [1, 2]}, 2000, rng=1, workers=1)
-    other = study(trial, {"a": [1, 2]}, 2000, rng=1, workers=workers, keep=keep)
+    with ThreadPoolExecutor(workers) as threads:
+        other = study(trial, {"a": [1, 2]}, 2000, rng=1, workers=threads, keep=keep)
     assert other.summary({"u": 0.5}).to_frame().equals(plain.summary({"u": 0.5}).to_frame())
     assert_array_equal(np.isnan(plain.outcomes["rarer"]), plain.outcomes["u"] > -0.95)
     if keep:
@@ -185,11 +193,95 @@ def test_errors_are_recorded_and_counted(keep):
         assert list(result.errors) == [(1, failed[1].argmax()), (2, 0)]
 
 
-def test_a_study_in_which_every_trial_fails_still_reports():
-    with pytest.warns(RuntimeWarning, match="5 of 5"):
-        result = study(fragile, {"p": [1]}, 5)
-    assert result.summary().to_frame()["n_errors"].tolist() == [5]
-    assert "5 of 5" in repr(result)
+@pytest.mark.parametrize("n_trials", [5, 10**9])
+def test_a_study_whose_first_trials_all_raise_stops_with_that_error(n_trials):
+    with pytest.raises(ArithmeticError, match=r"(?s)unlucky.*Trial 0 of \(p=1\)") as caught:
+        study(fragile, {"p": [1, 2]}, n_trials, keep=False)
+    assert caught.traceback[-1].name == "fragile"
+
+
+def test_a_condition_that_always_fails_may_come_first():
+    with pytest.warns(RuntimeWarning, match="200 of 400"):
+        assert study(fragile, {"p": [1, 0]}, 200).n_errors.tolist() == [200, 0]
+
+
+def test_an_error_that_only_workers_meet_is_still_told():
+    def trial(rng):
+        return {"x": 1 / (threading.current_thread() is threading.main_thread())}
+
+    with ThreadPoolExecutor(1) as thread, pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        study(trial, {}, 5, workers=thread)
+
+
+def noisy(rng, p):
+    u = rng.random()
+    for _ in range(2 * (u < p)):
+        np.log(np.zeros(1))
+        time.sleep(0)  # lets another thread in
+    return {"u": u}
+
+
+@pytest.mark.filterwarnings("ignore:.*trials gave")
+@pytest.mark.parametrize("threads", [False, True])
+@pytest.mark.parametrize("keep", [True, False])
+def test_warnings_are_counted_by_condition(threads, keep):
+    grid = {"p": [0, 0.3, 1]}
+    warned = study(uniform, grid, 300, rng=1).outcomes["u"] < np.c_[grid["p"]]
+    before = list(warnings.filters), warnings.showwarning
+    with ThreadPoolExecutor(3) as pool:
+        result = study(noisy, grid, 300, rng=1, keep=keep, workers=pool if threads else None)
+    assert (warnings.filters, warnings.showwarning) == before
+    assert_array_equal(result.summary().to_frame()["n_warnings"], warned.sum(axis=1))
+    assert result.warnings[2, 0] == "RuntimeWarning: divide by zero encountered in log"
+    if keep:
+        assert_array_equal(result.to_frame()["warning"].notna(), warned.ravel())
+
+
+def test_warnings_are_given_once_and_obey_filters():
+    with pytest.warns(RuntimeWarning, match="9 of 9 trials gave warnings") as caught:
+        study(noisy, {"p": [1]}, 9)
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="ignore"):
+        assert not study(noisy, {"p": [1]}, 9).warnings
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_conditions_may_be_a_frame(library):
+    frame = pytest.importorskip(library).DataFrame({"n": [3, 10], "mu": [0.5, 2.0]})
+    rows = [{"n": 3, "mu": 0.5}, {"n": 10, "mu": 2.0}]
+    assert (
+        study(normal, frame, 4, rng=1).to_frame().equals(study(normal, rows, 4, rng=1).to_frame())
+    )
+
+
+def test_outcomes_may_be_arrays_dicts_or_none():
+    buffer, pair = np.zeros(2), namedtuple("Pair", "low high")
+
+    def trial(rng, k):
+        buffer[:] = k, -k
+        return {
+            "b": buffer if k else None,
+            "none": None,
+            "m": {"x": Fraction(k, 2), "grid": [[k], (np.ma.masked,)]} if k else None,
+            "ends": pair(k, np.array(k + 1)),
+            "s": pd.Series({"p": 1, "q": 2})[:: 1 if k else -1],
+        }
+
+    outcomes = study(trial, {"k": [0, 1, 3]}, 1).outcomes
+    nan = np.nan
+    expected = {
+        "b[0]": [nan, 1, 3],
+        "b[1]": [nan, -1, -3],
+        "none": [nan] * 3,
+        "m.x": [nan, 0.5, 1.5],
+        "m.grid[0][0]": [nan, 1, 3],
+        "m.grid[1][0]": [nan] * 3,
+        "ends.low": [0, 1, 3],
+        "ends.high": [1, 2, 4],
+        "s[p]": [1] * 3,
+        "s[q]": [2] * 3,
+    }
+    assert_equal({name: values.ravel() for name, values in outcomes.items()}, expected)
 
 
 @pytest.mark.parametrize("error", [MemoryError(), OSError(28, "No space left on device")])
@@ -233,7 +325,18 @@ def test_plot_draws_a_line_for_each_level():
         ({"trial": normal}, TypeError, "trial cannot be called"),
         ({"trial": lambda rng, a: 1.0}, TypeError, "trial must return a dict"),
         ({"trial": lambda rng, a: {"x": "1"}}, TypeError, "trial must return a dict"),
-        ({"trial": lambda rng, a: {"x": np.ones(2)}}, TypeError, "trial must return a dict"),
+        ({"trial": lambda rng, a: {"x": np.ones(2000)}}, TypeError, "'x' holds 2,000 values"),
+        ({"trial": lambda rng, a: {"x": ["1"]}}, TypeError, r"'x\[0\]' is '1'"),
+        ({"trial": lambda rng, a: {"x": 10**400}}, TypeError, "'x' is 1000"),
+        ({"trial": lambda rng, a: {"x.y": 1, "x": {"y": 2}}}, TypeError, "two outcomes"),
+        ({"trial": lambda rng, a: None}, TypeError, "it returned None"),
+        ({"conditions": pd.DataFrame([[1, 2]], columns=["a", "a"])}, ValueError, "two columns"),
+        ({"version": 1.5}, TypeError, "version"),
+        ({"shard": 3}, TypeError, "shard must be a pair"),
+        ({"shard": (4, 4)}, ValueError, "i counts from 0 to 3"),
+        ({"shard": ("1", 4)}, TypeError, "i in shard"),
+        ({"shard": (0, 4)}, ValueError, "shard needs rng"),
+        ({"shard": (0, 4), "rng": 1}, ValueError, "shard needs checkpoint"),
         ({"trial": lambda rng, a: {"x": np.complex128(1j)}}, TypeError, "trial must return a dict"),
         ({"trial": lambda rng, a: {1: 1}}, TypeError, "trial must return a dict"),
         ({"conditions": {"a": 1}}, TypeError, r"conditions\['a'\] must be a list"),

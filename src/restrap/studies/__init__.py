@@ -1,7 +1,8 @@
 """Simulation studies: any trial, over a grid of conditions, with a checkpoint."""
 
-from restrap.studies.conduct import study
+from restrap.studies.loading import load_study
 from restrap.studies.result import StudyResult
+from restrap.studies.simulation import study
 from restrap.studies.summary import StudySummary
 
-__all__ = ["StudyResult", "StudySummary", "study"]
+__all__ = ["StudyResult", "StudySummary", "load_study", "study"]

@@ -8,20 +8,48 @@ import sqlite3
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from restrap.kernels.stream import Key
-from restrap.studies.trials import Block
+from restrap.studies.blocks import Block
+from restrap.studies.conditions import from_record, to_record
+from restrap.studies.fingerprint import Fingerprint
+from restrap.studies.lock import locked
+from restrap.studies.plan import Plan, Shard
 
-VERSION = 1
-_APPLICATION = b"rstp"
-_SCHEMA = [
-    "CREATE TABLE study (key_low INTEGER, key_high INTEGER, checksum BLOB)",
-    "CREATE TABLE blocks (condition TEXT, first_trial INTEGER, n_trials INTEGER, names TEXT, "
-    "outcomes BLOB, errors TEXT, checksum BLOB)",
-]
+FORMAT = 2
+_APPLICATION = int.from_bytes(b"rstp")
+_PATIENCE = 120  # seconds for which a writer and a reader wait for each other
+_SMALLEST = 512  # bytes in a database. SQLite would take a file of one byte for an empty one
+_SCHEMAS = {
+    1: [
+        "CREATE TABLE study (key_low INTEGER, key_high INTEGER, checksum BLOB)",
+        "CREATE TABLE blocks (condition TEXT, first_trial INTEGER, n_trials INTEGER, names TEXT, "
+        "outcomes BLOB, errors TEXT, checksum BLOB)",
+    ],
+    2: [
+        "CREATE TABLE study (key_low INTEGER, key_high INTEGER, n_trials INTEGER, shard INTEGER, "
+        "n_shards INTEGER, conditions TEXT, revisions TEXT, checksum BLOB)",
+        "CREATE TABLE blocks (condition TEXT, first_trial INTEGER, n_trials INTEGER, names TEXT, "
+        "outcomes BLOB, errors TEXT, warnings TEXT, revision INTEGER, checksum BLOB)",
+    ],
+}
+_ADDED_TO_BLOCKS = "[]", 0  # the warnings and the revision of a block of format 1
+
+
+class Revision(NamedTuple):
+    """One state of the trial's code. Format 1 has no fingerprint, which reads as an empty one."""
+
+    version: str | None
+    fingerprint: Fingerprint
+
+
+class Header(NamedTuple):
+    key: Key
+    plan: Plan
+    revisions: list[Revision]
 
 
 def _checksum(*fields: Any) -> bytes:
@@ -29,46 +57,44 @@ def _checksum(*fields: Any) -> bytes:
     return hashlib.sha256(b"".join(struct.pack("<Q", len(part)) + part for part in parts)).digest()
 
 
+@contextlib.contextmanager
+def opened(path: Any, *, write: bool) -> Iterator["Checkpoint"]:
+    """Open a file and check its header. To write is to lock it against other runs."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"checkpoint must be the path of a file, not {type(path).__name__}.")
+    file = Checkpoint(Path(path))
+    if not file.path.parent.is_dir():
+        raise ValueError(f"checkpoint '{path}' is in a folder that does not exist.")
+    if file.path.exists() and not file.path.is_file():
+        raise ValueError(f"checkpoint '{path}' must be a regular file.")
+    with contextlib.ExitStack() as stack:
+        with file.explained():
+            if write:
+                stack.enter_context(locked(file.path))
+            file.database = sqlite3.connect(file.path.absolute(), _PATIENCE, isolation_level=None)
+            stack.callback(file.database.close)
+            file.read_header()
+        yield file
+
+
 class Checkpoint:
-    """An open file, locked against other runs. Only `begin` and `save` write to it."""
+    """An open file. A new one has format 0 and no header. Only `update` and `save` write to it."""
 
-    def __init__(self, path: Any) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"checkpoint must be the path of a file, not {type(path).__name__}.")
-        self.path = Path(path)
-        self._check_header()
-        with self._explained():
-            self.database = sqlite3.connect(self.path.absolute(), timeout=1, isolation_level=None)
+    database: sqlite3.Connection
+    header: Header
 
-    def close(self) -> None:
-        self.database.close()
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.format = 0
 
-    def refusal(self, reason: str) -> ValueError:
+    def refusal(self, reason: str, advice: str = "") -> ValueError:
         return ValueError(
-            f"checkpoint '{self.path}' {reason}. It was left as it is: choose another path, or "
-            "delete it to start again."
+            f"checkpoint '{self.path}' {reason}. It was left as it is. {advice}To start again, "
+            "choose another path or delete it."
         )
 
-    def _check_header(self) -> None:
-        """Look before SQLite does, since it may repair the journal of a file that it opens."""
-        if not self.path.parent.is_dir():
-            raise ValueError(f"checkpoint '{self.path}' is in a folder that does not exist.")
-        if not self.path.exists():
-            return
-        if not self.path.is_file():
-            raise ValueError(f"checkpoint '{self.path}' must be a regular file.")
-        with self.path.open("rb") as file:
-            header = file.read(100)
-        if not header:
-            return
-        if not header.startswith(b"SQLite format 3\0") or header[68:72] != _APPLICATION:
-            raise self.refusal("is not a restrap checkpoint")
-        version = int.from_bytes(header[60:64])
-        if version != VERSION:
-            raise self.refusal(f"has format version {version}, and this restrap reads {VERSION}")
-
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except UnicodeDecodeError as error:  # SQLite's message quotes the damaged bytes
@@ -77,6 +103,8 @@ class Checkpoint:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
                 raise ValueError(f"checkpoint '{self.path}' is in use by another run.") from error
+            if code == sqlite3.SQLITE_NOTADB:
+                raise self.refusal("is not a restrap checkpoint") from error
             disk = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
             if code in (*disk, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
                 raise OSError(
@@ -85,69 +113,158 @@ class Checkpoint:
                 ) from error
             raise self.refusal(f"is damaged ({error})") from error
 
-    def begin(self, key: Key) -> Key:
-        """Lock and check the file, and return its key. A new file is given `key`."""
+    @contextlib.contextmanager
+    def _transaction(self, kind: str = "IMMEDIATE") -> Iterator[None]:
+        with self.explained(), self.database:
+            self.database.execute(f"BEGIN {kind}")
+            yield
+
+    def read_header(self) -> None:
         execute = self.database.execute
-        with self._explained(), self.database:
-            execute("PRAGMA locking_mode = EXCLUSIVE")
-            execute("BEGIN EXCLUSIVE")
+        with self._transaction("DEFERRED"):
+            (application,) = execute("PRAGMA application_id").fetchone()
+            size = self.path.stat().st_size  # now that SQLite has undone any half-made write
+            if not size:
+                return
+            if application != _APPLICATION or size < _SMALLEST:
+                raise self.refusal("is not a restrap checkpoint")
+            (self.format,) = execute("PRAGMA user_version").fetchone()
+            if self.format not in _SCHEMAS:
+                raise self.refusal(
+                    f"has format version {self.format}, and this restrap reads 1 to {FORMAT}"
+                )
             schema = [sql for (sql,) in execute("SELECT sql FROM sqlite_master")]
-            if not schema and execute("PRAGMA application_id").fetchone() == (0,):
-                execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION)}")
-                execute(f"PRAGMA user_version = {VERSION}")
-                for statement in _SCHEMA:
-                    execute(statement)
-                execute("INSERT INTO study VALUES (?, ?, ?)", (*key, _checksum(*key)))
-            elif schema != _SCHEMA:  # so no stored trigger or view ever runs
+            if schema != _SCHEMAS[self.format]:  # so no stored trigger or view ever runs
                 raise self.refusal("is damaged (its tables are not those of a checkpoint)")
             if execute("PRAGMA quick_check").fetchall() != [("ok",)]:
                 raise self.refusal("is damaged (it fails SQLite's own check)")
             rows = execute("SELECT * FROM study").fetchall()
-            if len(rows) != 1 or rows[0][2] != _checksum(*rows[0][:2]):
-                raise self.refusal("is damaged (its key fails its checksum)")
-        self.key = Key(*rows[0][:2])
-        return self.key
+            if len(rows) != 1 or rows[0][-1] != _checksum(*rows[0][:-1]):
+                raise self.refusal("is damaged (its header fails its checksum)")
+        key = Key(*rows[0][:2])
+        if self.format == 1:
+            self.header = Header(key, self._plan_of_format_1(key), [Revision(None, {})])
+            return
+        n_trials, shard, n_shards, conditions, revisions = rows[0][2:-1]
+        cells = {identity: from_record(record) for identity, record in json.loads(conditions)}
+        plan = Plan(cells, n_trials, Shard(shard, n_shards))
+        self.header = Header(key, plan, [Revision(*each) for each in json.loads(revisions)])
 
-    def blocks(self, identities: list[str]) -> Iterator[Block]:
-        """Check every stored block, and yield those of these conditions, each in order."""
-        positions = {identity: position for position, identity in enumerate(identities)}
-        reached: dict[str, int] = {}
+    def _plan_of_format_1(self, key: Key) -> Plan:
+        """Format 1 holds no plan, so take one from its trials."""
+        conditions, n_trials = {}, 0
+        for _, (identity, first, count, *_) in self._rows(key, "rowid"):
+            conditions[identity] = json.loads(identity)
+            n_trials = max(n_trials, first + count)
+        return Plan(conditions, n_trials)
+
+    def _rows(self, key: Key, order: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        """Each block's row, checked, in the current format. No lock is held between rows."""
         execute = self.database.execute
-        with self._explained():
-            order = execute("SELECT rowid FROM blocks ORDER BY first_trial").fetchall()
-            for rowid in order:
-                row = execute("SELECT * FROM blocks WHERE rowid = ?", rowid).fetchone()
-                if row is None or row[-1] != _checksum(*self.key, *row[:-1]):
+        with self.explained():
+            for (rowid,) in execute(f"SELECT rowid FROM blocks ORDER BY {order}").fetchall():
+                row = execute("SELECT * FROM blocks WHERE rowid = ?", [rowid]).fetchone()
+                if row is None or row[-1] != _checksum(*key, *row[:-1]):
                     raise self.refusal("is damaged (a block of trials fails its checksum)")
-                identity, first, count, names, outcomes, errors, _ = row
-                try:
-                    if first < reached.get(identity, 0):
-                        raise ValueError("a trial is stored twice")
-                    reached[identity] = first + count
-                    names = json.loads(names)
-                    values = np.frombuffer(outcomes, "<f8").reshape(count, len(names))
-                    errors = dict(json.loads(errors))
-                except (TypeError, ValueError) as error:
-                    raise self.refusal(f"is damaged ({error})") from error
-                if identity in positions:
-                    yield Block(positions[identity], first, names, values, errors)
-        if reached and not reached.keys() & positions.keys():
-            raise self.refusal("is from another study: none of its trials is of these conditions")
+                yield rowid, row[:-1] + _ADDED_TO_BLOCKS * (self.format == 1)
+
+    def _block(self, position: int, row: tuple[Any, ...]) -> Block:
+        _, first, count, names, outcomes, errors, warned, _ = row
+        step = self.header.plan.shard.n_shards
+        try:
+            names = json.loads(names)
+            values = np.frombuffer(outcomes, "<f8").reshape(count, len(names))
+            texts = dict(json.loads(errors)), dict(json.loads(warned))
+            return Block(position, range(first, first + count * step, step), names, values, *texts)
+        except (TypeError, ValueError) as error:
+            raise self.refusal(f"is damaged ({error})") from error
+
+    def blocks(self, plan: Plan) -> Iterator[tuple[int, Block]]:
+        """Check every block, and yield it after the number of its revision.
+
+        Within a condition they come in order. A condition outside the plan has position -1.
+        """
+        positions = {identity: position for position, identity in enumerate(plan.conditions)}
+        reached: dict[str, int] = {}
+        for _, row in self._rows(self.header.key, "first_trial"):
+            identity, revision = row[0], row[-1]
+            block = self._block(positions.get(identity, -1), row)
+            if block.numbers.start < reached.get(identity, 0):
+                raise self.refusal("is damaged (a trial is stored twice)")
+            reached[identity] = block.numbers.stop
+            yield revision, block
+
+    def update(self, header: Header, *, forget_failures: bool = False) -> None:
+        """Write a header, and bring the file to the current format, in one transaction."""
+        row = _header_row(header)
+        if self.format == FORMAT and row == _header_row(self.header) and not forget_failures:
+            return
+        with self._transaction():
+            self.header = header
+            if self.format != FORMAT:
+                self._migrate()
+            if forget_failures:
+                self._forget_failures()
+            self.database.execute("DELETE FROM study")
+            self.database.execute(
+                "INSERT INTO study VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*row, _checksum(*row))
+            )
+
+    def _migrate(self) -> None:
+        """Make the current tables, and move into them any blocks of format 1."""
+        execute = self.database.execute
+        execute("CREATE TEMP TABLE moved (a, b, c, d, e, f, g, h)")
+        if self.format:
+            rows = (row for _, row in self._rows(self.header.key, "rowid"))
+            self.database.executemany("INSERT INTO moved VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            execute("DROP TABLE study")
+            execute("DROP TABLE blocks")
+        execute(f"PRAGMA application_id = {_APPLICATION}")
+        execute(f"PRAGMA user_version = {FORMAT}")
+        for statement in _SCHEMAS[FORMAT]:
+            execute(statement)
+        for row in execute("SELECT * FROM moved"):
+            self._insert(row)
+        execute("DROP TABLE moved")
+        self.format = FORMAT
+
+    def _forget_failures(self) -> None:
+        for rowid, row in self._rows(self.header.key, "rowid"):
+            block = self._block(0, row)
+            if block.errors:
+                for piece in block.successes():
+                    self._insert(_block_row(row[0], piece, row[-1]))
+                self.database.execute("DELETE FROM blocks WHERE rowid = ?", [rowid])
 
     def save(self, blocks: list[Block], identities: list[str]) -> None:
-        """Add blocks in one transaction."""
-        with self._explained(), self.database:
-            self.database.execute("BEGIN")
+        """Add blocks of the latest revision, in one transaction."""
+        revision = len(self.header.revisions) - 1
+        with self._transaction():
             for block in blocks:
-                row = (
-                    identities[block.condition],
-                    block.first,
-                    len(block.values),
-                    json.dumps(block.names),
-                    block.values.astype("<f8").tobytes(),
-                    json.dumps(list(block.errors.items())),
-                )
-                self.database.execute(
-                    "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    (*row, _checksum(*self.key, *row)),
-                )
+                self._insert(_block_row(identities[block.condition], block, revision))
+
+    def _insert(self, row: tuple[Any, ...]) -> None:
+        self.database.execute(
+            "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*row, _checksum(*self.header.key, *row)),
+        )
+
+
+def _header_row(header: Header) -> tuple[Any, ...]:
+    key, plan, revisions = header
+    conditions = [(identity, to_record(cell)) for identity, cell in plan.conditions.items()]
+    texts = json.dumps(conditions), json.dumps(revisions, sort_keys=True)
+    return *key, plan.n_trials, *plan.shard, *texts
+
+
+def _block_row(identity: str, block: Block, revision: int) -> tuple[Any, ...]:
+    return (
+        identity,
+        block.numbers.start,
+        len(block.numbers),
+        json.dumps(block.names),
+        block.values.astype("<f8").tobytes(),
+        json.dumps(list(block.errors.items())),
+        json.dumps(list(block.warnings.items())),
+        revision,
+    )

@@ -1,5 +1,6 @@
 """From the `conditions` argument to a list of conditions, each with an identity that lasts."""
 
+import ast
 import hashlib
 import itertools
 import json
@@ -14,8 +15,10 @@ Condition = dict[str, Any]
 _LONGEST = 200  # characters of a value's JSON, beyond which its hash stands for it
 
 
-def expand(conditions: Any) -> list[Condition]:
-    """List the cells of a grid, its last name varying fastest, or copy a list of conditions."""
+def expand(conditions: Any) -> dict[str, Condition]:
+    """The conditions by identity: a grid's cells, its last name varying fastest, or those given."""
+    if hasattr(conditions, "columns"):
+        conditions = _rows(conditions)
     if isinstance(conditions, Mapping):
         axes = [_listed(levels, f"conditions[{name!r}]") for name, levels in conditions.items()]
         cells = [dict(zip(conditions, cell, strict=True)) for cell in itertools.product(*axes)]
@@ -25,8 +28,8 @@ def expand(conditions: Any) -> list[Condition]:
     for position, cell in enumerate(cells):
         if not isinstance(cell, Mapping) or not all(isinstance(name, str) for name in cell):
             raise TypeError(
-                "conditions must be a dict of lists or a list of dicts, with strings for names, "
-                f"but condition {position} is {cell!r}."
+                "conditions must be a dict of lists, a list of dicts or a frame, with strings for "
+                f"names, but condition {position} is {cell!r}."
             )
         twin = seen.setdefault(identity(cell), position)
         if twin != position:
@@ -34,7 +37,14 @@ def expand(conditions: Any) -> list[Condition]:
                 f"conditions {twin} and {position} are both {describe(cell)}, so they would draw "
                 "the same random numbers. Remove one, or add a name that tells them apart."
             )
-    return [dict(cell) for cell in cells]
+    return {name: dict(cells[position]) for name, position in seen.items()}
+
+
+def _rows(frame: Any) -> list[Condition]:
+    """The rows of a pandas or polars frame, each value with the type of its own column."""
+    if len(set(frame.columns)) < len(frame.columns):
+        raise ValueError(f"conditions has two columns of one name: {list(frame.columns)}.")
+    return frame.to_dicts() if hasattr(frame, "to_dicts") else frame.to_dict("records")
 
 
 def _listed(items: Any, name: str) -> list[Any]:
@@ -110,3 +120,26 @@ def columns(conditions: list[Condition]) -> dict[str, list[Any]]:
     """One column for each name, with None where a condition lacks it."""
     names = dict.fromkeys(name for condition in conditions for name in condition)
     return {name: [condition.get(name) for condition in conditions] for name in names}
+
+
+def to_record(condition: Condition) -> dict[str, Any]:
+    """A condition in JSON's types. Any value but a scalar becomes its label, in a list."""
+
+    def stored(value: Any) -> Any:
+        value = value.item() if isinstance(value, np.number | np.bool_) else value
+        return value if isinstance(value, int | float | str | None) else [label(value)]
+
+    return {name: stored(value) for name, value in condition.items()}
+
+
+def from_record(record: dict[str, Any]) -> Condition:
+    """Undo `to_record`. A label that spells a tuple, list or dict of scalars becomes one again."""
+
+    def restored(text: str) -> Any:
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return text
+        return value if isinstance(value, tuple | list | dict) else text
+
+    return {name: restored(v[0]) if isinstance(v, list) else v for name, v in record.items()}

@@ -1,137 +1,133 @@
-"""`study`: use it when the question needs a simulation that no other verb runs."""
+"""Running a plan to its end, with any runner: resume, run what is left, save and tally."""
 
-import inspect
-import os
+import math
 import warnings
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import numpy as np
 
-from restrap.inputs.keys import key
-from restrap.parallel import check_workers
-from restrap.parallel.progress import check_progress
-from restrap.studies.checkpoint import Checkpoint
-from restrap.studies.conditions import Condition, describe, expand, identity
+from restrap.inputs.keys import key as key_of
+from restrap.kernels.stream import Key
+from restrap.parallel import check_progress
+from restrap.studies.blocks import Block, Runner, Stretch
+from restrap.studies.checkpoint import Checkpoint, Revision, opened
+from restrap.studies.conditions import describe
+from restrap.studies.plan import Plan
 from restrap.studies.result import StudyResult
-from restrap.studies.resume import resume
-from restrap.studies.tally import Tally, remaining
-from restrap.studies.trials import Design, Trial, run_trials
+from restrap.studies.resume import admit, note_state
+from restrap.studies.tally import Tally
+
+# A study stops if so many first trials all raise. If one trial in ten works, the chance is 0.5%.
+_PILOT = 50
 
 
-def study(
-    trial: Trial,
-    conditions: Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]],
-    n_trials: int,
+class NoSuccess(RuntimeError):
+    """The first trials of every condition all raised. The attributes name the very first."""
+
+    key: Key
+    identity: str
+    number: int
+
+
+def conduct(
+    runner: Runner,
+    plan: Plan,
     *,
-    checkpoint: str | os.PathLike[str] | None = None,
-    rng: Any = None,
-    workers: Any = None,
-    progress: bool | None = None,
-    keep: bool = True,
+    checkpoint: Any,
+    version: Any,
+    rng: Any,
+    progress: bool | None,
+    keep: bool,
 ) -> StudyResult:
-    """Run a trial many times under each of several conditions.
-
-    Parameters
-    ----------
-    trial : callable
-        ``trial(rng, **condition)`` returns a dict of numbers, its outcomes. It takes all its
-        randomness from `rng`, a NumPy generator that depends only on the key, the condition's
-        values and the trial's number. If it raises, the error is recorded and the study goes on.
-    conditions : dict of lists, or list of dicts
-        A grid, of which every combination is run, or the conditions one by one.
-    n_trials : int
-        Trials for each condition.
-    checkpoint : path, optional
-        An SQLite file that keeps finished trials. The same call resumes from it, and a call with
-        more conditions or trials runs only the new ones.
-    rng : Key, int, Generator or None, optional
-        Fixes every trial. If omitted, the key is the checkpoint's, or else is fresh.
-    workers : int, Executor or Dask Client, optional
-        By default, a thread for each core. A trial that is mostly plain Python holds the GIL, and
-        needs processes to use more than one core.
-    progress : bool, optional
-        Whether to show a bar. By default, only for long work on a terminal or in a notebook.
-    keep : bool, optional
-        If False, keep only what `StudyResult.summary` needs, in constant memory.
-
-    Returns
-    -------
-    StudyResult
-        The same, bit for bit, whatever the workers and however often the run was resumed.
-
-    Raises
-    ------
-    ValueError
-        If `checkpoint` is damaged, is from another study, or holds a trial that now comes out
-        differently. The file is left as it is.
-    OSError
-        If `checkpoint` cannot be written, as on a full disk.
-
-    Warns
-    -----
-    RuntimeWarning
-        Once, if any trial raised.
-
-    Examples
-    --------
-    How far does the sample SD fall short of the true one?
-
-    >>> def trial(rng, n):
-    ...     return {"sd": rng.normal(size=n).std(ddof=1)}
-    >>> result = rs.study(trial, {"n": [2, 50]}, 2000, rng=1)
-    >>> bias = result.summary(truth={"sd": 1}).bias["sd"]
-    >>> np.allclose(bias, [-0.202, -0.005], atol=0.06)
-    True
-    """
-    cells = expand(conditions)
-    _check_trial(trial, cells)
-    if isinstance(n_trials, bool) or not isinstance(n_trials, int | np.integer):
-        raise TypeError(f"n_trials must be an integer, not {n_trials!r}.")
-    n_trials = int(n_trials)
-    if not 0 < n_trials * len(cells) < 2**63:
-        raise ValueError(f"n_trials must be at least 1, and under 2**63 in all, not {n_trials}.")
-    if not isinstance(keep, bool | np.bool_):
-        raise TypeError(f"keep must be True or False, not {keep!r}.")
-    check_workers(workers)
+    """Run the trials of a plan. The keywords are those of `study`."""
+    _check(plan, checkpoint, version, rng)
     check_progress(progress)
-    tally = Tally(len(cells), n_trials, bool(keep))
-    design = Design(trial, cells, [identity(cell) for cell in cells], key(rng))
-
+    tally = Tally(len(plan.conditions), plan.n_trials, keep)
+    key = key_of(rng)
     with ExitStack() as stack:
         file, done = None, []
         if checkpoint is not None:
-            file = stack.enter_context(closing(Checkpoint(checkpoint)))
-            if file.begin(design.key) != design.key and rng is not None:
-                raise file.refusal("is from a study with another rng (omit rng to resume that one)")
-            design = design._replace(key=file.key)
-            done = resume(file, design, tally, workers, progress)
-        arrivals = run_trials(design, remaining(done, len(cells), n_trials), workers, progress)
-        for blocks in stack.enter_context(closing(arrivals)):
+            file = stack.enter_context(opened(checkpoint, write=True))
+            if file.format:
+                if rng is not None and key != file.header.key:
+                    reason = "is from a study with another rng (omit rng to resume that one)"
+                    raise file.refusal(reason)
+                key = file.header.key
+            revision = Revision(None if version is None else str(version), runner.fingerprint())
+            for note in admit(file, runner, plan, key, revision, progress):
+                warnings.warn(note, RuntimeWarning, stacklevel=3)
+            done = read_into(tally, file, plan)
+            stack.callback(_note_state_if_possible, file, runner, revision)
+        arrivals = _run(runner, plan, key, plan.remaining(done), tally, progress)
+        for count, blocks in enumerate(stack.enter_context(closing(arrivals))):
             if file:
-                file.save(blocks, design.identities)
+                file.save(blocks, list(plan.conditions))
+                if not count:  # and not only at the end, which a killed run never reaches
+                    note_state(file, runner, revision)
             for block in blocks:
                 tally.add(block)
 
-    result = StudyResult(design.key, cells, tally)
-    for note in result._notes:
-        warnings.warn(note, RuntimeWarning, stacklevel=2)
+    share = f"This is {plan.shard}. load_study merges the files of all the shards."
+    result = StudyResult(key, plan, tally, share if plan.shard.n_shards > 1 else "")
+    for note in result._troubles:
+        warnings.warn(note, RuntimeWarning, stacklevel=3)
     return result
 
 
-def _check_trial(trial: Any, conditions: list[Condition]) -> None:
-    if not callable(trial):
-        raise TypeError(f"trial must be a function, not {type(trial).__name__}.")
-    try:
-        signature = inspect.signature(trial, follow_wrapped=False)
-    except ValueError:  # functions of extension modules may have none
-        return
-    for condition in conditions:
-        try:
-            signature.bind(None, **condition)
-        except TypeError as error:
-            raise TypeError(
-                f"trial cannot be called as trial(rng, **condition) for {describe(condition)}: "
-                f"{error}."
-            ) from None
+def _check(plan: Plan, checkpoint: Any, version: Any, rng: Any) -> None:
+    if isinstance(version, bool) or not isinstance(version, str | int | np.integer | None):
+        raise TypeError(f"version must be a string or an integer, not {version!r}.")
+    if plan.shard.n_shards > 1:
+        if rng is None:
+            raise ValueError("shard needs rng: give every shard the same seed, such as rng=1.")
+        if checkpoint is None:
+            raise ValueError("shard needs checkpoint: give each shard a file of its own.")
+
+
+def _note_state_if_possible(file: Checkpoint, runner: Runner, revision: Revision) -> None:
+    with suppress(OSError):  # a full disk, which has stopped the study with its own error
+        note_state(file, runner, revision)
+
+
+def read_into(tally: Tally, file: Checkpoint, plan: Plan) -> list[Stretch]:
+    """Add the stored trials that a plan asks for to a tally, and return which they are."""
+    done = []
+    for _, block in file.blocks(plan):
+        if block.condition >= 0 and block.numbers.start < plan.n_trials:
+            wanted = block.before(plan.n_trials)
+            tally.add(wanted)
+            done.append((wanted.condition, wanted.numbers))
+    return done
+
+
+def _run(
+    runner: Runner,
+    plan: Plan,
+    key: Key,
+    stretches: list[Stretch],
+    tally: Tally,
+    progress: bool | None,
+) -> Generator[list[Block], None, None]:
+    """Run the stretches, a few trials of each first, and stop if those all raise."""
+    has_worked = (tally.n_finished > tally.errors.counts).any()
+    each = 0 if has_worked else math.ceil(_PILOT / max(len(stretches), 1))
+    pilot = [(condition, numbers[:each]) for condition, numbers in stretches if each]
+    rest = [(condition, numbers[each:]) for condition, numbers in stretches if numbers[each:]]
+    awaited = {(condition, number) for condition, numbers in pilot for number in numbers}
+    errors: dict[tuple[int, int], str] = {}
+    with closing(runner.run(key, pilot + rest, progress)) as arrivals:
+        for blocks in arrivals:
+            yield blocks
+            failed = (((b.condition, n), text) for b in blocks for n, text in b.errors.items())
+            errors.update((place, text) for place, text in failed if place in awaited)
+            if awaited and len(errors) == len(awaited):
+                (condition, number), text = min(errors.items())
+                identity = list(plan.conditions)[condition]
+                stop = NoSuccess(
+                    f"The study stopped, since its first {len(errors):,} trials all raised. Trial "
+                    f"{number} of {describe(plan.conditions[identity])} gave {text:.200}"
+                )
+                stop.key, stop.identity, stop.number = key, identity, number
+                raise stop

@@ -21,8 +21,8 @@ def distinct(named: Iterable[tuple[str, T]]) -> dict[str, T]:
     return table
 
 
-def frame(conditions: list[Condition], repeats: int, own: Iterable[tuple[str, Any]]) -> Any:
-    """A data frame with `repeats` rows for each condition."""
+def frame(conditions: list[Condition], repeats: Any, own: Iterable[tuple[str, Any]]) -> Any:
+    """A data frame with `repeats` rows for each condition: one number, or one for each."""
     pandas = require("pandas", "frame")
     leading = []
     for name, levels in columns(conditions).items():

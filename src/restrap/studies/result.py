@@ -1,6 +1,7 @@
 """What `study` returns."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy.typing as npt
 
 from restrap.kernels.stream import Key
 from restrap.studies import seeds
-from restrap.studies.conditions import Condition, describe, identity
+from restrap.studies.conditions import describe, identity
 from restrap.studies.frames import frame
+from restrap.studies.plan import Plan
 from restrap.studies.summary import StudySummary
 from restrap.studies.tally import Tally
 
@@ -26,13 +28,18 @@ class StudyResult:
     n_trials : int
         Trials for each condition.
     outcomes : dict of str to ndarray, or None
-        For each outcome, its values by condition and trial, NaN where a trial raised or did not
-        return it. None under ``keep=False``.
+        For each outcome, its values by condition and trial, NaN where a trial raised, did not
+        return it or has not been run. None under ``keep=False``.
     errors : dict of (int, int) to str
         What each failed trial raised, by the condition's position and the trial's number. Under
         ``keep=False``, only the first of each condition.
-    n_errors : ndarray
-        How many trials raised, for each condition.
+    warnings : dict of (int, int) to str
+        Likewise, the warnings that each trial gave, one to a line.
+    n_errors, n_warnings : ndarray
+        How many trials raised, and how many gave a warning, for each condition.
+    n_missing : ndarray
+        How many trials have not been run, for each condition: those of other shards, or of a
+        study that has not finished.
 
     Examples
     --------
@@ -41,32 +48,44 @@ class StudyResult:
     (2, 100)
     """
 
-    def __init__(self, key: Key, conditions: list[Condition], tally: Tally) -> None:
+    def __init__(self, key: Key, plan: Plan, tally: Tally, gaps: str = "") -> None:
         names = tally.names()
         self.key = key
-        self.conditions = conditions
-        self.n_trials = tally.shape[1]
+        self.conditions = list(plan.conditions.values())
+        self.n_trials = plan.n_trials
         self.outcomes: dict[str, npt.NDArray[np.float64]] | None = (
             {name: tally.values[name] for name in names} if tally.keep else None
         )
-        self.errors = {
-            (condition, number): text
-            for condition, errors in sorted(tally.errors.items())
-            for number, text in sorted(errors.items())
-        }
-        self.n_errors = tally.n_errors
+        self.errors, self.n_errors = tally.errors.by_trial(), tally.errors.counts
+        self.warnings, self.n_warnings = tally.warnings.by_trial(), tally.warnings.counts
+        self.n_missing = plan.n_trials - tally.n_finished
+        self._identities = list(plan.conditions)
+        self._finished = tally.finished
         self._moments = {name: tally.moments[name] for name in names}
+        self._gaps = [gaps] if gaps else []
+
+    @property
+    def _troubles(self) -> list[str]:
+        n_run = self.n_trials * len(self.conditions) - self.n_missing.sum()
+        kinds = [
+            (self.errors, self.n_errors, "raised and are left out of the means"),
+            (self.warnings, self.n_warnings, "gave warnings"),
+        ]
+        return [
+            f"{counts.sum():,} of {n_run:,} trials {what}. The first was trial {number} of "
+            f"{describe(self.conditions[condition])}: {text:.200}"
+            for texts, counts, what in kinds
+            for (condition, number), text in islice(texts.items(), 1)
+        ]
 
     @property
     def _notes(self) -> list[str]:
-        if not self.errors:
-            return []
-        (condition, number), text = next(iter(self.errors.items()))
-        return [
-            f"{self.n_errors.sum():,} of {self.n_trials * len(self.conditions):,} trials raised "
-            f"and are left out of the means. The first was trial {number} of "
-            f"{describe(self.conditions[condition])}: {text:.200}"
-        ]
+        return self._gaps + self._troubles
+
+    def _kept(self, advice: str) -> dict[str, npt.NDArray[np.float64]]:
+        if self.outcomes is None:
+            raise ValueError(f"A study run with keep=False has no single trials. {advice}")
+        return self.outcomes
 
     def summary(self, truth: Any = None) -> StudySummary:
         """Summarise each outcome in each condition.
@@ -88,8 +107,9 @@ class StudyResult:
         >>> result.summary(truth={"guess": "mu"}).bias["guess"]
         array([0.5, 0.5])
         """
+        counts = self.n_errors, self.n_warnings
         return StudySummary(
-            self.conditions, self.n_trials, self._moments, self.n_errors, self._notes, truth
+            self.conditions, self.n_trials, self._moments, *counts, self._notes, truth
         )
 
     def generator(self, condition: Mapping[str, Any], number: int) -> np.random.Generator:
@@ -117,22 +137,25 @@ class StudyResult:
         """
         if not isinstance(condition, Mapping):
             raise TypeError(f"condition must be a dict, not {type(condition).__name__}.")
-        if identity(condition) not in map(identity, self.conditions):
+        # A study read from a file holds only the labels of objects, and their true identities.
+        known = dict(zip(map(identity, self.conditions), self._identities, strict=True))
+        name = known.get(identity(condition), identity(condition))
+        if name not in self._identities:
             raise ValueError(f"condition {describe(condition)} is not in this study.")
         if not isinstance(number, int | np.integer):
             raise TypeError(f"number must be an integer, not {number!r}.")
         if not 0 <= number < self.n_trials:
             raise ValueError(f"number must be from 0 to {self.n_trials - 1}, not {number}.")
-        return seeds.generator(seeds.stem(self.key, identity(condition)), int(number))
+        return seeds.generator(seeds.stem(self.key, name), int(number))
 
     def to_frame(self) -> Any:
-        """Make a pandas frame with one row for each trial.
+        """Make a pandas frame with one row for each trial that was run.
 
         Returns
         -------
         pandas.DataFrame
-            The condition, ``trial``, the outcomes and ``error``. A name that is already taken
-            gets an underscore at its end.
+            The condition, ``trial``, the outcomes, ``error``, and ``warning`` if there were any. A
+            name that is already taken gets an underscore at its end.
 
         Examples
         --------
@@ -140,19 +163,22 @@ class StudyResult:
         >>> list(result.to_frame())
         ['n', 'trial', 'x', 'error']
         """
-        if self.outcomes is None:
-            raise ValueError(
-                "A study run with keep=False has no single trials. Use summary().to_frame()."
-            )
-        errors = np.full((len(self.conditions), self.n_trials), None)
-        for place, text in self.errors.items():
-            errors[place] = text
+        outcomes = self._kept("Use summary().to_frame().")
+
+        def column(texts: dict[tuple[int, int], str]) -> npt.NDArray[Any]:
+            cells = np.full(self._finished.shape, None)
+            for place, text in texts.items():
+                cells[place] = text
+            return cells[self._finished]
+
         own = [
-            ("trial", np.tile(np.arange(self.n_trials), len(self.conditions))),
-            *((name, values.ravel()) for name, values in self.outcomes.items()),
-            ("error", errors.ravel()),
+            ("trial", self._finished.nonzero()[1]),
+            *((name, values[self._finished]) for name, values in outcomes.items()),
+            ("error", column(self.errors)),
         ]
-        return frame(self.conditions, self.n_trials, own)
+        if self.warnings:
+            own.append(("warning", column(self.warnings)))
+        return frame(self.conditions, self.n_trials - self.n_missing, own)
 
     def plot(self, ax: Any = None, *, outcome: str | None = None) -> Any:
         """Plot the means, as `StudySummary.plot` does.

@@ -1,91 +1,118 @@
-"""Taking up a checkpoint: its trials count only if `trial` still gives what they hold."""
+"""Deciding whether a checkpoint's trials are those that this call would run."""
 
-import math
-from collections import Counter, defaultdict
-from contextlib import closing
-from time import perf_counter
-from typing import Any
-
-from restrap.studies.checkpoint import Checkpoint
+from restrap.kernels.stream import Key
+from restrap.studies.blocks import Runner
+from restrap.studies.checkpoint import Checkpoint, Header, Revision
 from restrap.studies.conditions import describe
-from restrap.studies.tally import Tally
-from restrap.studies.trials import Block, Design, Stretch, run_trials
+from restrap.studies.fingerprint import Fingerprint, changes, combined, reads_a_clock, without_state
+from restrap.studies.plan import Plan
+from restrap.studies.replay import Effort, Mismatch, Replay
 
-# One trial that returns 0 or 1 says little, so quick trials are compared in further rounds.
-_ROUNDS = slice(1, 4), slice(4, 16), slice(16, 64)
-_SECONDS = 0.25  # after which no further round begins
-_SHARE = 20  # beyond its first trial, at most one in this many of a condition's is run again
-_ROUNDING = 1e-12  # another machine's maths library may differ in the last bits
-
-Witnesses = dict[tuple[int, int], dict[str, float] | str]
+_SPOT_CHECK = Effort(n_trials=16, share=0.05, seconds=0.25)
+_WITHOUT_FINGERPRINT = Effort(n_trials=1024, share=1, seconds=5)  # for files of format 1
+_VOUCH = "If the stored trials are still right, say so by passing a new version=. "
 
 
-def _finding(block: Block, number: int) -> dict[str, float] | str:
-    """What a trial gave: its values, or its error's class, as messages may hold addresses."""
-    if number in block.errors:
-        return block.errors[number].partition(":")[0]
-    row = zip(block.names, block.values[number - block.first].tolist(), strict=True)
-    return {name: value for name, value in row if not math.isnan(value)}
+def admit(
+    file: Checkpoint,
+    runner: Runner,
+    plan: Plan,
+    key: Key,
+    revision: Revision,
+    progress: bool | None,
+) -> list[str]:
+    """Refuse the file, or bring its header up to date. Return any warnings for the user."""
+    if not file.format:
+        file.update(Header(key, plan, [revision]))
+        return []
+    _, stored_plan, revisions = file.header
+    if stored_plan.shard != plan.shard:
+        raise file.refusal(
+            f"holds {stored_plan.shard}, and this call runs {plan.shard}",
+            "Each shard needs a file of its own, and load_study merges them. ",
+        )
+    latest = revisions[-1]
+    vouched = revision.version not in (None, *(each.version for each in revisions))
+    effort = _SPOT_CHECK if latest.fingerprint or vouched else _WITHOUT_FINGERPRINT
+    replay = Replay(runner, key, effort, progress)
+    n_successes = 0
+    for number, block in file.blocks(plan):
+        n_successes += len(block.numbers) - len(block.errors)
+        if block.condition >= 0 and (vouched or number == len(revisions) - 1):
+            replay.add(block)
+    if not n_successes:  # as after a typing mistake in the trial: there is nothing to protect
+        file.update(Header(key, plan, [revision]), forget_failures=True)
+        return []
+    if stored_plan.conditions.keys().isdisjoint(plan.conditions):
+        raise file.refusal("is from another study: it has none of these conditions")
+
+    if vouched:
+        notes = []
+        if mismatch := replay.mismatch(may_add=True):
+            notes.append(
+                f"version={revision.version!r} keeps the stored trials, but "
+                f"{_told(mismatch, plan)}. The results mix the two."
+            )
+        revisions = [*revisions, revision]
+    else:
+        known = _agreed(file, latest.fingerprint, revision.fingerprint, replay)
+        notes = _replayed(file, plan, latest.fingerprint, replay)
+        revisions = [*revisions[:-1], Revision(latest.version, known)]
+    if file.format == 1:  # which knows its conditions only by their identities
+        conditions = plan.conditions | stored_plan.conditions | plan.conditions
+        stored_plan = stored_plan._replace(conditions=conditions)
+    file.update(Header(key, stored_plan.extended(plan), revisions), forget_failures=vouched)
+    return notes
 
 
-def _agree(then: dict[str, float] | str, now: dict[str, float] | str) -> bool:
-    if isinstance(then, str) or isinstance(now, str):
-        return then == now
-    return then.keys() == now.keys() and all(
-        math.isclose(then[name], now[name], rel_tol=_ROUNDING) for name in then
+def _agreed(file: Checkpoint, old: Fingerprint, new: Fingerprint, replay: Replay) -> Fingerprint:
+    """Refuse a changed trial. What differs may only be state, which running it will show."""
+    if changes(old, new):
+        for after in replay.fingerprints():
+            new = without_state(new, after)
+    if changed := changes(old, new):
+        raise file.refusal(f"was made before trial changed (at {listed(changed)})", _VOUCH)
+    return combined(old, new)
+
+
+def _replayed(file: Checkpoint, plan: Plan, stored: Fingerprint, replay: Replay) -> list[str]:
+    """Refuse trials that now come out differently, and say what could not be settled."""
+    mismatch, n_stored = replay.mismatch(), replay.n_stored.total()
+    if mismatch and reads_a_clock(stored):  # a coarse clock may repeat itself
+        return [
+            f"In checkpoint '{file.path}', {_told(mismatch, plan)}. Unless that is a timing, a "
+            "file or a library that trial uses has changed, and the results mix the two."
+        ]
+    if mismatch:
+        raise file.refusal(
+            "was made before trial changed, or a file or a library that it uses, or else trial "
+            f"does not take all its randomness from rng: {_told(mismatch, plan)}",
+            _VOUCH,
+        )
+    if not stored and replay.n_compared < n_stored:
+        return [
+            f"checkpoint '{file.path}' had no fingerprint of its trial, so {replay.n_compared:,} "
+            f"of its {n_stored:,} trials were run again, and agree. A change to trial that "
+            "affects only the others would not have been seen."
+        ]
+    return []
+
+
+def note_state(file: Checkpoint, runner: Runner, before: Revision) -> None:
+    """Record which of the values that the trial reads were changed by running it."""
+    *earlier, latest = file.header.revisions
+    current = without_state(before.fingerprint, runner.fingerprint())
+    latest = Revision(latest.version, combined(latest.fingerprint, current))
+    file.update(file.header._replace(revisions=[*earlier, latest]))
+
+
+def listed(paths: list[str]) -> str:
+    return "; ".join(paths[:3]) + (f"; and {len(paths) - 3} more" if len(paths) > 3 else "")
+
+
+def _told(mismatch: Mismatch, plan: Plan) -> str:
+    condition, number = mismatch.place
+    return (
+        f"trial {number} of {describe(list(plan.conditions.values())[condition])} gave "
+        f"{mismatch.then!s:.200} and now gives {mismatch.now!s:.200}"
     )
-
-
-def resume(
-    file: Checkpoint, design: Design, tally: Tally, workers: Any, progress: bool | None
-) -> list[Stretch]:
-    """Add the stored trials that this call asks for to the tally, and return which they are."""
-    n_trials = tally.shape[1]
-    done = []
-    stored: Counter[int] = Counter()
-    samples: dict[int, Witnesses] = defaultdict(dict)
-    kinds: dict[tuple[int, bool], Witnesses] = {}  # each condition's first success and failure
-    for block in file.blocks(design.identities):
-        condition = block.condition
-        stored[condition] += len(block.numbers)
-        for number in block.numbers[: _ROUNDS[-1].stop - len(samples[condition])]:
-            samples[condition][condition, number] = _finding(block, number)
-        success = next((number for number in block.numbers if number not in block.errors), None)
-        for failed, first in (False, success), (True, min(block.errors, default=None)):
-            if first is not None and (condition, failed) not in kinds:
-                kinds[condition, failed] = {(condition, first): _finding(block, first)}
-        if block.first < n_trials:
-            wanted = block.before(n_trials)
-            tally.add(wanted)
-            done.append((condition, wanted.numbers))
-
-    began = perf_counter()
-    witnesses = {place: then for kind in kinds.values() for place, then in kind.items()}
-    _compare(file, design, witnesses, workers, progress)
-    for further in _ROUNDS:
-        if perf_counter() - began > _SECONDS:
-            break
-        witnesses = {
-            place: then
-            for condition, sample in samples.items()
-            for place, then in list(sample.items())[: stored[condition] // _SHARE][further]
-        }
-        _compare(file, design, witnesses, workers, progress)
-    return done
-
-
-def _compare(
-    file: Checkpoint, design: Design, witnesses: Witnesses, workers: Any, progress: bool | None
-) -> None:
-    stretches = [(condition, range(number, number + 1)) for condition, number in witnesses]
-    automatic = False if progress is False else None  # a forced bar is for the study itself
-    with closing(run_trials(design, stretches, workers, automatic)) as arrivals:
-        for block in (block for blocks in arrivals for block in blocks):
-            then, now = witnesses[block.condition, block.first], _finding(block, block.first)
-            if not _agree(then, now):
-                raise file.refusal(
-                    "is from another study, or trial has changed or does not take all its "
-                    f"randomness from rng: trial {block.first} of "
-                    f"{describe(design.conditions[block.condition])} gave {then} and now "
-                    f"gives {block.errors.get(block.first, now)}"
-                )

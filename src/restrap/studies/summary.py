@@ -51,8 +51,8 @@ class StudySummary:
     ----------
     conditions : list of dict
     n_trials : int
-    n_errors : ndarray
-        How many trials raised, for each condition.
+    n_errors, n_warnings : ndarray
+        How many trials raised, and how many gave a warning, for each condition.
     n_values : dict
         How many trials gave a value other than NaN. The estimates rest on these.
     mean, monte_carlo_error : dict
@@ -73,12 +73,14 @@ class StudySummary:
         n_trials: int,
         moments: dict[str, list[Moments]],
         n_errors: npt.NDArray[np.int64],
+        n_warnings: npt.NDArray[np.int64],
         notes: list[str],
         truth: Any,
     ) -> None:
         self.conditions = conditions
         self.n_trials = n_trials
         self.n_errors = n_errors
+        self.n_warnings = n_warnings
         self._notes = notes
         self.truth = _truths(truth, list(moments), conditions)
         self.n_values: ByOutcome = {}
@@ -105,7 +107,10 @@ class StudySummary:
         for field in fields:
             absent = np.full(len(self.conditions), 0 if field == "n_values" else np.nan)
             table[field] = np.ravel([getattr(self, field).get(n, absent) for n in names], "F")
-        return table | {"n_errors": self.n_errors.repeat(len(names))}
+        table["n_errors"] = self.n_errors.repeat(len(names))
+        if self.n_warnings.any():
+            table["n_warnings"] = self.n_warnings.repeat(len(names))
+        return table
 
     def to_frame(self) -> Any:
         """Make a pandas frame with one row for each condition and outcome.
@@ -169,6 +174,8 @@ class StudySummary:
             own.append(("values", [f"{count:,}" for count in long["n_values"]]))
         if self.n_errors.any():
             own.append(("errors", [f"{count:,}" for count in long["n_errors"]]))
+        if self.n_warnings.any():
+            own.append(("warnings", [f"{count:,}" for count in long["n_warnings"]]))
         leading = [
             (name, [brief(level) for level in levels for _ in range(len(self.mean) or 1)])
             for name, levels in columns(self.conditions).items()

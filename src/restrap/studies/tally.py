@@ -5,22 +5,49 @@ from collections import defaultdict
 import numpy as np
 import numpy.typing as npt
 
+from restrap.studies.blocks import Block
 from restrap.studies.moments import Moments
-from restrap.studies.trials import Block, Stretch
 
 _MOST_KEPT = 2**31
 
 
+class Messages:
+    """The errors, or the warnings, of trials. Unless all are kept, each condition's first is."""
+
+    def __init__(self, n_conditions: int, keep: bool) -> None:
+        self.keep = keep
+        self.counts = np.zeros(n_conditions, np.int64)
+        self._texts: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def add(self, condition: int, texts: dict[int, str]) -> None:
+        if texts:
+            self.counts[condition] += len(texts)
+            self._texts[condition] |= texts
+            if not self.keep:
+                self._texts[condition] = dict([min(self._texts[condition].items())])
+
+    def by_trial(self) -> dict[tuple[int, int], str]:
+        return {
+            (condition, number): text
+            for condition, texts in sorted(self._texts.items())
+            for number, text in sorted(texts.items())
+        }
+
+
 class Tally:
     def __init__(self, n_conditions: int, n_trials: int, keep: bool) -> None:
+        if not isinstance(keep, bool | np.bool_):
+            raise TypeError(f"keep must be True or False, not {keep!r}.")
         self.shape = n_conditions, n_trials
         self.keep = keep
         self.moments: dict[str, list[Moments]] = {}
         self.values: dict[str, npt.NDArray[np.float64]] = {}
-        self.errors: dict[int, dict[int, str]] = defaultdict(dict)
-        self.n_errors = np.zeros(n_conditions, np.int64)
+        self.errors = Messages(n_conditions, keep)
+        self.warnings = Messages(n_conditions, keep)
+        self.n_finished = np.zeros(n_conditions, np.int64)
         self._debut: dict[str, tuple[int, int, int]] = {}
         self._check_room(1)
+        self.finished = np.zeros(self.shape if keep else 0, bool)
 
     def _check_room(self, n_outcomes: int) -> None:
         count = n_outcomes * self.shape[0] * self.shape[1]
@@ -32,9 +59,10 @@ class Tally:
 
     def add(self, block: Block) -> None:
         condition, numbers = block.condition, block.numbers
+        place = condition, slice(numbers.start, numbers.stop, numbers.step)
         self._check_room(len(self.moments.keys() | block.names))
         for column, name in enumerate(block.names):
-            debut = condition, block.first, column
+            debut = condition, numbers.start, column
             if name not in self.moments:
                 self.moments[name] = [Moments() for _ in range(self.shape[0])]
                 if self.keep:
@@ -42,24 +70,20 @@ class Tally:
             self._debut[name] = min(debut, self._debut.get(name, debut))
             self.moments[name][condition].add(block.values[:, column])
             if self.keep:
-                self.values[name][condition, numbers.start : numbers.stop] = block.values[:, column]
-        if block.errors:
-            self.n_errors[condition] += len(block.errors)
-            self.errors[condition] |= block.errors
-            if not self.keep:
-                self.errors[condition] = dict([min(self.errors[condition].items())])
+                self.values[name][place] = block.values[:, column]
+        self.errors.add(condition, block.errors)
+        self.warnings.add(condition, block.warnings)
+        self.n_finished[condition] += len(numbers)
+        if self.keep:
+            self.finished[place] = True
 
     def names(self) -> list[str]:
         """The outcomes, in the order in which one thread would first meet them."""
-        return sorted(self._debut, key=self._debut.__getitem__)
+        names = sorted(self._debut, key=self._debut.__getitem__)
+        return [name for name in names if not self._is_placeholder(name)]
 
-
-def remaining(done: list[Stretch], n_conditions: int, n_trials: int) -> list[Stretch]:
-    """The trials that lie outside `done`, which is in order within each condition."""
-    reached = [0] * n_conditions
-    gaps = []
-    for condition, numbers in done:
-        gaps.append((condition, range(reached[condition], numbers.start)))
-        reached[condition] = numbers.stop
-    gaps += [(condition, range(start, n_trials)) for condition, start in enumerate(reached)]
-    return sorted((gap for gap in gaps if gap[1]), key=lambda gap: gap[0])
+    def _is_placeholder(self, name: str) -> bool:
+        """Whether a name only ever held None, in place of the dict or array of other trials."""
+        return not any(cell.n for cell in self.moments[name]) and any(
+            other.startswith((f"{name}.", f"{name}[")) for other in self.moments
+        )

@@ -1,0 +1,64 @@
+"""Which trials a study asks for, and which of them fall to one shard."""
+
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from restrap.inputs.arguments import whole
+from restrap.studies.blocks import Stretch
+from restrap.studies.conditions import Condition
+
+
+class Shard(NamedTuple):
+    number: int = 0
+    n_shards: int = 1
+
+    def __str__(self) -> str:
+        return f"shard {tuple(self)}" if self.n_shards > 1 else "a whole study"
+
+
+def shard_of(shard: Any) -> Shard:
+    if shard is None:
+        return Shard()
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise TypeError(f"shard must be a pair (i, n), for job i of n, not {shard!r}.")
+    number, n_shards = whole(shard[0], "i in shard=(i, n)", 0), whole(shard[1], "n in shard=(i, n)")
+    if number >= n_shards:
+        raise ValueError(
+            f"shard=({number}, {n_shards}) does not exist: i counts from 0 to {n_shards - 1}."
+        )
+    return Shard(number, n_shards)
+
+
+class Plan(NamedTuple):
+    conditions: dict[str, Condition]  # by identity
+    n_trials: int
+    shard: Shard = Shard()
+
+    def shares(self) -> list[range]:
+        """For each condition, the trials of this shard.
+
+        Shards take turns, so more trials leave the earlier ones where they were. The first turn
+        moves with the condition, so that remainders do not all fall to the same shard.
+        """
+        number, n_shards = self.shard
+        return [
+            range((number + zlib.crc32(identity.encode())) % n_shards, self.n_trials, n_shards)
+            for identity in self.conditions
+        ]
+
+    def remaining(self, done: Iterable[Stretch]) -> list[Stretch]:
+        """This shard's trials outside `done`, which is in order within each condition."""
+        left, gaps = self.shares(), []
+        for condition, numbers in done:
+            start = left[condition].index(numbers.start)
+            gaps.append((condition, left[condition][:start]))
+            left[condition] = left[condition][start + len(numbers) :]
+        return sorted((gap for gap in [*gaps, *enumerate(left)] if gap[1]), key=lambda gap: gap[0])
+
+    def extended(self, other: "Plan") -> "Plan":
+        """A plan for the trials of both, in the order of the other if that adds a condition."""
+        conditions = self.conditions
+        if not other.conditions.keys() <= conditions.keys():
+            conditions = other.conditions | conditions
+        return Plan(conditions, max(self.n_trials, other.n_trials), self.shard)
