@@ -4,18 +4,16 @@ import dataclasses
 import functools
 import inspect
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from numba import literal_unroll
 from numba.extending import is_jitted
 
 from restrap.designs.simulated import Family
 from restrap.inputs.arguments import sizes_of
 from restrap.inputs.columns import numbers_of
-from restrap.kernels.compiler import Array, inline
+from restrap.inputs.compiled_parents import compiled_repeat
+from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key, fold
 from restrap.kernels.variates import EXPONENTIAL, LOGNORMAL, NORMAL, UNIFORM
 
@@ -196,7 +194,7 @@ class Generated(_Seeded):
             self.first = self.first or (self.source(_generator(Key(0, 0), 0), size),)
             example = _table(self.first[0], len(_listed(self.first[0])[0]), self.name)
             out = np.empty((len(example), count * size), example.dtype)
-            if _compiled_repeat(self.source, _listed(self.first[0]) is self.first[0])(
+            if compiled_repeat(self.source, _listed(self.first[0]) is self.first[0])(
                 rng, size, out
             ):
                 return out
@@ -208,35 +206,6 @@ class Generated(_Seeded):
         if any(len(array) != size for column in columns for array in column):
             raise ValueError(f"{self.name} must return {size} rows every time.")
         return _table(tuple(np.concatenate(column) for column in columns), count * size, self.name)
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled_repeat(function: Callable[..., Any], gives_tuple: bool) -> Any:
-    """Compile a loop that fills a table with data sets, and says whether they all fitted."""
-    draw = function if gives_tuple else numba.njit(lambda rng, size: (function(rng, size),))
-
-    @numba.njit(nogil=True)
-    def repeat(rng: np.random.Generator, size: int, out: Array) -> bool:
-        for first in range(0, out.shape[1], size):
-            row, arrays = 0, draw(rng, size)
-            for array in literal_unroll(arrays):
-                row = _place(np.atleast_2d(np.asarray(array).T), out, row, first, size)
-            if row != len(out):
-                return False
-        return True
-
-    return repeat
-
-
-@inline
-def _place(columns: Array, out: Array, row: int, first: int, size: int) -> int:
-    """Copy columns to the table from `row` on, and give the next row; -1 if they do not fit."""
-    if row < 0 or columns.shape[1] != size or row + len(columns) > len(out):
-        return -1
-    for c in range(len(columns)):
-        for i in range(size):
-            out[row + c, first + i] = columns[c, i]
-    return row + len(columns)
 
 
 @dataclasses.dataclass
