@@ -10,6 +10,7 @@ from restrap.designs.several import Pairings
 from restrap.inference.analyses import Test
 from restrap.inference.preparing import ONE_CELL, cells_of, rounding_of, rows_of
 from restrap.inputs.arguments import ALTERNATIVES, choice, whole
+from restrap.inputs.pairs import default_permutation
 from restrap.reducers.contrast import Signed
 from restrap.schemes.base import Independent, Rows, Scheme, orders, scheme_of
 from restrap.schemes.strata import Strata
@@ -72,7 +73,8 @@ def plan_permutation(
 ) -> tuple[Bound, Test, str]:
     built_in, scheme = as_built_in(statistic), scheme_of(scheme)
     if permutation_type is None:
-        permutation_type = built_in.permutation_type if built_in else "independent"
+        own = built_in.permutation_type if built_in else None
+        permutation_type = default_permutation(own, data, reading.get("by"), reading.get("pairs"))
     kind = choice(permutation_type, "permutation_type", KINDS)
     (asked, most), side = resamples_of(n_resamples), side_of(alternative, built_in)
     if built_in and not _runs_as_built(built_in, kind):

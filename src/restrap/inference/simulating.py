@@ -9,17 +9,13 @@ from restrap.inference.datasets import EachDataset, dataset_keys
 from restrap.inference.preparing import suits_threads
 from restrap.inference.sources import Source, Span
 from restrap.inputs.arguments import whole
-from restrap.inputs.parents import Unseeded
+from restrap.inputs.parents import Unseeded, example_of
 from restrap.kernels.stream import Key
 from restrap.reducers.gathered import Direct
+from restrap.statistics.base import Statistic
 from restrap.statistics.bind import bind
 from restrap.statistics.bound import Bound
 from restrap.statistics.contrasts import as_built_in
-
-
-def example_of(parents: list[Any], sizes: tuple[int, ...]) -> tuple[Any, ...]:
-    pairs = zip(parents, sizes, strict=True)
-    return tuple(array for parent, size in pairs for array in parent.example(size))
 
 
 def bind_example(
@@ -37,6 +33,8 @@ def bind_example(
     arrays = example_of(parents, sizes)
     if paired is None:
         paired = len(parents) == 1 and built_in is None
+    if not isinstance(getattr(built_in, "inner", built_in), Statistic):
+        reading["nan_policy"] = "propagate"  # gaps are judged in the data sets that count
     return bind(arrays, statistic, paired=paired, argument="parent", simulated=True, **reading)
 
 
@@ -45,11 +43,11 @@ def design_of(bound: Bound, parents: list[Any], sizes: tuple[int, ...], floats: 
     return Simulated(parents, sizes, bound.data.sizes, columns, floats)
 
 
-def direct_core(bound: Bound, parents: list[Any]) -> Any:
+def direct_core(bound: Bound, parents: list[Any], nan_policy: str | None) -> Any:
     """Give the core that evaluates the statistic on simulated data sets of one variable."""
     if bound.compiled:
         return Direct(bound.core)
-    core = dataclasses.replace(bound.core, packed=False)
+    core = dataclasses.replace(bound.core, packed=False, drawn_policy=nan_policy)
     if any(isinstance(parent, Unseeded) for parent in parents):
         core.dtypes = [None] * len(core.dtypes)
     return core

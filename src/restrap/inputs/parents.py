@@ -1,5 +1,6 @@
 """From the `parent` and `rvs` arguments to things that generate data sets."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -10,9 +11,11 @@ import numpy as np
 from numba.extending import is_jitted
 
 from restrap.designs.simulated import Family
+from restrap.inputs.alignment import check_aligned, check_same_columns, is_frame
 from restrap.inputs.arguments import sizes_of
 from restrap.inputs.columns import numbers_of
 from restrap.inputs.compiled_parents import compiled_repeat
+from restrap.inputs.data import Data, entries_of
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key, fold
 from restrap.kernels.variates import EXPONENTIAL, LOGNORMAL, NORMAL, UNIFORM
@@ -91,6 +94,27 @@ def check_seeded(parents: list[Any], rng: Any, shared_memory: bool) -> None:
             )
 
 
+def example_of(parents: list[Any], sizes: tuple[int, ...]) -> tuple[Any, ...]:
+    """Draw one data set. Later ones are read by position, so frames must agree in their columns."""
+    pairs = zip(parents, sizes, strict=True)
+    arrays = tuple(array for parent, size in pairs for array in parent.example(size))
+    framed = [parent for parent in parents if getattr(parent, "columns", None)]
+    for parent in framed[1:]:
+        check_same_columns(framed[0].columns, parent.columns, parent.name, framed[0].name)
+    return arrays
+
+
+def check_like_data(parent: Any, size: int, data: Data) -> None:
+    """Refuse a parent whose frames would be matched by position with other columns in `data`."""
+    if isinstance(parent, Generated) and (data.named or data.variable_names):
+        parent.example(size)
+        if parent.columns:
+            names = data.names[0]
+            names = [*data.variable_names, *names[1:]] if data.variable_names else names
+            found = list(map(str, parent.columns))
+            check_same_columns(names[: len(found)], found, parent.name, "data")
+
+
 def _family(value: Any, name: str) -> Family | None:
     """Recognise the distributions that the kernels draw."""
     kind = type(getattr(value, "dist", value))
@@ -132,6 +156,15 @@ def _table(arrays: Any, rows: int, name: str) -> Array:
     return np.vstack([part.T for part in parts])
 
 
+def _copy(values: Any, name: str) -> Array:
+    """Take what a parent returned, before its next call can change it."""
+    return np.array(numbers_of(values, f"what {name} returned"))
+
+
+def _frame_columns(arrays: tuple[Any, ...]) -> list[Any]:
+    return [name for array in arrays if is_frame(array) for name in array.columns]
+
+
 def _listed(arrays: Any) -> tuple[Any, ...]:
     return arrays if isinstance(arrays, tuple) and np.ndim(arrays[0]) else (arrays,)
 
@@ -171,8 +204,8 @@ class Sampled(_Seeded):
 
     def _values(self, rng: np.random.Generator, rows: int) -> Array:
         if hasattr(self.source, "rvs"):
-            return np.asarray(self.source.rvs(size=rows, random_state=rng))
-        return np.asarray(self.source.sample(rows, rng=rng))
+            return _copy(self.source.rvs(size=rows, random_state=rng), self.name)
+        return _copy(self.source.sample(rows, rng=rng), self.name)
 
     def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
         rows = self.tile(size) * size
@@ -183,11 +216,22 @@ class Generated(_Seeded):
     """A function (rng, size) that returns one data set: an array, or a tuple of them."""
 
     first: tuple[Any, ...] = ()  # holds one data set of a compiled function, to show its layout
+    columns: list[Any] | None = None  # the names in the first frames that it returned
 
     def example(self, size: int) -> tuple[Any, ...]:
-        arrays = self.source(_generator(Key(0, 0), 0), size)
-        _table(arrays, size, self.name)
-        return _listed(arrays)
+        """Give one data set, in its own containers so that their names can be read."""
+        arrays = copy.deepcopy(_listed(self.source(_generator(Key(0, 0), 0), size)))
+        _table(self._copies(arrays), size, self.name)
+        return tuple(entries_of(arrays[0])) if len(arrays) == 1 and is_frame(arrays[0]) else arrays
+
+    def _copies(self, arrays: tuple[Any, ...]) -> tuple[Array, ...]:
+        if all([type(array) is np.ndarray for array in arrays]):
+            return tuple([array.copy() for array in arrays])
+        found = _frame_columns(arrays)
+        self.columns = found if self.columns is None else self.columns
+        check_same_columns(self.columns, found, self.name, "its first data set")
+        check_aligned([(array, -2 if is_frame(array) else -1) for array in arrays])
+        return tuple([_copy(array, self.name) for array in arrays])
 
     def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
         if is_jitted(self.source):
@@ -201,9 +245,11 @@ class Generated(_Seeded):
             raise ValueError(
                 f"{self.name} must return {size} rows every time, of the same columns."
             )
-        sets = [self.source(rng, size) for _ in range(count)]
-        columns = list(zip(*map(_listed, sets), strict=True))
-        if any(len(array) != size for column in columns for array in column):
+        sets = [self._copies(_listed(self.source(rng, size))) for _ in range(count)]
+        if len(set(map(len, sets))) > 1:
+            raise ValueError(f"{self.name} must return the same number of arrays every time.")
+        columns = list(zip(*sets, strict=True))
+        if any(array.shape[:1] != (size,) for column in columns for array in column):
             raise ValueError(f"{self.name} must return {size} rows every time.")
         return _table(tuple(np.concatenate(column) for column in columns), count * size, self.name)
 
@@ -222,7 +268,7 @@ class Unseeded:
         return (np.arange(1.0, size + 1),)  # drawing one would move the user's generator
 
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
-        values = numbers_of(self.source(size=(count, size)), f"what {self.name} returned")
+        values = _copy(self.source(size=(count, size)), self.name)
         if values.shape != (count, size):
             raise ValueError(f"{self.name} returned shape {values.shape} for size={(count, size)}.")
         return values.reshape(1, -1)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from restrap.designs.protocol import resample
+from restrap.inputs.ignoring import check_drawn
+from restrap.inputs.returned import narrowed, stack_values, values_of
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
 from restrap.reducers.compiled import Layout
@@ -25,7 +27,9 @@ def pack(values: Array) -> Array:
 def _unpack(values: Array, dtype: Any, packed: bool) -> Array:
     if dtype is None:
         return values
-    wide = packed and dtype.kind in "iu" and dtype.itemsize == 8
+    if not packed:
+        return narrowed(values, dtype)
+    wide = dtype.kind in "iu" and dtype.itemsize == 8
     return values.view(dtype) if wide else values.astype(dtype, copy=False)
 
 
@@ -42,6 +46,7 @@ class Called:
     shape: tuple[int, ...] = ()  # of the statistic, once `first_call` has seen it
     dtype: np.dtype[Any] = np.dtype(np.float64)
     batch_axis: int | None = None
+    drawn_policy: str | None = "propagate"  # the nan_policy for data sets that parents draw
 
     def first_call(self, table: Array, edges: Array) -> Array:
         """Compute the statistic of the data, and note its shape."""
@@ -51,9 +56,10 @@ class Called:
 
     def first_batch(self, table: Array, edges: Array, count: int) -> Array:
         """Like `first_call`, for resamples of one size and a function that puts its batch last."""
+        self._check_drawn(table, edges, count)
         if self.vectorized and not any(width for _, _, width in self.layout):
             arguments = self._arguments(table.reshape(len(table), count, -1), edges)
-            values = _numbers(self.function(*arguments, axis=-1))
+            values = values_of(self.function(*arguments, axis=-1))
             if values.shape[-1:] != (count,):
                 raise ValueError(self._wrong_shape(values.shape, count))
         else:
@@ -61,10 +67,21 @@ class Called:
         self.shape = values.shape[:-1]
         return values.reshape(-1, count)
 
+    def _check_drawn(self, table: Array, edges: Array, count: int) -> None:
+        """Try the function on the first data set with a gap, before it is given any others."""
+        if self.drawn_policy == "propagate" or table.dtype.kind != "f":
+            return
+        gaps = np.isnan(table[:, edges[0] : edges[-1]])
+        if gaps.any():
+            first = gaps.reshape(len(table), count, -1).any(axis=(0, 2)).argmax()
+            arguments = self._arguments(table, edges[first * ((edges.size - 1) // count) :])
+            check_drawn(self.function, [a.T for a in arguments], self.vectorized, self.drawn_policy)
+            self.drawn_policy = "propagate"
+
     def _one_by_one(self, table: Array, edges: Array, count: int) -> Array:
         groups = (edges.size - 1) // count
         each = [self._single(table, edges[r * groups :]) for r in range(count)]
-        return np.moveaxis(_numbers(each), 0, -1)
+        return np.moveaxis(values_of(each), 0, -1)
 
     def outputs(self, columns: int, groups: int) -> int:
         return int(np.prod(self.shape))
@@ -77,6 +94,7 @@ class Called:
 
     def evaluate(self, table: Array, edges: Array, redo: bool, out: Array, span: Any) -> None:
         to, count = span
+        self._check_drawn(table, edges, count)
         groups, sizes = (edges.size - 1) // count, np.diff(edges).reshape(count, -1)
         matrices = any(width for _, _, width in self.layout)
         cuts = [0, *np.flatnonzero((sizes[1:] != sizes[:-1]).any(axis=1)) + 1, count]
@@ -108,13 +126,13 @@ class Called:
         if not self.vectorized:
             return self._slice_by_slice(arguments, self.variables)
         matrices = any(width for _, _, width in self.layout)
-        return _numbers(self.function(*arguments, axis=0 if matrices else -1))
+        return values_of(self.function(*arguments, axis=0 if matrices else -1))
 
     def _slice_by_slice(self, arguments: list[Array], shape: tuple[int, ...]) -> Array:
         if not shape:
-            return _numbers(self.function(*arguments))
+            return values_of(self.function(*arguments))
         rows = [a if a.ndim == 2 else a.reshape(-1, a.shape[-1]) for a in arguments]
-        values = _numbers(list(itertools.starmap(self.function, zip(*rows, strict=True))))
+        values = stack_values(itertools.starmap(self.function, zip(*rows, strict=True)))
         return np.moveaxis(values, 0, -1).reshape(*values.shape[1:], *shape)
 
     def _batched(self, arguments: list[Array], count: int) -> Array:
@@ -123,7 +141,7 @@ class Called:
             return self._slice_by_slice(arguments, (*self.variables, count))
         if self.batch_first and self.variables:
             arguments = [np.moveaxis(a, -2, 0) for a in arguments]
-        values = _numbers(self.function(*arguments, axis=-1))
+        values = values_of(self.function(*arguments, axis=-1))
         axis = self._find_batch_axis(values.shape, arguments, count)
         return values if axis == values.ndim - 1 else np.moveaxis(values, axis, -1)
 
@@ -148,18 +166,6 @@ class Called:
             f"statistic gave shape {self.shape} for the data, but {found} for {count} "
             "resample(s). If it does not work along `axis`, pass vectorized=False."
         )
-
-
-def _numbers(value: Any) -> Array:
-    try:
-        array = (
-            np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.asarray(value)
-        )
-    except ValueError:
-        raise ValueError("statistic must return the same number of values every time.") from None
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"statistic must return real numbers, not values of type {array.dtype}.")
-    return array
 
 
 @dataclasses.dataclass

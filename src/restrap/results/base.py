@@ -33,6 +33,10 @@ class Result:
         """Give the title, the columns and the notes."""
         raise NotImplementedError
 
+    def _contrast(self) -> str:
+        """Say which named sample is set against which, if any is."""
+        return ""
+
     def _table(self) -> Table:
         title, columns, notes = self._describe()
         cells = {}
@@ -52,10 +56,14 @@ class Result:
         return self._table().html()
 
     def to_frame(self) -> Any:
-        """Give the table that it prints as a pandas frame, unrounded."""
+        """Give the table that it prints as a pandas frame, unrounded.
+
+        A comparison of named samples has a last column, ``direction``.
+        """
         columns = self._describe()[1].items()
         data = {heading.replace(" ", "_"): np.ravel(values) for heading, (values, _) in columns}
-        return require("pandas", "frame").DataFrame(data)
+        frame, contrast = require("pandas", "frame").DataFrame(data), self._contrast()
+        return frame.assign(direction=contrast) if contrast else frame
 
     def __getstate__(self) -> bytes:
         from restrap.parallel.parcels import pack  # a statistic may be a lambda
@@ -86,11 +94,16 @@ class StatisticResult(Result):
         """The rows that ``nan_policy="omit"`` dropped."""
         return self._bound.data.n_omitted
 
-    def _is_named(self) -> bool:
-        return bool(self._bound.data.groups) or self._bound.data.named
+    def _contrast(self) -> str:
+        return self._bound.contrast()
+
+    def _axis_labels(self) -> list[str]:
+        regression = isinstance(self._bound.statistic, OLS)  # whose terms name the columns already
+        source = f" ({self.direction})" * (self._bound.is_named() and not regression)
+        return [name + source for name in self.names]
 
     def _notes(self) -> list[str]:
-        notes = [f"Data: {self.direction}."] * self._is_named()
+        notes = [f"Data: {self.direction}."] * self._bound.is_named()
         return notes + [f"Rows omitted as missing: {self.n_omitted:,}."] * bool(self.n_omitted)
 
 
@@ -155,12 +168,10 @@ class ReplicateResult(StatisticResult):
     def _plot(self, ax: Any, title: str, features: list[dict[str, Any]]) -> Any:
         """Draw a panel for each value, with the other fields of its `Panel` from `features`."""
         replicates, panels = self._replicates, []
-        regression = isinstance(self._bound.statistic, OLS)  # whose terms name the columns already
         rows = np.ravel(self._bound.shaped(np.arange(self._bound.estimate.size))) % len(
             replicates.values
         )
-        for name, row, own in zip(self.names, rows, features, strict=True):
-            name += f" ({self.direction})" * (self._is_named() and not regression)
+        for name, row, own in zip(self._axis_labels(), rows, features, strict=True):
             if replicates.kept:
                 panels.append(Panel(name, replicates.values[row], **own))
             else:

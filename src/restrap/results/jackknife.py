@@ -53,7 +53,10 @@ class JackknifeResult(StatisticResult):
     def plot(self, ax: Any = None) -> Any:
         """Draw the values and the estimate, a panel for each. Takes and returns matplotlib axes."""
         each = zip(
-            self.names, self.values.reshape(len(self.names), -1), floats(self.estimate), strict=True
+            self._axis_labels(),
+            self.values.reshape(len(self.names), -1),
+            floats(self.estimate),
+            strict=True,
         )
         panels = [
             Panel(name, values, marks={"estimate": estimate}) for name, values, (estimate,) in each

@@ -52,6 +52,7 @@ class CoverageResult(Result):
         self.names, self.truth, self.key = bound.labels(), bound.shaped(truth), key
         self.n_datasets, self.n_resamples = counts
         self.confidence_level, self._name = level, bound.name
+        self._direction = bound.contrast()
         self.coverage: dict[str, Values] = {}
         self.monte_carlo_error: dict[str, Values] = {}
         self.too_low: dict[str, Values] = {}
@@ -68,6 +69,9 @@ class CoverageResult(Result):
             self.n_undefined[method] = bound.shaped(self.n_datasets - defined.astype(np.int64))
         warn_undefined(int(np.max(list(self.n_undefined.values()))), self.n_datasets, "intervals")
 
+    def _contrast(self) -> str:
+        return self._direction
+
     def _describe(self) -> tuple[str, Columns, list[str]]:
         error, width = (
             np.array(list(field.values())) for field in (self.monte_carlo_error, self.width)
@@ -83,11 +87,8 @@ class CoverageResult(Result):
             "n undefined": (list(self.n_undefined.values()), None),
         }
         title = f"Coverage of {100 * self.confidence_level:.10g}% intervals for {self._name}"
-        return (
-            title,
-            columns,
-            [f"{self.n_datasets:,} data sets, {self.n_resamples:,} resamples each."],
-        )
+        notes = [f"{self.n_datasets:,} data sets, {self.n_resamples:,} resamples each."]
+        return title, columns, notes + [f"Data: {self._direction}."] * bool(self._direction)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each method's coverage with its error bar. Takes and returns matplotlib axes."""
@@ -95,8 +96,9 @@ class CoverageResult(Result):
             dict(zip(self.names, np.reshape(list(field.values()), (len(field), -1)).T, strict=True))
             for field in (self.coverage, self.monte_carlo_error)
         )
+        label = "coverage" + f" ({self._direction})" * bool(self._direction)
         return draw_rates(
-            ax, list(self.coverage), rates, errors, self.confidence_level, "method", "coverage"
+            ax, list(self.coverage), rates, errors, self.confidence_level, "method", label
         )
 
 

@@ -1,13 +1,23 @@
 """Reading data for a statistic, and refusing what that statistic cannot use."""
 
+import dataclasses
+import functools
 import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from restrap.inputs.alignment import is_frame, match_columns
 from restrap.inputs.arguments import flag, whole
-from restrap.inputs.data import Data, describe_missing, entries_of, read
+from restrap.inputs.columns import check_integers
+from restrap.inputs.data import Data, entries_of
+from restrap.inputs.formulas import ModelData
+from restrap.inputs.ignoring import check_ignored
+from restrap.inputs.missing import OMIT, check_complete, policy_of
+from restrap.inputs.pairs import as_columns, read_pairs
+from restrap.inputs.reading import read
+from restrap.inputs.returned import stack_values
 from restrap.kernels.compiler import Array
 from restrap.kernels.totals import is_within
 from restrap.reducers.contrast import Contrast
@@ -15,7 +25,7 @@ from restrap.reducers.protocol import observe
 from restrap.statistics.base import Statistic
 from restrap.statistics.bound import Bound
 from restrap.statistics.contrasts import Comparison, as_built_in
-from restrap.statistics.functions import Calling, bind_function
+from restrap.statistics.functions import Calling, bind_function, is_vectorized
 
 LARGEST = 1e290  # below this, no sum of 2**31 rows overflows
 
@@ -25,12 +35,13 @@ def bind(
     statistic: Any,
     *,
     axis: int = 0,
-    paired: bool = False,
+    paired: bool | None = False,
     matched: bool = False,
     pooled: bool = False,
     signed: bool = False,
     by: Any = None,
     order: Any = None,
+    pairs: Any = None,
     labels: Mapping[str, Any] | None = None,
     nan_policy: str | None = None,
     vectorized: bool | None = None,
@@ -46,42 +57,27 @@ def bind(
     `paired` columns are resampled as rows, while `matched` samples only have rows that
     correspond. Values move between `pooled` samples, and `signed` ones may be negated. With
     `floats`, a function gets doubles. `simulated` data only stands for data sets of its shape.
+    `paired` is None if the user did not say.
     """
-    built_in, paired = as_built_in(statistic), flag(paired, "paired")
+    built_in, nan_policy = as_built_in(statistic), policy_of(nan_policy)
     vectorized = vectorized if vectorized is None else flag(vectorized, "vectorized")
     batch = batch if batch is None else whole(batch, "batch")
-    if built_in:
-        built_in, data = built_in.adapt(data)
-    entries, groups = entries_of(data), None
-    if by is not None and len(entries) == 1 and (paired or matched or str(built_in) == "paired_t"):
-        split = read(entries, 1, axis=axis, by=by, order=order)  # rows pair up in their order
-        entries = [np.moveaxis(sample[0], -1, axis) for sample in split.samples]
-        by, order, groups = None, None, split.groups
-        built_in = built_in and built_in.adapt(entries)[0]
-    if built_in:
-        columns, whole_rows = built_in.columns, built_in.whole_rows
-        if columns > 1 and built_in.samples == 2 == len(entries) and by is None:
-            entries = [column for entry in entries for column in entries_of(entry)]
-        least = max(least, built_in.least)
-        _check_count(built_in, len(entries), by is not None, argument)
-    else:
-        columns = len(entries) if paired or by is not None else 1
-        whole_rows = paired and axis == 0 and {np.ndim(entry) for entry in entries} == {1, 2}
-    clean = read(
-        entries,
-        columns,
+    built_in, clean = _read_for(
+        built_in,
+        data,
+        paired if paired is None else flag(paired, "paired"),
+        matched,
+        pairs,
         axis=axis,
-        whole_rows=whole_rows,
-        paired=paired or matched,
         by=by,
         order=order,
         labels=labels,
         nan_policy=nan_policy,
         argument=argument,
     )
-    sizes = clean.sizes
-    if groups:
-        clean.groups = groups if len(groups) == len(sizes) else [" - ".join(groups)]
+    if clean.gappy:
+        raise ValueError(f"{argument} has variables whose gaps differ. Analyse them one by one.")
+    sizes, least = clean.sizes, max(least, built_in.least) if built_in else least
     if built_in and by is not None and len(sizes) != (built_in.samples or max(len(sizes), 2)):
         raise ValueError(
             f"by gives {len(sizes)} group(s), but {built_in} takes {_takes(built_in)}."
@@ -92,12 +88,96 @@ def bind(
     edges = np.array([0, *itertools.accumulate(sizes)])
     inner = built_in.inner if isinstance(built_in, Comparison) else built_in or statistic
     if isinstance(inner, Statistic) and built_in:
-        return _bind_built_in(built_in, inner, clean, edges, simulated)
-    _check_values(clean, missing=nan_policy is not None, infinite=False)
-    options = Calling(vectorized, batch, batch_first, pooled, signed, floats, simulated)
-    bound = bind_function(inner, built_in, clean, edges, options)
-    _check_values(clean, missing=bool(np.isnan(bound.estimate).any()), infinite=False)
+        bound = _bind_built_in(built_in, inner, clean, edges, simulated, nan_policy)
+    else:
+        if nan_policy == "raise":
+            check_complete(clean)
+        vectorized = is_vectorized(inner, vectorized)
+        options = Calling(vectorized, batch, batch_first, pooled, signed, floats, simulated)
+        bound = bind_function(inner, built_in, clean, edges, options)
+        if nan_policy is None:
+            _check_gaps(bound, inner, bool(built_in), options)
+    if built_in:
+        subtracts = _is_of_pairs(built_in) and built_in.columns == 2
+        bound.comparison = "{} - {}" if subtracts else built_in.comparison
     return bound
+
+
+def _is_of_pairs(statistic: Statistic | None) -> bool:
+    """Say whether it is a statistic of the differences within pairs."""
+    return statistic is not None and statistic.permutation_type == "samples"
+
+
+def _read_for(
+    built_in: Statistic | None,
+    data: Any,
+    paired: bool | None,
+    matched: bool,
+    pairs: Any,
+    **reading: Any,
+) -> tuple[Statistic | None, Data]:
+    """Read the data in the layout that a built-in, or else a user's function, takes."""
+    by, argument = reading["by"], reading["argument"]
+    if pairs is not None and (by is None or (paired is False and not matched)):
+        raise ValueError(
+            "pairs matches the rows of the groups of by, so it needs by, and goes with neither "
+            "paired=False nor permutation_type='independent'."
+        )
+    if built_in:
+        if getattr(getattr(built_in, "inner", built_in), "formula", None):
+            labels = {**(reading["labels"] or {}), "by": by, "pairs": pairs}
+            labels = {name: given for name, given in labels.items() if given is not None}
+            data = ModelData(data, labels, reading["nan_policy"] == "omit")
+        built_in, data = built_in.adapt(data)
+    entries = entries_of(data)
+    long_pairs = by is not None and (
+        pairs is not None or matched or (len(entries) == 1 and (paired or _is_of_pairs(built_in)))
+    )
+    if built_in:
+        if built_in.samples is None and getattr(data, "ndim", 1) > 1 and not is_frame(data):
+            raise ValueError(
+                f"{argument} is a matrix, so the groups of {built_in} could be its rows or its "
+                "columns. Pass tuple(matrix) for its rows, or tuple(matrix.T) for its columns."
+            )
+        if built_in.columns > 1 and built_in.samples == 2 == len(entries) and by is None:
+            entries = [c for entry in match_columns(entries, argument) for c in entries_of(entry)]
+        if not (long_pairs and built_in.samples == 1):
+            _check_count(built_in, len(entries), by is not None, argument)
+        columns, whole_rows = built_in.columns, built_in.whole_rows
+    else:
+        if paired is None and by is None and len(entries) > 1 and is_frame(data):
+            raise ValueError(
+                f"{argument} is a frame, so paired must be stated: paired=True keeps its rows "
+                "whole, and paired=False takes its columns as independent samples."
+            )
+        columns = len(entries) if paired or by is not None else 1
+        whole_rows = bool(paired) and reading["axis"] == 0
+        whole_rows = whole_rows and {np.ndim(entry) for entry in entries} == {1, 2}
+    if not long_pairs:
+        paired = bool(paired or matched)
+        return built_in, read(entries, columns, whole_rows=whole_rows, paired=paired, **reading)
+    clean = read_pairs(entries, pairs=pairs, whole_rows=whole_rows, **reading)
+    if built_in.samples == 1 if built_in else not matched:
+        as_columns(clean)
+    if built_in and built_in.samples == 1:
+        built_in = built_in.adapt(clean.samples[0])[0] if _is_of_pairs(built_in) else built_in
+        _check_count(built_in, len(clean.samples[0]), True, f"{argument}, split into its groups,")
+    return built_in, clean
+
+
+def _check_gaps(bound: Bound, function: Any, compared: bool, options: Calling) -> None:
+    """Refuse missing values, unless a user's function gives a number and is seen to ignore them."""
+    data = bound.data
+    if np.isnan(bound.estimate).any():
+        check_complete(data)
+    if compared:  # the function then sees one sample at a time
+        function = functools.partial(_of_each, function)
+        data = dataclasses.replace(data, matched=False)
+    check_ignored(function, data, options.vectorized, options.pooled)
+
+
+def _of_each(function: Any, *samples: Array, **axis: int) -> Array:
+    return stack_values(function(sample, **axis) for sample in samples)
 
 
 def _takes(statistic: Statistic) -> str:
@@ -113,43 +193,31 @@ def _check_count(statistic: Statistic, arrays: int, split: bool, argument: str) 
         )
 
 
-def _check_values(data: Data, missing: bool, infinite: bool) -> None:
-    for name, array in data.arrays() if missing or infinite else ():
-        if missing and np.isnan(array).any():
-            raise ValueError(describe_missing(name, np.isnan(array)))
-        if (
-            infinite
-            and array.dtype.kind == "f"
-            and (large := abs(array) > np.float64(LARGEST)).any()
-        ):
-            what = "an infinity" if np.isinf(array[large][0]) else f"a value beyond {LARGEST}"
-            position = np.nonzero(large)[-1][0]
-            raise ValueError(
-                f"{name} holds {what} (at position {position}), which no sum survives."
-            )
-
-
-def _check_integers(data: Data) -> None:
-    """Refuse integers that doubles would blur by over a millionth of their range."""
-    for name, array in data.arrays():
-        if array.dtype.kind in "iu" and array.size:
-            low, high = int(array.min()), int(array.max())
-            blurs = high - low < 2**-33 * max(-low, high)
-            if blurs and (array.astype(np.float64).astype(object) != array.astype(object)).any():
-                raise ValueError(
-                    f"{name} holds integers beyond 2**53, whose differences doubles would blur. "
-                    "Subtract a common offset first."
-                )
+def _check_summable(name: str, array: Array) -> None:
+    if (large := abs(array) > np.float64(LARGEST)).any():
+        what = "an infinity" if np.isinf(array[large][0]) else f"a value beyond {LARGEST}"
+        position = np.nonzero(large)[-1][0]
+        raise ValueError(f"{name} holds {what} (at position {position}), which no sum survives.")
 
 
 def _bind_built_in(
-    statistic: Statistic, inner: Statistic, data: Data, edges: Array, simulated: bool
+    statistic: Statistic,
+    inner: Statistic,
+    data: Data,
+    edges: Array,
+    simulated: bool,
+    nan_policy: str | None,
 ) -> Bound:
     statistic.check_shape(data)
     table = data.table()
     if not is_within(table, 2.0**53):
-        _check_values(data, missing=True, infinite=statistic.sums)
-        _check_integers(data)
+        only = f': {statistic} is built in, and "propagate" is for your own functions'
+        check_complete(data, OMIT + only * (nan_policy == "propagate"))
+        for name, array in data.arrays():
+            if array.dtype.kind == "f" and statistic.sums:
+                _check_summable(name, array)
+            elif array.dtype.kind in "iu" and array.size:
+                check_integers(array, name)
     if not simulated:
         statistic.check_values(data, table)
     core, terms = inner.core, statistic.terms(data)

@@ -22,6 +22,7 @@ class Bound:
     estimate: Array  # flat, in the order of the core's outputs
     shape: tuple[int, ...]  # as users see it: a statistic's own axes, then the variables
     terms: list[str] | None = None
+    comparison: str = ""  # how the first sample is set against the second, as in "{} - {}"
 
     @property
     def compiled(self) -> bool:
@@ -60,6 +61,17 @@ class Bound:
 
     def direction(self) -> str:
         """Say which sample is set against which."""
-        comparison = self.statistic.comparison if self.statistic else ""
         names = self.data.sample_names
-        return comparison.format(*names) if comparison else ", ".join(names)
+        return self.comparison.format(*names) if self.comparison else ", ".join(names)
+
+    def is_named(self) -> bool:
+        return bool(self.data.groups) or self.data.named
+
+    def sample_names(self) -> list[str] | None:
+        """Give the names of several samples, if they have their own."""
+        return self.data.sample_names if self.is_named() and len(self.data.samples) > 1 else None
+
+    def contrast(self) -> str:
+        """Give the direction if named samples are compared, and so a number alone could mislead."""
+        compares = self.comparison or self.data.groups or len(self.data.samples) > 1
+        return self.direction() if compares and self.is_named() else ""

@@ -14,6 +14,7 @@ from numba.extending import is_jitted
 
 from restrap.inputs.data import Data
 from restrap.inputs.parents import parameters_of
+from restrap.inputs.returned import values_of
 from restrap.kernels.compiler import Array
 from restrap.reducers.called import Called, pack
 from restrap.reducers.compiled import Layout, compiled_core, value_shape
@@ -24,13 +25,20 @@ from restrap.statistics.bound import Bound
 
 @dataclasses.dataclass
 class Calling:
-    vectorized: bool | None
+    vectorized: bool
     batch: int | None
     batch_first: bool
     pooled: bool
     signed: bool
     floats: bool
     simulated: bool
+
+
+def is_vectorized(function: Any, vectorized: bool | None) -> bool:
+    """Say whether it is called with `axis`, which a compiled function is only if it takes that."""
+    if vectorized is None or (vectorized and is_jitted(function)):
+        return "axis" in parameters_of(function)
+    return vectorized
 
 
 def _layout(data: Data, groups: int) -> Layout:
@@ -56,9 +64,7 @@ def bind_function(
 ) -> Bound:
     name = comparison.name if comparison else getattr(function, "__name__", "statistic")
     vectorized = options.vectorized
-    if vectorized is None:
-        vectorized = "axis" in parameters_of(function)
-    if is_jitted(function) and not (vectorized and "axis" in parameters_of(function)):
+    if is_jitted(function) and not vectorized:
         whole_numbers = all(np.can_cast(array.dtype, np.int64) for _, array in data.arrays())
         if whole_numbers and not (options.floats or options.simulated):
             with contextlib.suppress(TypeError, TypingError):  # it may be written for floats alone
@@ -98,5 +104,5 @@ def bind_function(
 
 
 def _compare(function: Callable[..., Any], lift: bool, x: Array, y: Array, **axis: int) -> Any:
-    first, second = (np.asarray(function(sample, **axis), np.float64) for sample in (x, y))
+    first, second = (values_of(function(sample, **axis)).astype(float) for sample in (x, y))
     return first / second - 1 if lift else first - second

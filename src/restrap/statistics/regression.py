@@ -51,8 +51,7 @@ class OLS(Statistic):
     def adapt(self, data: Any) -> tuple[Statistic, Any]:
         if self.formula is None:
             return self, data
-        frame = data[0] if isinstance(data, tuple) and len(data) == 1 else data
-        predictors, response, intercept = model_columns(self.formula, frame, self.intercept)
+        predictors, response, intercept = model_columns(self.formula, data, self.intercept)
         return OLS(self.formula, intercept), (predictors, response)
 
     def terms(self, data: Data) -> list[str]:

@@ -27,7 +27,7 @@ def bootstrap(
     n_resamples: int = 9999,
     batch: int | None = None,
     vectorized: bool | None = None,
-    paired: bool = False,
+    paired: bool | None = None,
     axis: int = 0,
     confidence_level: float = 0.95,
     alternative: str = "two-sided",
@@ -38,6 +38,7 @@ def bootstrap(
     scheme: Scheme | None = None,
     by: Any = None,
     order: Any = None,
+    pairs: Any = None,
     nan_policy: str | None = None,
     keep: bool = True,
     workers: Any = None,
@@ -57,8 +58,9 @@ def bootstrap(
         The resamples in one call of a vectorized function. It never changes the result.
     vectorized : bool, optional
         Whether a plain function takes `axis`. By default its signature says.
-    paired : bool
-        Resample the same rows of every sample.
+    paired : bool, optional
+        Resample the same rows of every sample. By default False, but it must be stated when your
+        own function is given a frame.
     axis : int
         The axis of the rows. The other axes are variables, which share their resamples.
     confidence_level : float
@@ -75,9 +77,12 @@ def bootstrap(
     by : array_like, optional
         Labels that split the rows of `data` into samples.
     order : sequence, optional
-        The labels of `by` in the order wanted; by default sorted.
-    nan_policy : {"raise", "omit"}, optional
-        By default missing values are refused, unless your own function gives a number with them.
+        The labels of `by` in the order wanted; by default sorted, or as ordered categories are.
+    pairs : array_like, optional
+        Labels that say which rows of the groups of `by` belong together. It implies `paired`.
+    nan_policy : {"raise", "omit", "propagate"}, optional
+        By default missing values are refused, unless your own function is seen to ignore them.
+        "propagate" hands them to it regardless.
     keep : bool
         False keeps only summaries, in constant memory.
     workers : int, Executor or Dask Client, optional
@@ -105,14 +110,15 @@ def bootstrap(
     side, key = side_of(alternative), key_of(rng, random_state)
     if execution.keep:
         check_kept(count, "n_resamples")
-    paired = flag(paired, "paired") or scheme.responses
+    paired = paired if paired is None else flag(paired, "paired")
     bound = bind(
         data,
         statistic,
         axis=axis,
-        paired=paired,
+        paired=scheme.responses or paired,
         by=by,
         order=order,
+        pairs=pairs,
         labels=scheme.labels(),
         nan_policy=nan_policy,
         vectorized=vectorized,

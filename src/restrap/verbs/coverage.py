@@ -17,6 +17,7 @@ from restrap.inference.preparing import rows_of
 from restrap.inference.replicates import Replicates
 from restrap.inference.simulating import bind_example, design_of, each_dataset
 from restrap.inference.sources import Source, Span
+from restrap.inputs.alignment import by_name
 from restrap.inputs.arguments import choice, flag, level, whole
 from restrap.inputs.columns import numbers_of
 from restrap.inputs.keys import key
@@ -43,6 +44,7 @@ def coverage(
     n_resamples: int = 999,
     replace: bool = False,
     paired: bool | None = None,
+    nan_policy: str | None = None,
     vectorized: bool | None = None,
     rng: Any = None,
     keep: bool = False,
@@ -57,8 +59,9 @@ def coverage(
         As for `simulate`, or data to draw from as in `sample`.
     statistic : Statistic or callable
     size : int, or one for each sample
-    truth : float or array_like
-        For a population, by default the statistic of the whole of it.
+    truth : float, array_like or dict
+        For a population, by default the statistic of the whole of it. A dict or a series is
+        matched to the statistic's values by their names.
     methods : sequence of str, optional
         Any of the methods of `bootstrap`, and "theory" for the classical t interval of `mean`,
         `mean_difference` (Welch's) or `ols`. By default "percentile", and "BCa" if it is defined.
@@ -71,6 +74,9 @@ def coverage(
         Whether a population is drawn from with replacement.
     paired : bool, optional
         By default, only the columns that one parent gives to your own function share their rows.
+        It must be stated when your own function is given a frame.
+    nan_policy : {"raise", "omit", "propagate"}, optional
+        For a population, as for `bootstrap`. A parent must return no missing values.
     keep : bool
         True keeps every interval, in the result's `intervals`.
     vectorized, rng, workers, progress
@@ -93,6 +99,7 @@ def coverage(
     codes = [method_of(name, scheme, "methods") for name in names if name != "theory"]
     reading: dict[str, Any] = {
         "labels": scheme.labels(),
+        "nan_policy": nan_policy,
         "vectorized": vectorized,
         "floats": scheme.responses,
     }
@@ -104,9 +111,7 @@ def coverage(
         bound = bind_example(parents, sizes, statistic, paired, least=2, **reading)
         design, rows = design_of(bound, parents, sizes, True), rows_of(bound)
     else:
-        bound = bind(
-            parent, statistic, paired=bool(paired), argument="parent", simulated=True, **reading
-        )
+        bound = bind(parent, statistic, paired=paired, argument="parent", simulated=True, **reading)
         design, rows = _from_population(bound, scheme, size, flag(replace, "replace"))
     target = _truth(truth, bound)
     if "theory" in names and not has_theory(bound.statistic):
@@ -165,6 +170,9 @@ def _methods(methods: Any, scheme: Scheme) -> dict[str, str]:
 
 
 def _truth(truth: Any, bound: Bound) -> Array:
+    listed = by_name(truth, bound.labels(), "truth", "statistic")
+    if listed is not truth and len(listed) == bound.estimate.size:
+        truth = np.reshape(listed, bound.shape)
     values = bound.shaped(bound.estimate) if truth is None else numbers_of(truth, "truth")
     if np.shape(values) not in ((), bound.shape) or not np.isfinite(values).all():
         raise ValueError(
@@ -175,7 +183,7 @@ def _truth(truth: Any, bound: Bound) -> Array:
 
 def _from_population(bound: Bound, scheme: Scheme, size: Any, replace: bool) -> tuple[Any, Rows]:
     """Give the design that draws data sets, and what a scheme knows of one of them."""
-    rows = rows_of(bound)
+    rows, size = rows_of(bound), by_name(size, bound.sample_names(), "size", "parent")
     sizes = rows.sample_sizes(size, replace, max(bound.least(), 2))
     design = (scheme if rows.labels else scheme_of(None)).sample(rows, sizes, replace)
     labels = {}

@@ -7,9 +7,11 @@ import numpy as np
 
 from restrap.designs import protocol
 from restrap.designs.responses import weights_of
+from restrap.inputs.alignment import check_aligned
 from restrap.inputs.arguments import MOST_REPLICATES, check_kept, flag, sizes_of, whole
-from restrap.inputs.data import describe_missing, is_by_sample, read_labels
 from restrap.inputs.keys import key
+from restrap.inputs.labels import is_by_sample, parts_of, read_labels
+from restrap.inputs.missing import describe_missing
 from restrap.kernels.compiler import Array
 from restrap.kernels.lists import tally_lists
 from restrap.parallel import run
@@ -153,9 +155,9 @@ def _rows(sizes: tuple[int, ...], scheme: Scheme) -> Rows:
         rows.labels[name], rows.label_values[name] = read_labels(given, name, sizes)
         missing = np.concatenate(rows.labels[name]) < 0
         if missing.any():
-            raise ValueError(
-                describe_missing(name, missing, "missing label").partition(", or")[0] + "."
-            )
+            raise ValueError(describe_missing(name, missing, "missing label", None))
+    for parts in zip(*map(parts_of, scheme.labels().values()), strict=True):
+        check_aligned([(part, -1) for part in parts])
     return rows
 
 

@@ -19,10 +19,11 @@ def jackknife(
     statistic: Callable[..., Any],
     *,
     scheme: Scheme | None = None,
-    paired: bool = False,
+    paired: bool | None = None,
     axis: int = 0,
     by: Any = None,
     order: Any = None,
+    pairs: Any = None,
     nan_policy: str | None = None,
     vectorized: bool | None = None,
     batch: int | None = None,
@@ -35,7 +36,9 @@ def jackknife(
 
     Parameters
     ----------
-    data, statistic, paired, axis, by, order, nan_policy, vectorized, batch, workers, progress
+    data, statistic, paired, axis, by, order, pairs, nan_policy
+        As for `bootstrap`.
+    vectorized, batch, workers, progress
         As for `bootstrap`.
     scheme : Strata or Clusters, optional
         Count only the variation within strata, or leave out whole clusters.
@@ -57,6 +60,7 @@ def jackknife(
         paired=paired,
         by=by,
         order=order,
+        pairs=pairs,
         labels=scheme.labels(),
         nan_policy=nan_policy,
         vectorized=vectorized,

@@ -7,10 +7,12 @@ from restrap.inference.analyses import Test
 from restrap.inference.passes import Execution
 from restrap.inference.permuting import side_of
 from restrap.inference.preparing import rounding_of
-from restrap.inference.simulating import design_of, direct_core, example_of
+from restrap.inference.simulating import design_of, direct_core
 from restrap.inputs.arguments import whole
+from restrap.inputs.columns import numbers_of
 from restrap.inputs.keys import key
-from restrap.inputs.parents import Unseeded, check_seeded, rvs_of
+from restrap.inputs.missing import policy_of
+from restrap.inputs.parents import Unseeded, check_like_data, check_seeded, example_of, rvs_of
 from restrap.parallel import in_process
 from restrap.results.tests import MonteCarloTestResult
 from restrap.statistics.bind import bind
@@ -85,14 +87,16 @@ def monte_carlo_test(
         least=1,
     )
     lengths = tuple(array.shape[-1] for _, array in bound.data.arrays())
-    sizes, core = lengths if several else lengths[:1], direct_core(bound, parents)
+    sizes = lengths if several else lengths[:1]
+    core = direct_core(bound, parents, policy_of(nan_policy))
+    check_like_data(parents[0], sizes[0], bound.data)
     if not bound.compiled:
         if bound.data.variables and bound.shape != bound.data.variables:
             raise ValueError("statistic must give one number for each variable of N-d data.")
         core.shape, core.variables = () if bound.data.variables else bound.shape, ()
         examples = example_of(parents, sizes) if seeded else ()
         if len(examples) == len(core.dtypes):
-            core.dtypes = [getattr(array, "dtype", None) for array in examples]
+            core.dtypes = [numbers_of(array, "rvs").dtype for array in examples]
     design = design_of(bound, parents, sizes, bound.compiled)
     test = Test(core, design, count, False, side, rounding_of(bound))
     return MonteCarloTestResult(

@@ -25,6 +25,7 @@ def permutation_test(
     scheme: Scheme | None = None,
     by: Any = None,
     order: Any = None,
+    pairs: Any = None,
     nan_policy: str | None = None,
     keep: bool = True,
     workers: Any = None,
@@ -42,8 +43,11 @@ def permutation_test(
     permutation_type : {"independent", "samples", "pairings"}, optional
         Deal the pooled rows among the samples; swap matched values between the samples, or flip
         the signs of one sample; or reorder the samples against each other. By default the
-        statistic's own, and otherwise "independent".
-    vectorized, batch, axis, rng, random_state, by, order, nan_policy, keep, workers, progress
+        statistic's own, and otherwise "independent", or with `pairs` "samples". It must be stated
+        when your own function is given a frame.
+    vectorized, batch, axis, by, order, pairs, nan_policy
+        As for `bootstrap`.
+    rng, random_state, keep, workers, progress
         As for `bootstrap`.
     n_resamples : int or numpy.inf
         If there are no more arrangements than this, each is used once and the test is exact.
@@ -80,6 +84,7 @@ def permutation_test(
         axis=axis,
         by=by,
         order=order,
+        pairs=pairs,
         nan_policy=nan_policy,
     )
     return PermutationTestResult(*plan, key, execution)

@@ -19,13 +19,13 @@ from restrap.inference.simulating import (
     design_of,
     direct_core,
     each_dataset,
-    example_of,
 )
 from restrap.inference.sources import Source, Span
 from restrap.inputs.arguments import check_kept, flag, sizes_of, whole
 from restrap.inputs.conditions import broadcast_settings, route_keywords
 from restrap.inputs.keys import key
-from restrap.inputs.parents import check_seeded, parameters_of, rvs_of
+from restrap.inputs.missing import policy_of
+from restrap.inputs.parents import check_seeded, example_of, parameters_of, rvs_of
 from restrap.kernels.compiler import Array
 from restrap.kernels.stream import Key
 from restrap.parallel import Progress, Share, in_process
@@ -48,6 +48,7 @@ def power(
     n_resamples: int = 10_000,
     batch: int | None = None,
     kwargs: dict[str, Any] | None = None,
+    nan_policy: str | None = None,
     rng: Any = None,
     keep: bool = True,
     workers: Any = None,
@@ -73,6 +74,8 @@ def power(
         The data sets for each condition.
     kwargs : dict, optional
         Keywords for whichever of `rvs` and `test` take them.
+    nan_policy : {"raise", "propagate"}, optional
+        As for `simulate`.
 
     Returns
     -------
@@ -90,6 +93,7 @@ def power(
     count, levels = whole(n_resamples, "n_resamples"), np.asarray(significance)
     if levels.dtype.kind != "f" or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
         raise ValueError(f"significance must hold floats from 0 to 1, not {significance!r}.")
+    nan_policy = policy_of(nan_policy, ("raise", "propagate"))
     if not callable(test):
         raise TypeError(f"test must be callable, not {test!r}.")
     if not isinstance(rvs, Sequence):
@@ -119,7 +123,9 @@ def power(
             if condition[0].func in _PLANS:
                 bound, source, known = _nested(*condition, own, count, float(levels.min()))
             else:
-                bound, source, known = _called(*condition, own, count, vectorized, batch)
+                bound, source, known = _called(
+                    *condition, own, count, vectorized, batch, nan_policy
+                )
             runs.append(_rejections(bound, source, known, levels, execution))
     shape = (*grid, *bound.shape, -1)
     counts = np.reshape([tally for tally, _ in runs], shape)
@@ -154,10 +160,11 @@ def _called(
     count: int,
     vectorized: bool,
     batch: Any,
+    nan_policy: str | None,
 ) -> _Prepared:
     """Prepare any other test. Only its first batch can show how many p-values it gives."""
     bound = bind_example(parents, sizes, lambda *_, **__: 0, vectorized=vectorized, batch=batch)
-    core, design = direct_core(bound, parents), design_of(bound, parents, sizes, False)
+    core, design = direct_core(bound, parents, nan_policy), design_of(bound, parents, sizes, False)
     core.function, first = (
         functools.partial(_pvalue, test),
         min(core.batch_size(design.shape, design.columns), count),
@@ -173,7 +180,7 @@ def _nested(
     test: Any, parents: list[Any], sizes: tuple[int, ...], own: Key, count: int, significance: float
 ) -> _Prepared:
     options = {name: value for name, value in test.keywords.items() if value is not None}
-    for name in ("rng", "random_state", "by", "order", "axis"):
+    for name in ("rng", "random_state", "by", "order", "pairs", "axis"):
         if name in options:
             raise ValueError(
                 f"test must not set {name}: power gives each data set its rows and key."

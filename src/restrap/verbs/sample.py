@@ -7,6 +7,7 @@ from restrap.inference.passes import Execution
 from restrap.inference.preparing import rows_of, source_of
 from restrap.inference.replicates import Replicates
 from restrap.inference.sources import Span
+from restrap.inputs.alignment import by_name
 from restrap.inputs.arguments import flag, whole
 from restrap.inputs.keys import key
 from restrap.results.sampling import SamplingResult
@@ -22,10 +23,11 @@ def sample(
     replace: bool = False,
     n_resamples: int = 9999,
     scheme: Scheme | None = None,
-    paired: bool = False,
+    paired: bool | None = None,
     axis: int = 0,
     by: Any = None,
     order: Any = None,
+    pairs: Any = None,
     nan_policy: str | None = None,
     vectorized: bool | None = None,
     batch: int | None = None,
@@ -41,10 +43,11 @@ def sample(
     population : sample, or sequence of samples
     statistic : Statistic or callable
     size : int, or one for each population
+        With `by`, a dict or a series is matched to the groups by its labels.
     replace : bool
     scheme : Strata, optional
         Share `size` among the strata in proportion to their rows, by largest remainders.
-    paired, axis, by, order, nan_policy, vectorized, batch
+    paired, axis, by, order, pairs, nan_policy, vectorized, batch
         As for `bootstrap`.
     n_resamples, rng, keep, workers, progress
         As for `bootstrap`.
@@ -68,6 +71,7 @@ def sample(
         paired=paired,
         by=by,
         order=order,
+        pairs=pairs,
         labels=scheme.labels(),
         nan_policy=nan_policy,
         vectorized=vectorized,
@@ -75,7 +79,7 @@ def sample(
         least=1,
         argument="population",
     )
-    rows = rows_of(bound)
+    rows, size = rows_of(bound), by_name(size, bound.sample_names(), "size", "population")
     design = scheme.sample(rows, rows.sample_sizes(size, replace, bound.least()), replace)
     source = source_of(bound, bound.core, design, [Span(own, 0, count)])
     replicates = Replicates(source, bound.estimate, None, execution).draw(False)

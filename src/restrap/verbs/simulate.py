@@ -10,6 +10,7 @@ from restrap.inference.simulating import bind_example, design_of, direct_core
 from restrap.inference.sources import Span
 from restrap.inputs.arguments import whole
 from restrap.inputs.keys import key
+from restrap.inputs.missing import policy_of
 from restrap.inputs.parents import parents_of
 from restrap.results.sampling import SamplingResult
 
@@ -20,6 +21,7 @@ def simulate(
     size: Any,
     *,
     n_resamples: int = 9999,
+    nan_policy: str | None = None,
     vectorized: bool | None = None,
     batch: int | None = None,
     rng: Any = None,
@@ -37,6 +39,9 @@ def simulate(
         lognormal distributions are drawn in the kernels.
     statistic : Statistic or callable
     size : int, or one for each sample
+    nan_policy : {"raise", "propagate"}, optional
+        For missing values that a parent returns. By default they are refused, unless your own
+        plain function is seen to ignore them.
     n_resamples, vectorized, batch, rng, keep, workers, progress
         As for `bootstrap`.
 
@@ -57,8 +62,11 @@ def simulate(
         key(rng),
     )
     parents, sizes = parents_of(parent, size)
+    nan_policy = policy_of(nan_policy, ("raise", "propagate"))
     bound = bind_example(parents, sizes, statistic, vectorized=vectorized, batch=batch)
     design = design_of(bound, parents, sizes, bound.compiled)
-    source = source_of(bound, direct_core(bound, parents), design, [Span(own, 0, count)])
+    source = source_of(
+        bound, direct_core(bound, parents, nan_policy), design, [Span(own, 0, count)]
+    )
     replicates = Replicates(source, bound.estimate, None, execution).draw(False)
     return SamplingResult(bound, replicates, own, population=False)

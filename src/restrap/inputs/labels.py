@@ -1,0 +1,96 @@
+"""Number the labels of groups, pairs, strata or clusters, however they are held."""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.inputs.columns import EXACT, is_missing, python_values
+from restrap.kernels.compiler import Array
+from restrap.kernels.labels import number_keys
+
+
+def is_by_sample(labels: Any) -> bool:
+    return isinstance(labels, tuple | list) and len(labels) > 0 and np.ndim(labels[0]) > 0
+
+
+def parts_of(labels: Any) -> list[Any]:
+    return list(labels) if is_by_sample(labels) else [labels]
+
+
+def read_labels(given: Any, name: str, sizes: tuple[int, ...]) -> tuple[list[Array], list[Any]]:
+    """Number one array of labels, or a tuple with one for each sample."""
+    parts = parts_of(given)
+    codes, values = labels_of(parts, name)
+    found = tuple(len(part) for part in parts)
+    if found != sizes:
+        advice = " For separate samples, give a tuple with one array each." * (len(sizes) > 1)
+        lengths = [" + ".join(map(str, each)) for each in (found, sizes)]
+        raise ValueError(f"{name} has {lengths[0]} labels for {lengths[1]} rows.{advice}")
+    return np.split(codes, np.cumsum(sizes)[:-1]), values
+
+
+def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:
+    """Number the labels of some columns, end to end, in their order; -1 is a missing label."""
+    # No result is listed by stratum, so strata resample alike however their labels are held.
+    levels = [None if name == "strata" else _levels(column) for column in columns]
+    if levels[0] and all(each == levels[0] for each in levels):
+        codes, used = _number(np.concatenate([_level_numbers(column) for column in columns]), name)
+        return codes, [levels[0][int(number)] for number in used]
+    arrays = [_array_of(column, name) for column in columns]
+    if len({array.dtype.kind for array in arrays}) > 1:
+        arrays = [array.astype(object) for array in arrays]
+    return _number(np.concatenate(arrays), name)
+
+
+def _levels(column: Any) -> list[Any] | None:
+    """List the categories of an ordered pandas categorical or a polars Enum."""
+    dtype: Any = getattr(column, "dtype", None)
+    ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"
+    return dtype.categories.to_list() if ordered else None
+
+
+def _level_numbers(column: Any) -> Array:
+    """Give each row's place among the `_levels`, or NaN."""
+    if hasattr(column, "to_physical"):
+        return np.asarray(column.to_physical(), np.float64)
+    codes = np.asarray(getattr(column, "cat", column).codes)
+    return np.where(codes < 0, np.nan, codes)
+
+
+def _array_of(column: Any, name: str) -> Array:
+    listed = isinstance(column, list | tuple)
+    if listed and type(np.ma.masked) in set(map(type, column)):
+        column = [None if label is np.ma.masked else label for label in column]
+    array = np.asarray(column)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must have one label for each row, not shape {array.shape}.")
+    if isinstance(column, np.ndarray):
+        masked = np.ma.is_masked(column)
+        return np.where(np.ma.getmaskarray(column), np.array(None), array) if masked else array
+    # NumPy spells NaN and numbers as text beside text, and rounds integers beside a null.
+    spelled = listed and array.dtype.kind in "US"
+    rounded = array.dtype.kind == "f" and not (abs(array) < np.float64(EXACT)).all()
+    return np.array(python_values(column), object) if spelled or rounded else array
+
+
+def _number(array: Array, name: str) -> tuple[Array, list[Any]]:
+    if array.dtype.kind in "biufmM":
+        bits = (array + np.float64(0)).astype(float) if array.dtype.kind == "f" else array
+        seen, firsts = number_keys(
+            bits.view(np.int64) if bits.itemsize == 8 else bits.astype(np.int64)
+        )
+        found = array[firsts]
+        order = np.flatnonzero(found == found)
+        order, ranks = order[np.argsort(found[order])], np.full(found.size, -1)
+        ranks[order] = np.arange(order.size)
+        return ranks[seen], found[order].tolist() if array.dtype.kind in "biuf" else list(
+            found[order]
+        )
+    values = array.tolist()
+    try:
+        codes = dict.fromkeys(values, -1)
+        ordered = sorted(label for label in codes if not is_missing(label))
+    except TypeError as error:
+        raise TypeError(f"{name} must hold labels of one kind, which sort: {error}.") from None
+    codes.update(zip(ordered, range(len(ordered)), strict=True))
+    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), ordered
