@@ -123,3 +123,14 @@ def test_frames_from_parents_are_not_matched_by_position():
             call()
     with pytest.raises(TypeError, match="parent"):
         rs.simulate(parent_of("yx"), rs.OLS("y ~ x"), 5, **FEW)
+
+
+def test_coverage_does_not_round_to_the_first_data_set():
+    calls = iter(range(1000))
+
+    def parent(rng, size):
+        return rng.uniform(0.2, 0.3, size) if next(calls) else np.arange(size)
+
+    options = {"methods": ["percentile"], "n_datasets": 5, "n_resamples": 99, "keep": True}
+    result = rs.coverage(parent, lambda x, axis: x.mean(axis), 8, truth=0.25, rng=1, **options)
+    assert_allclose(result.intervals["percentile"], 0.25, atol=0.05)

@@ -57,6 +57,8 @@ class Data:
 
 def entries_of(data: Any) -> list[Any]:
     """Give the samples or columns in `data`, which may also be one bare sample."""
+    if type(data) is np.ndarray and data.ndim == 1 and data.size and data.dtype.kind != "O":
+        return [data]  # the commonest case, which small calls in a loop should not wait for
     if hasattr(data, "columns"):
         return [data[column] for column in data.columns]
     if isinstance(data, str | bytes | Mapping | set) or not hasattr(data, "__len__"):

@@ -224,9 +224,13 @@ class Generated(_Seeded):
         _table(self._copies(arrays), size, self.name)
         return tuple(entries_of(arrays[0])) if len(arrays) == 1 and is_frame(arrays[0]) else arrays
 
-    def _copies(self, arrays: tuple[Any, ...]) -> tuple[Array, ...]:
-        if all([type(array) is np.ndarray for array in arrays]):
-            return tuple([array.copy() for array in arrays])
+    def _copies(self, returned: Any) -> tuple[Array, ...]:
+        """Take one data set as arrays, before the next call can change it."""
+        if type(returned) is np.ndarray:
+            return (returned.copy(),)
+        arrays = _listed(returned)
+        if set(map(type, arrays)) == {np.ndarray}:
+            return tuple(map(np.ndarray.copy, arrays))
         found = _frame_columns(arrays)
         self.columns = found if self.columns is None else self.columns
         check_same_columns(self.columns, found, self.name, "its first data set")
@@ -245,11 +249,11 @@ class Generated(_Seeded):
             raise ValueError(
                 f"{self.name} must return {size} rows every time, of the same columns."
             )
-        sets = [self._copies(_listed(self.source(rng, size))) for _ in range(count)]
+        sets = [self._copies(self.source(rng, size)) for _ in range(count)]
         if len(set(map(len, sets))) > 1:
             raise ValueError(f"{self.name} must return the same number of arrays every time.")
         columns = list(zip(*sets, strict=True))
-        if any(array.shape[:1] != (size,) for column in columns for array in column):
+        if any(set(map(len, column)) != {size} for column in columns):
             raise ValueError(f"{self.name} must return {size} rows every time.")
         return _table(tuple(np.concatenate(column) for column in columns), count * size, self.name)
 

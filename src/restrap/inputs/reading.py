@@ -35,20 +35,22 @@ def read(
     """
     omit = nan_policy is not None and policy_of(nan_policy) == "omit"
     axis = whole(axis, "axis", -64, 64)
+    bare = set(map(type, entries)) == {np.ndarray}  # and so without names or labels
+    own = [""] * len(entries) if bare else [_name(entry) for entry in entries]
     single = len(entries) == 1
-    names = [_name(e, argument if single else f"{argument}[{i}]") for i, e in enumerate(entries)]
+    names = [name or (argument if single else f"{argument}[{i}]") for i, name in enumerate(own)]
     arrays = [numbers_of(entry, name) for entry, name in zip(entries, names, strict=True)]
     rank = _rank(arrays, names, axis, whole_rows)
     row_axis = axis % rank - rank  # counted from the end, as broadcasting lines axes up there
     variable_names = None
-    if rank > 1:
+    if rank > 1 and not bare:
         variable_names = _match(entries, arrays, names, row_axis, columns if whole_rows else 0)
     arrays, variables = _rows_last(arrays, rank, axis, whole_rows)
     step = len(arrays) if paired else columns  # arrays that share their rows
     starts = range(0, len(arrays), step)
     blocks = [arrays[i : i + step] for i in starts]
     data = Data(blocks, [names[i : i + step] for i in starts], variables, variable_names, {}, {})
-    data.named = all([_name(entry, "") for entry in entries])
+    data.named = all(own)
     for i, array in enumerate(arrays):
         if array.shape[-1] != arrays[i - i % step].shape[-1]:
             raise ValueError(
@@ -57,7 +59,7 @@ def read(
             )
     whole(sum(data.sizes), f"the number of rows in {argument}", 1, MOST_ROWS)
     labels = labels if by is None else {**(labels or {}), "by": by}
-    if labels or step > 1:
+    if labels or (step > 1 and not bare):
         axes = [-array.ndim if whole_rows else row_axis for array in arrays]
         located = list(zip(entries, axes, strict=True))
         _read_labels(data, labels or {}, [located[i : i + step] for i in starts])
@@ -75,8 +77,8 @@ def read(
     return data
 
 
-def _name(entry: Any, default: str) -> str:
-    return default if is_frame(entry) else name_of(entry, default)  # `name` may be a column
+def _name(entry: Any) -> str:
+    return "" if is_frame(entry) else name_of(entry, "")  # `name` may be a column
 
 
 def _rank(arrays: list[Array], names: list[str], axis: int, whole_rows: bool) -> int:
