@@ -14,7 +14,14 @@ import inspect
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -84,7 +91,7 @@ def reads_a_clock(parts: Fingerprint) -> bool:
 def _plain(value: Any) -> Any:
     """Data in a form whose `repr` is exact and lasts. Anything else raises `TypeError`."""
     if isinstance(value, enum.Enum):
-        return value.name, _plain(value.value)
+        raise TypeError  # it may be a number or a string, but it has methods too
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, int | float | complex | str | bytes):
@@ -96,7 +103,7 @@ def _plain(value: Any) -> Any:
     if type(value) is dict:
         return sorted(ascii(_plain(item)) for item in value.items())
     if isinstance(value, np.ndarray):
-        if value.dtype.kind in "OT" or np.ma.isMaskedArray(value):
+        if value.dtype.hasobject or np.ma.isMaskedArray(value):
             return _plain(value.tolist())
         return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     raise TypeError
@@ -147,6 +154,7 @@ class _Walk:
         if isinstance(value, FunctionType) and is_users(value, self.home):
             own = words(value)
             self.words |= own
+            self._offer(path, vars(value))
             if "globals" in own:
                 self._offer(path + _STEP + "globals()", value.__globals__)
             return code_digests(value), reads(value, self.home)
@@ -163,6 +171,8 @@ class _Walk:
         if isinstance(value, type):
             libraries = [base.__name__ for base in value.__mro__ if not is_users(base, self.home)]
             return libraries[0], self._members(value)
+        if isinstance(value, enum.Enum):
+            return value.name, {"value": value.value, "class": type(value)}
         if isinstance(value, functools.partial):
             arguments = {"function": value.func, "arguments": value.args}
             return "partial", arguments | {"keywords": value.keywords}
@@ -181,7 +191,8 @@ class _Walk:
         if all(users) or isinstance(value, SimpleNamespace | argparse.Namespace):
             self._offer(path, _attributes(value))
         elif users[0]:  # a library's base class reads attributes that the user never mentions
-            parts |= {n: a for n, a in _attributes(value).items() if not n.startswith("_")}
+            parts |= _public(value)
+            self._offer(path, {n: a for n, a in _attributes(value).items() if n not in parts})
         else:
             return _library_object(value) if summary is None else (summary, parts)
         return summary, parts | {"class": type(value)}
@@ -212,7 +223,7 @@ def _attributes(value: Any) -> Parts:
 
 def _contents(value: Any) -> tuple[Any, Parts]:
     """The items of a container, or None for what is not one."""
-    if isinstance(value, dict):
+    if isinstance(value, dict | MappingProxyType):
         parts = {}
         for position, (key, item) in enumerate(value.copy().items()):
             try:
@@ -231,26 +242,40 @@ def _contents(value: Any) -> tuple[Any, Parts]:
 
 def _library_object(value: Any) -> tuple[Any, Parts]:
     """A library's object is known by what it shows, since its insides change with its version."""
-    kind = type(value).__name__
+    kind, has = type(value).__name__, set(dir(value))  # `hasattr` is true of anything for a mock
     if callable(value) or isinstance(value, property | classmethod | functools.cached_property):
         for name in _WRAPPED:
-            if callable(inner := getattr(value, name, None)):
+            if name in has and callable(inner := getattr(value, name)):
                 return "wrapper", {"function": inner}
-        if hasattr(value, "__name__"):
+        if "__name__" in has:
             return value.__name__, {}
-    if all(hasattr(value, name) for name in ("dist", "args", "kwds")):  # a SciPy distribution
+    if has >= {"dist", "args", "kwds"}:  # a SciPy distribution
         return kind, {"family": value.dist, "arguments": value.args, "keywords": value.kwds}
-    if hasattr(value, "columns") and hasattr(value, "to_numpy"):  # a frame
-        return "frame", {"columns": {name: value[name] for name in value.columns}}
-    if hasattr(value, "to_numpy"):  # a series, or an index
-        index = getattr(value, "index", None)
-        return "series", {"values": value.to_numpy(), "index": index}
-    if hasattr(value, "tocoo"):  # a sparse matrix
+    if has >= {"columns", "to_numpy"}:  # a frame of pandas, or of polars
+        series = [column for _, column in value.items()] if "items" in has else list(value)
+        return "frame", {"names": list(value.columns), "columns": series}
+    if "to_numpy" in has:  # a series, or an index
+        return "series", {"values": value.to_numpy(), "index": getattr(value, "index", None)}
+    if "tocoo" in has:  # a sparse matrix
         return value.shape, {"values": value.tocoo().data, "places": value.tocoo().coords}
     if kind == "multivariate_normal_frozen":
         return kind, {"mean": value.mean, "cov": value.cov}
-    if hasattr(value, "get_params"):  # a scikit-learn estimator, whatever it was last fitted to
+    if "get_params" in has:  # a scikit-learn estimator, whatever it was last fitted to
         return kind, {"parameters": value.get_params(deep=False)}
     text = repr(value)
     # By convention, a lock, a file or a logger prints in angle brackets, and a value does not.
-    return (kind if text.startswith("<") or " at 0x" in text else text), {}
+    summary = kind if text.startswith("<") or " at 0x" in text else text
+    # Printing abridges arrays and hides code, as for a scheme's labels or an interpolator's knots.
+    is_own = type(value).__module__.startswith("restrap.")
+    if is_own and callable(value):  # a statistic prints in full
+        return summary, {}
+    kinds = (list, tuple) if is_own else (FunctionType, functools.partial)
+    return summary, {
+        name: held
+        for name, held in _public(value).items()
+        if isinstance(held, kinds) or hasattr(type(held), "__array__")
+    }
+
+
+def _public(value: Any) -> Parts:
+    return {name: held for name, held in _attributes(value).items() if not name.startswith("_")}
