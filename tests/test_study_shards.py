@@ -11,6 +11,10 @@ from scipy import stats
 from test_checkpoint import GRID, assert_same, hooked, mended, pinned, stored, trial
 
 from restrap.studies import load_study, study
+from restrap.studies.blocks import Block
+from restrap.studies.conditions import expand
+from restrap.studies.conduct import conduct
+from restrap.studies.plan import Plan, Shard
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*trials (raised|gave):RuntimeWarning")
 
@@ -145,3 +149,23 @@ def test_conditions_come_back_as_values_or_labels():
 def test_bad_paths(paths, error):
     with pytest.raises(error, match="paths"):
         load_study(paths)
+
+
+def test_a_runner_may_give_whole_stretches_at_once():
+    class Squares:
+        def run(self, key, stretches, progress):
+            for condition, numbers in stretches:
+                yield [Block(condition, numbers, ["x"], np.c_[list(numbers)] ** 2.0, {}, {})]
+
+        def here(self):
+            return self
+
+        def fingerprint(self):
+            return {"squares": ["1"]}
+
+    options = {"version": None, "rng": 1, "progress": False, "keep": True}
+    for n_trials in 10, 200:
+        for i in range(3):
+            plan = Plan(expand({"a": [1, 2]}), n_trials, Shard(i, 3))
+            conduct(Squares(), plan, checkpoint=f"{i}.db", **options)
+    assert_array_equal(load_study("*.db").outcomes["x"], [np.arange(200) ** 2] * 2)

@@ -22,7 +22,7 @@ from .statistics.contrasts import Difference, Lift
 from .statistics.one_sample import Quantile, TrimmedMean, mean, median, sd, var
 from .statistics.pairs import correlation, paired_t, ratio
 from .statistics.regression import OLS, ols
-from .studies import StudyResult, StudySummary, load_study, study
+from .studies import StudyPerformance, StudyResult, StudySummary, load_study, study
 from .verbs.bootstrap import bootstrap
 from .verbs.coefficient_test import coefficient_test
 from .verbs.coverage import coverage
@@ -57,6 +57,7 @@ __all__ = [
     "Scheme",
     "Statistic",
     "Strata",
+    "StudyPerformance",
     "StudyResult",
     "StudySummary",
     "TrimmedMean",

@@ -1,6 +1,6 @@
 """Tables with one column for each name in the conditions, and then the study's own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,16 @@ def distinct(named: Iterable[tuple[str, T]]) -> dict[str, T]:
             name += "_"
         table[name] = column
     return table
+
+
+def repeated(
+    conditions: list[Condition], repeats: int, shown: Callable[[Any], Any] = lambda level: level
+) -> list[tuple[str, list[Any]]]:
+    """A column for each name in the conditions, with `repeats` rows for each condition."""
+    return [
+        (name, [shown(level) for level in levels for _ in range(repeats)])
+        for name, levels in columns(conditions).items()
+    ]
 
 
 def frame(conditions: list[Condition], repeats: Any, own: Iterable[tuple[str, Any]]) -> Any:

@@ -11,6 +11,7 @@ from restrap.kernels.stream import Key
 from restrap.studies import seeds
 from restrap.studies.conditions import describe, identity
 from restrap.studies.frames import frame
+from restrap.studies.performance import StudyPerformance
 from restrap.studies.plan import Plan
 from restrap.studies.summary import StudySummary
 from restrap.studies.tally import Tally
@@ -112,6 +113,46 @@ class StudyResult:
             self.conditions, self.n_trials, self._moments, *counts, self._notes, truth
         )
 
+    def performance(
+        self, truth: Any = None, *, confidence_level: float = 0.95, significance: float = 0.05
+    ) -> StudyPerformance:
+        """Measure the bias, standard errors, coverage and power of each method in each condition.
+
+        The trial returns ``{method: {field: value}}``, with any of the fields ``estimate``,
+        ``standard_error``, ``low``, ``high`` and ``pvalue``.
+
+        Parameters
+        ----------
+        truth : number, str, callable or dict, optional
+            The estimand's value, the name of the conditions' entry that holds it, or a function
+            ``truth(**condition)``. A dict gives one of those for each method.
+        confidence_level : float, optional
+            The level that the intervals claim, which plots mark.
+        significance : float, optional
+            A p-value of at most this rejects.
+
+        Returns
+        -------
+        StudyPerformance
+
+        Examples
+        --------
+        >>> def trial(rng, mu):
+        ...     return {"wide": {"low": mu - 1, "high": mu + 1}, "off": {"low": 0, "high": 1.5}}
+        >>> rs.study(trial, {"mu": [1, 2]}, 10).performance("mu").coverage
+        {'wide': array([1., 1.]), 'off': array([1., 0.])}
+        """
+        outcomes = self._kept("Run it with keep=True, or read its checkpoint with load_study.")
+        return StudyPerformance(
+            self.conditions,
+            self.n_trials,
+            outcomes,
+            self._notes,
+            truth,
+            confidence_level,
+            significance,
+        )
+
     def generator(self, condition: Mapping[str, Any], number: int) -> np.random.Generator:
         """Make the generator that one trial was given, to run that trial again alone.
 
@@ -180,8 +221,8 @@ class StudyResult:
             own.append(("warning", column(self.warnings)))
         return frame(self.conditions, self.n_trials - self.n_missing, own)
 
-    def plot(self, ax: Any = None, *, outcome: str | None = None) -> Any:
-        """Plot the means, as `StudySummary.plot` does.
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Plot the means, with the options of `StudySummary.plot`.
 
         Examples
         --------
@@ -189,7 +230,7 @@ class StudyResult:
         >>> result.plot().get_xlabel()
         'n'
         """
-        return self.summary().plot(ax, outcome=outcome)
+        return self.summary().plot(ax, **options)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -1,47 +1,19 @@
 """Means, bias and RMSE for each condition and outcome, with their Monte Carlo errors."""
 
-import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from restrap.results.tables import Table, digits
-from restrap.studies.conditions import Condition, brief, columns, describe
-from restrap.studies.figure import draw
-from restrap.studies.frames import distinct, frame
+from restrap.studies import figure
+from restrap.studies.conditions import Condition, brief
+from restrap.studies.frames import distinct, frame, repeated
 from restrap.studies.moments import Moments
+from restrap.studies.truths import truths
 
 ByOutcome = dict[str, npt.NDArray[Any]]
-
-
-def _truths(truth: Any, names: list[str], conditions: list[Condition]) -> ByOutcome:
-    if truth is None:
-        return {}
-    if not isinstance(truth, Mapping):
-        if len(names) != 1:
-            raise TypeError(f"truth must be a dict that says which of {names} it is the truth of.")
-        truth = {names[0]: truth}
-    for name in truth:
-        if name not in names:
-            raise ValueError(f"truth names {name!r}, but the outcomes are {names}.")
-    return {name: np.array([_truth(truth[name], cell) for cell in conditions]) for name in truth}
-
-
-def _truth(rule: Any, condition: Condition) -> float:
-    if isinstance(rule, str):
-        if rule not in condition:
-            raise ValueError(f"truth names {rule!r}, which is not in {describe(condition)}.")
-        value = condition[rule]
-    else:
-        value = rule(**condition) if callable(rule) else rule
-    if not isinstance(value, Real):
-        raise TypeError(f"truth must be a number, but for {describe(condition)} it is {value!r}.")
-    if not math.isfinite(value):
-        raise ValueError(f"truth must be finite, but for {describe(condition)} it is {value}.")
-    return float(value)
 
 
 class StudySummary:
@@ -82,7 +54,14 @@ class StudySummary:
         self.n_errors = n_errors
         self.n_warnings = n_warnings
         self._notes = notes
-        self.truth = _truths(truth, list(moments), conditions)
+        names = list(moments)
+        if not isinstance(truth, Mapping | None):
+            if len(names) != 1:
+                raise TypeError(
+                    f"truth must be a dict that says which of {names} it is the truth of."
+                )
+            truth = {names[0]: truth}
+        self.truth = truths(truth or {}, names, "outcomes", conditions)
         self.n_values: ByOutcome = {}
         self.mean: ByOutcome = {}
         self.monte_carlo_error: ByOutcome = {}
@@ -123,22 +102,39 @@ class StudySummary:
         """
         return frame(self.conditions, len(self.mean) or 1, self._long().items())
 
-    def plot(self, ax: Any = None, *, outcome: str | None = None) -> Any:
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        outcome: str | None = None,
+        x: str | None = None,
+        color: figure.Names = None,
+        row: figure.Names = None,
+        col: figure.Names = None,
+        nominal: float | None = None,
+    ) -> Any:
         """Plot the means against the conditions, with bars of 1.96 Monte Carlo errors.
 
-        The conditions' entry with the most levels runs along the axis, and the others make a line
-        each. A truth is drawn as black dashes.
+        A truth is drawn as black dashes.
 
         Parameters
         ----------
-        ax : matplotlib.axes.Axes, optional
-            By default, new axes.
+        ax : Axes or array of Axes, optional
+            One for each panel. By default, those of a new figure.
         outcome : str, optional
             The one outcome to draw. By default, all of them.
+        x : str, optional
+            The entry of the conditions, or ``"outcome"``, that runs along the axis. By default,
+            the entry with the most levels.
+        color, row, col : str or list of str, optional
+            The entries that colours, rows of panels and columns of panels stand for. Those that
+            are left make a line each.
+        nominal : float, optional
+            Where to draw a line, such as 0.95 for a rate of coverage.
 
         Returns
         -------
-        matplotlib.axes.Axes
+        Axes, or an array of them by row and column
 
         Examples
         --------
@@ -149,7 +145,12 @@ class StudySummary:
         if outcome is not None and outcome not in self.mean:
             raise ValueError(f"outcome must be one of {list(self.mean)}, not {outcome!r}.")
         means = self.mean if outcome is None else {outcome: self.mean[outcome]}
-        return draw(ax, self.conditions, means, self.monte_carlo_error, self.truth)
+        if not means:
+            raise ValueError("This study has no outcome to plot.")
+        series = figure.Series("outcome", means, self.monte_carlo_error, self.truth)
+        title = f"mean of {next(iter(means))}" if len(means) == 1 else "mean"
+        roles = figure.Roles(x, color, row, col)
+        return figure.draw(ax, self.conditions, series, roles, title, nominal, panels=False)
 
     def _table(self) -> Table:
         long = self._long()
@@ -176,10 +177,7 @@ class StudySummary:
             own.append(("errors", [f"{count:,}" for count in long["n_errors"]]))
         if self.n_warnings.any():
             own.append(("warnings", [f"{count:,}" for count in long["n_warnings"]]))
-        leading = [
-            (name, [brief(level) for level in levels for _ in range(len(self.mean) or 1)])
-            for name, levels in columns(self.conditions).items()
-        ]
+        leading = repeated(self.conditions, len(self.mean) or 1, brief)
         title = f"Simulation study: {self.n_trials:,} trials a condition"
         return Table(title, distinct([*leading, *own]), self._notes)
 
