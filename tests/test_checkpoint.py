@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from restrap.studies import checkpoint, load_study, resume, study
+from restrap.studies import checkpoint, code, load_study, resume, study
 from restrap.studies.replay import Effort
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*trials (raised|gave):RuntimeWarning")
@@ -335,16 +335,16 @@ def test_a_changed_data_file_is_refused(path):
         return trial(rng, scale * float(data.read_text()), tag)
 
     data.write_text("1")
-    study(reading, GRID, 40, checkpoint=path)
+    study(reading, GRID, 40, rng=1, checkpoint=path)
     data.write_text("1.000000001")
-    assert_refused(path, "a file or a library.*trial 0 of .* now gives", reading)
+    assert_refused(path, "a file or a library.*trial . of .* now gives", reading)
 
 
 def test_a_study_that_records_run_times_resumes(path):
     def timed(rng, **condition):
         return trial(rng, **condition) | {"clock": time.perf_counter_ns()}
 
-    first = study(timed, GRID, 50, checkpoint=path)
+    first = study(timed, GRID, 50, rng=1, checkpoint=path)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*timing")
         second = study(timed, GRID, 100, checkpoint=path)
@@ -470,3 +470,11 @@ def test_format_2_file(path):
     assert_refused(path, r"\(at trial\)", mended, **options)
     assert_same(study(pinned, GRID, 30, checkpoint=path, **options), fresh)
     assert stored(path) == 30
+
+
+def test_format_2_resumes_under_a_python_with_other_bytecode(path, monkeypatch):
+    shutil.copy(DATA / "study-v2.sqlite", path)
+    monkeypatch.setitem(code._SYNONYMS, "RETURN_VALUE", "RENAMED")
+    monkeypatch.setattr(code, "_source_digests", code._source_digests.__wrapped__)
+    study(pinned, GRID, 40, rng=2024, shard=(1, 2), checkpoint=path)
+    assert stored(path) == 40
