@@ -17,10 +17,10 @@ import pytest
 from scipy import optimize, stats
 
 import restrap as rs
-from restrap.inputs.parents import parent_of
 from restrap.kernels import stream
 from restrap.kernels.binomial import binomial
 from restrap.kernels.replacement import _LONG as LONG  # longer samples are drawn in blocks
+from restrap.parents.reading import parent_of
 
 FALSE_ALARM, POWER, MISPLACED = 1e-5, 0.9, 1e-3
 BATCH = 1 << 16

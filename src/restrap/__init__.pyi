@@ -1,6 +1,16 @@
 from . import jit, theory
+from .api.bootstrap import bootstrap
+from .api.coefficient_test import coefficient_test
+from .api.coverage import coverage
+from .api.draws import indices, weights
+from .api.jackknife import jackknife
+from .api.monte_carlo_test import monte_carlo_test
+from .api.permutation_test import permutation_test
+from .api.power import power
+from .api.sample import sample
+from .api.simulate import simulate
+from .compiler import Key
 from .inputs.keys import key
-from .kernels.stream import Key
 from .results.bootstrap import BootstrapResult, ConfidenceInterval
 from .results.jackknife import JackknifeResult
 from .results.rates import CoverageResult, PowerResult
@@ -23,16 +33,6 @@ from .statistics.one_sample import Quantile, TrimmedMean, mean, median, sd, var
 from .statistics.pairs import correlation, paired_t, ratio
 from .statistics.regression import OLS, ols
 from .studies import StudyPerformance, StudyResult, StudySummary, load_study, study
-from .verbs.bootstrap import bootstrap
-from .verbs.coefficient_test import coefficient_test
-from .verbs.coverage import coverage
-from .verbs.draws import indices, weights
-from .verbs.jackknife import jackknife
-from .verbs.monte_carlo_test import monte_carlo_test
-from .verbs.permutation_test import permutation_test
-from .verbs.power import power
-from .verbs.sample import sample
-from .verbs.simulate import simulate
 
 __version__: str
 __all__ = [

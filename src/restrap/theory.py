@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from restrap.inference.classical import classical
-from restrap.inference.permuting import side_of
-from restrap.inputs.arguments import level, real
+from restrap.analysis.classical import ClassicalErrors, errors_of_means
+from restrap.estimators.base import estimate
+from restrap.inputs.arguments import Alternative, level, real, side_of
 from restrap.inputs.columns import numbers_of
 from restrap.results.base import Columns, StatisticResult, Values, finely
 from restrap.results.bootstrap import ConfidenceInterval
@@ -45,7 +45,7 @@ class NormalMean(StatisticResult):
         margin = -ndtri((1 - level(confidence_level)) / 2) * self.standard_error
         return ConfidenceInterval(self.estimate - margin, self.estimate + margin)
 
-    def pvalue(self, mu: Any, alternative: str = "two-sided") -> Values:
+    def pvalue(self, mu: Any, alternative: Alternative = "two-sided") -> Values:
         """Give the chance of a mean this high ("greater"), low ("less") or far, if `mu` is true."""
         from scipy.special import ndtr
 
@@ -112,7 +112,7 @@ def normal_mean(x: Any, *, sigma: float | None = None, nan_policy: str | None = 
         if not real(sigma, "sigma") > 0:
             raise ValueError(f"sigma must be positive, not {sigma}.")
         return NormalMean(bound, float(sigma) / np.sqrt(bound.table.size))
-    error = classical(mean, bound.table, bound.samples, 1)[0][0, 0]
+    error = estimate(errors_of_means(1)[0], bound.table, bound.samples)[0]
     if error == 0:
         raise ValueError("x is constant, so it shows no standard error. Give sigma.")
     return NormalMean(bound, error)
@@ -131,10 +131,11 @@ class OLSTable(StatisticResult):
     def __init__(self, bound: Bound) -> None:
         from scipy.special import stdtr
 
-        assert bound.statistic
-        errors, freedom = classical(bound.statistic, bound.table, bound.samples, 1)
-        self._bound, self.degrees_of_freedom = bound, int(freedom[0])
-        self.estimate, self.standard_error = bound.estimate, errors[:, 0]
+        assert isinstance(bound.statistic, OLS)
+        errors = ClassicalErrors(len(bound.table), bound.outputs, bound.statistic.intercept)
+        self._bound, self.degrees_of_freedom = bound, bound.table.shape[1] - bound.outputs
+        self.estimate = bound.estimate
+        self.standard_error = estimate(errors, bound.table, bound.samples)
         with np.errstate(divide="ignore", invalid="ignore"):
             self.statistic = self.estimate / self.standard_error
         self.pvalue = 2 * stdtr(self.degrees_of_freedom, -abs(self.statistic))
@@ -175,6 +176,6 @@ def ols_table(data: Any, model: OLS = ols, *, nan_policy: str | None = None) -> 
     if not isinstance(model, OLS):
         raise TypeError(f"model must be an OLS, such as rs.OLS('y ~ x'), not {model!r}.")
     bound = bind(data, model, nan_policy=nan_policy)
-    if bound.table.shape[1] == bound.estimate.size:
+    if bound.table.shape[1] == bound.outputs:
         raise ValueError("data has as many terms as rows, which leaves no residual for the errors.")
     return OLSTable(bound)

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,7 @@ MOST_ROWS = 2**31 - 1
 MOST_KEPT = 2**31
 MOST_REPLICATES = 2**53  # they are counted in doubles
 MOST_TERMS = 500
+Alternative = Literal["two-sided", "less", "greater"]
 ALTERNATIVES = {"two-sided": 0, "less": -1, "greater": 1}
 
 
@@ -75,3 +76,9 @@ def level(value: Any) -> float:
 def check_kept(values: int, name: str, advice: str = "Pass keep=False for summaries only.") -> None:
     if values > MOST_KEPT:
         raise ValueError(f"{name} asks to keep {values:,} values; the limit is 2**31. {advice}")
+
+
+def side_of(alternative: Any, default: str = "two-sided") -> int:
+    return ALTERNATIVES[
+        choice(default if alternative is None else alternative, "alternative", ALTERNATIVES)
+    ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.kernels.compiler import Array
+from restrap.compiler import Array
 
 EXACT = 2**53  # doubles hold every integer up to this
 _NESTED = (list, tuple, np.ma.MaskedArray)

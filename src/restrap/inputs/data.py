@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.kernels.compiler import Array
+from restrap.compiler import Array
 
 
 @dataclasses.dataclass(slots=True)

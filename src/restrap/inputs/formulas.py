@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
 from restrap.inputs.alignment import index_of, is_frame
 from restrap.inputs.columns import check_integers
 from restrap.inputs.extras import require
 from restrap.inputs.labels import read_labels
 from restrap.inputs.missing import describe_missing
-from restrap.kernels.compiler import Array
 
 # Formulaic's own list of a formula's variables misses those inside center(), scale() and the like,
 # and columns that share a name with a transform. So names are picked out of the code here.

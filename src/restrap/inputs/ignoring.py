@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
+from restrap.compiler import Array
 from restrap.inputs.data import Data
 from restrap.inputs.missing import OMIT, check_complete, gaps_of
 from restrap.inputs.returned import stack_values, values_of
-from restrap.kernels.compiler import Array
 
 PROPAGATE = 'nan_policy="propagate"'
 _Blocks = list[list[Array]]  # the arrays of a block share their rows, along their last axis

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Key
 from restrap.inputs.arguments import whole
-from restrap.kernels.stream import Key
 
 
 def key(rng: Any = None) -> Key:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
 from restrap.inputs.columns import EXACT, is_missing, python_values
-from restrap.kernels.compiler import Array
 from restrap.kernels.labels import number_keys
 
 

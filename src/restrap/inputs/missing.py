@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from restrap.compiler import Array
 from restrap.inputs.arguments import choice
 from restrap.inputs.data import Data
-from restrap.kernels.compiler import Array
 
-POLICIES = ("raise", "omit", "propagate")
+NanPolicy = Literal["raise", "omit", "propagate"]
+POLICIES = get_args(NanPolicy)
 OMIT = 'nan_policy="omit"'
 
 

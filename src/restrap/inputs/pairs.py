@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
 from restrap.inputs.alignment import index_of, is_frame, labels_along
 from restrap.inputs.data import Data
 from restrap.inputs.labels import labels_of, parts_of
 from restrap.inputs.missing import OMIT, describe_missing, keep_rows
 from restrap.inputs.reading import read
-from restrap.kernels.compiler import Array
 from restrap.kernels.labels import group_rows
 
 _ADVICE = "Pass pairs=, with a label for each row that says whose it is"

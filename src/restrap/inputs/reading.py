@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
 from restrap.inputs.alignment import check_aligned, is_frame, match_variables
 from restrap.inputs.arguments import MOST_ROWS, whole
 from restrap.inputs.columns import name_of, numbers_of
 from restrap.inputs.data import Data
 from restrap.inputs.labels import parts_of, read_labels
 from restrap.inputs.missing import drop_missing, policy_of
-from restrap.kernels.compiler import Array
 from restrap.kernels.labels import group_rows
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
 from restrap.inputs.columns import unmasked
-from restrap.kernels.compiler import Array
 
 _IMMUTABLE = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 

@@ -1,10 +1,9 @@
 """Resampling from inside ``@njit`` code, with the numbers that Python gets for the same key.
 
 `data` is a 1-D array or a tuple of arrays, of which a regression's first may be 2-D. `statistic`
-is a built-in, named as a global or passed as an argument. Replicates lie along the last axis, and
-a regression has a row of them for each term. The functions also work from Python.
-
-A function of yours with ``cache=True`` keeps the restrap that it was compiled with.
+is a built-in, one of NumPy's reductions or your own ``@njit`` function. It and the `scheme` may be
+named as globals or passed as arguments. Replicates lie along the last axis, and a statistic with
+several values has a row of them for each. The functions also work from Python.
 
 Examples
 --------

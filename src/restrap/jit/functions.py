@@ -1,174 +1,309 @@
-"""The public functions of `restrap.jit`."""
+"""The public functions of `restrap.jit`. Each writes a request, from Python or compiled code."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
+import numba
 import numpy as np
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import overload, register_jitable
 
-from restrap.designs.drawn import drawn, list_into
-from restrap.inference.intervals import BCA, METHODS
-from restrap.inputs.arguments import MOST_ROWS
-from restrap.jit import plans
-from restrap.jit.arguments import (
-    as_indices,
-    as_matrix,
-    as_whole,
-    parts_of,
-    plan_of,
-    shaped,
-)
-from restrap.jit.permuters import count_of
+from restrap.compiler import Array, Key
+from restrap.compiler.codegen import OPTIONS
+from restrap.compiler.constants import Pickled
+from restrap.jit import requests
+from restrap.jit.layout import DTYPES, WIDTH, function_of, python_row, send
 from restrap.kernels import stream
-from restrap.kernels.compiler import Array, jitable, kernel
-from restrap.kernels.stream import Key
-from restrap.reducers.protocol import observe
+from restrap.schemes.base import Scheme
 
-_METHODS = (*METHODS, "bca")
+F = TypeVar("F", bound=Callable[..., Any])
 
-
-@jitable
-def key(seed: int) -> Key:
-    """Make the key of an integer seed below 2**63, as `restrap.key` does."""
-    if as_whole(seed) < 0:
-        raise ValueError("seed must not be negative.")
-    return Key(as_whole(seed), 0)  # type: ignore[arg-type]
+_OPTIONS = {
+    name: OPTIONS[name] for name in ("no_cfunc_wrapper", "no_cpython_wrapper", "pipeline_class")
+}
 
 
-@jitable
-def fold(key: Key, i: int) -> Key:
-    """Derive a key that is independent of `key` and of its other folds: one for each iteration."""
-    return stream.fold(key, as_whole(i))
+def _jitable(function: F) -> F:
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-@kernel
-def _indices(n: int, key: Key, out: Array) -> None:
-    if not (1 <= n <= MOST_ROWS and 1 <= out.shape[1] <= MOST_ROWS):
-        raise ValueError("n, and the columns of out, must number from 1 to 2**31 - 1.")
-    list_into(drawn(n, out.shape[1]), key, 0, True, out)
+def _type_of(value: Any) -> Any:
+    return cpu_target.typing_context.resolve_value_type(value)
 
 
-@jitable
-def indices(n: int, n_resamples: int, key: Key) -> Array:
-    """Draw n of n rows with replacement, for each resample."""
-    if not 1 <= as_whole(n) <= MOST_ROWS:
-        raise ValueError("n must be from 1 to 2**31 - 1.")
-    plans.check_count(as_whole(n), as_whole(n_resamples))
-    out = np.empty((as_whole(n_resamples), as_whole(n)), np.int32)
-    _indices(as_whole(n), key, out)
+def _by_types(choose: Callable[..., Any]) -> Any:
+    """Make a function that runs what `choose` returns for the Numba types of its arguments."""
+
+    def call(*arguments: Any) -> Any:
+        cpu_target.typing_context.refresh()
+        return choose(*map(_type_of, arguments))(*arguments)
+
+    overload(call, jit_options=_OPTIONS, strict=False)(lambda *kinds: choose(*kinds))
+    return call
+
+
+@_by_types
+def _arrays(data: Any) -> Any:
+    several = isinstance(data, types.BaseTuple)
+    for array in data if several else [data]:
+        if not (
+            isinstance(array, types.Array)
+            and 0 < array.ndim < 3
+            and str(array.dtype) in map(str, DTYPES)
+        ):
+            raise TypeError(
+                f"data must be an array of real numbers or a tuple of them, not {data}."
+            )
+    return (lambda data: data) if several else lambda data: (data,)
+
+
+def _send(arguments: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[int, int]:
+    keep: list[Any] = []
+    request = np.array(
+        [[*python_row(each, keep), *[0] * WIDTH][:WIDTH] for each in (*arguments, *arrays)]
+    )
+    requests.serve(request)
+    return int(request[0, 3]), int(request[0, 4])
+
+
+overload(_send, jit_options=_OPTIONS, strict=False)(
+    lambda *_: lambda arguments, arrays: send(arguments, arrays)
+)
+
+
+@_by_types
+def _shaped(values: Any, statistic: Any, data: Any) -> Any:
+    """Drop the axis of the outputs, unless the statistic has several values."""
+    if isinstance(statistic, Pickled):
+        several = statistic.several
+    elif function_of(statistic):
+        kinds = [types.Array(types.float64, array.ndim, "C") for array in data]
+        several = isinstance(statistic, types.Dispatcher) and not _gives_a_number(
+            statistic, kinds, data
+        )
+    else:
+        raise TypeError(
+            f"statistic must be a built-in, a reduction of NumPy's or compiled, not {statistic}."
+        )
+    return (
+        (lambda values, statistic, data: values)
+        if several
+        else lambda values, statistic, data: values[0]
+    )
+
+
+def _gives_a_number(function: Any, floats: list[Any], data: Any) -> bool:
+    context = cpu_target.typing_context
+    try:
+        found = function.get_call_type(context, tuple(floats), {})
+    except (TypeError, numba.TypingError):  # it may be written for integers alone
+        found = function.get_call_type(
+            context, tuple(kind.copy(dtype=types.int64) for kind in floats), {}
+        )
+    return isinstance(found.return_type, types.Number | types.Boolean)
+
+
+@_by_types
+def _replicates(out: Any) -> Any:
+    if out not in (types.float64[::1], types.float64[:, ::1]):
+        raise TypeError(f"out must be a writable, C-contiguous array of float64, not {out}.")
+    return lambda out: out
+
+
+@_by_types
+def _indices(out: Any) -> Any:
+    if out != types.int32[:, ::1]:
+        raise TypeError(f"out must be a writable, C-contiguous 2-D array of int32, not {out}.")
+    return lambda out: out
+
+
+@_by_types
+def _whole(number: Any) -> Any:
+    if not isinstance(number, types.Integer):
+        raise TypeError(f"seed and i must be integers, not {number}.")
+    return lambda number: np.int64(number)
+
+
+@_jitable
+def _ask(key: Key, question: tuple[Any, ...], data: Any) -> Array:
+    """`question` is the verb, the statistic, the scheme, the count and three options."""
+    arrays = _arrays(data)
+    out = np.empty(_send((None, 0, 0) + question, arrays))
+    _send((out, key.low, key.high) + question, arrays)
     return out
 
 
-@jitable
+@_jitable
+def key(seed: int) -> Key:
+    """Make the key of an integer seed below 2**63, as `restrap.key` does."""
+    if _whole(seed) < 0:
+        raise ValueError("seed must not be negative.")
+    return Key(_whole(seed), np.int64(0))  # type: ignore[arg-type]
+
+
+def fold(key: Key, i: int) -> Key:
+    """Derive a key that is independent of `key` and of its other folds: one for each iteration."""
+    return stream.fold(key, _whole(i))
+
+
+overload(fold, jit_options=_OPTIONS, strict=False)(
+    lambda *_: lambda key, i: stream.folded(key, _whole(i))
+)
+
+
+@_jitable
+def indices(n: int, n_resamples: int, key: Key) -> Array:
+    """Draw n of n rows with replacement, for each resample."""
+    out = np.empty(
+        _send((None, 0, 0, "indices", None, None, n_resamples, n, n, None), ()), np.int32
+    )
+    indices_into(out, n, key)
+    return out
+
+
+@_jitable
 def indices_into(out: Array, n: int, key: Key) -> None:
     """Fill `out`, an int32 array (resamples x size), with draws from n rows."""
-    _indices(as_whole(n), key, as_indices(out))
+    _send(
+        (
+            _indices(out),
+            key.low,
+            key.high,
+            "indices",
+            None,
+            None,
+            out.shape[0],
+            n,
+            out.shape[1],
+            None,
+        ),
+        (),
+    )
 
 
-@jitable
-def _read(data: Any, statistic: Any) -> tuple[plans.Plan, Array, Array]:
-    plan = plan_of(data, statistic)
-    table, samples = plans.join(plan, parts_of(data))
-    return plan, table, samples
-
-
-@jitable
-def estimate(data: Any, statistic: Any) -> Any:
+@_jitable
+def estimate(data: Any, statistic: Any, paired: bool = False) -> Any:
     """Compute the statistic of the data."""
-    plan, table, samples = _read(data, statistic)
-    return shaped(observe(plan.core, table, samples), statistic)
+    found = _ask(Key(0, 0), ("estimate", statistic, None, 1, paired, None, None), data)
+    return _shaped(found[:, 0], statistic, _arrays(data))
 
 
-@jitable
-def bootstrap(data: Any, statistic: Any, n_resamples: int, key: Key) -> Array:
+@_jitable
+def bootstrap(
+    data: Any,
+    statistic: Any,
+    n_resamples: int,
+    key: Key,
+    scheme: Scheme | None = None,
+    paired: bool = False,
+) -> Array:
     """Give the bootstrap replicates."""
-    plan, table, samples = _read(data, statistic)
-    out = plans.room(plan, table, samples, as_whole(n_resamples))
-    plans.bootstrap(plan, table, samples, key, out)
-    return shaped(out, statistic)
+    found = _ask(key, ("bootstrap", statistic, scheme, n_resamples, paired, None, None), data)
+    return _shaped(found, statistic, _arrays(data))
 
 
-@jitable
-def bootstrap_into(out: Array, data: Any, statistic: Any, key: Key) -> None:
+@_jitable
+def bootstrap_into(
+    out: Array,
+    data: Any,
+    statistic: Any,
+    key: Key,
+    scheme: Scheme | None = None,
+    paired: bool = False,
+) -> None:
     """Fill `out`, a C-contiguous float64 array apart from the data, with bootstrap replicates."""
-    plan, table, samples = _read(data, statistic)
-    plans.bootstrap(plan, _apart(table, out), samples, key, as_matrix(out))
+    _send(
+        (
+            _replicates(out),
+            key.low,
+            key.high,
+            "bootstrap",
+            statistic,
+            scheme,
+            out.shape[-1],
+            paired,
+            None,
+            None,
+        ),
+        _arrays(data),
+    )
 
 
-@jitable
-def _apart(table: Array, out: Array) -> Array:
-    first, second = table.ctypes.data, out.ctypes.data
-    if first < second + out.nbytes and second < first + table.nbytes:
-        raise ValueError("out must not share memory with data.")
-    return table
-
-
-@jitable
-def _permuted(
-    plan: plans.Plan, table: Array, samples: Array, n_resamples: int, key: Key
-) -> tuple[Array, bool]:
-    count, exact = count_of(plan.permuter, samples, as_whole(n_resamples))
-    out = plans.room(plan, table, samples, count)
-    plans.permutation(plan, table, samples, key, out)
-    return out, exact
-
-
-@jitable
-def permutation(data: Any, statistic: Any, n_resamples: int, key: Key) -> Array:
+@_jitable
+def permutation(
+    data: Any,
+    statistic: Any,
+    n_resamples: int,
+    key: Key,
+    scheme: Scheme | None = None,
+    permutation_type: str = "default",
+) -> Array:
     """Give the null distribution: every arrangement once, if `n_resamples` covers them.
 
-    The permutation type is the statistic's own. A statistic of one sample has its signs flipped.
+    By default the permutation type is the statistic's own, and one sample has its signs flipped.
     """
-    plan, table, samples = _read(data, statistic)
-    return shaped(_permuted(plan, table, samples, n_resamples, key)[0], statistic)
+    found = _ask(
+        key,
+        ("permutation", statistic, scheme, n_resamples, "default", permutation_type, None),
+        data,
+    )
+    return _shaped(found, statistic, _arrays(data))
 
 
-@jitable
-def permutation_into(out: Array, data: Any, statistic: Any, key: Key) -> int:
+@_jitable
+def permutation_into(
+    out: Array,
+    data: Any,
+    statistic: Any,
+    key: Key,
+    scheme: Scheme | None = None,
+    permutation_type: str = "default",
+) -> int:
     """Fill `out` as `bootstrap_into` does, and return the replicates made: fewer if exact."""
-    plan, table, samples = _read(data, statistic)
-    return plans.permutation(plan, _apart(table, out), samples, key, as_matrix(out))
+    question = ("permutation", statistic, scheme, out.shape[-1], "default", permutation_type, None)
+    return _send((_replicates(out), key.low, key.high) + question, _arrays(data))[1]
 
 
-@jitable
+@_jitable
 def pvalue(
-    data: Any, statistic: Any, n_resamples: int, key: Key, alternative: str = "default"
+    data: Any,
+    statistic: Any,
+    n_resamples: int,
+    key: Key,
+    alternative: str = "default",
+    scheme: Scheme | None = None,
+    permutation_type: str = "default",
 ) -> Any:
     """Give the p-value of `permutation`, for "two-sided", "less", "greater" or the default."""
-    plan, table, samples = _read(data, statistic)
-    side = _side(alternative, plan.side)
-    values, exact = _permuted(plan, table, samples, n_resamples, key)
-    return shaped(plans.pvalue(plan, table, samples, values, exact, side), statistic)
+    found = _ask(
+        key, ("pvalue", statistic, scheme, n_resamples, alternative, permutation_type, None), data
+    )
+    return _shaped(found[:, 0], statistic, _arrays(data))
 
 
-@kernel
-def _side(alternative: str, default: int) -> int:
-    for i, name in enumerate(("less", "two-sided", "greater", "default")):
-        if alternative == name:
-            return i - 1 if i < 3 else default
-    raise ValueError("alternative must be 'two-sided', 'less' or 'greater'.")
-
-
-@kernel
-def _method(method: str) -> int:
-    for i, name in enumerate(_METHODS):
-        if method == name:
-            return i if i < len(METHODS) else BCA
-    raise ValueError("method must be 'percentile', 'basic', 'BCa', 'normal' or 'studentized'.")
-
-
-@jitable
+@_jitable
 def interval(
     data: Any,
     statistic: Any,
     n_resamples: int,
     key: Key,
     confidence_level: float = 0.95,
-    method: str = "BCa",
+    method: str = "default",
+    scheme: Scheme | None = None,
+    paired: bool = False,
 ) -> tuple[Any, Any]:
     """Give the lower and upper limits of a two-sided bootstrap interval, by any of the methods."""
-    (plan, table, samples), count, level = (
-        _read(data, statistic),
-        as_whole(n_resamples),
-        float(confidence_level),
+    found = _ask(
+        key, ("interval", statistic, scheme, n_resamples, paired, confidence_level, method), data
     )
-    limits = plans.interval(plan, table, samples, count, key, level, _method(method))
-    return shaped(limits[0], statistic), shaped(limits[1], statistic)
+    return _shaped(found[:, 0], statistic, _arrays(data)), _shaped(
+        found[:, 1], statistic, _arrays(data)
+    )
+
+
+# Numba may be typing the function that first names this module, and would not look again.
+if global_compiler_lock.is_locked():
+    cpu_target.typing_context.refresh()
+    cpu_target.target_context.refresh()

@@ -6,7 +6,7 @@ first are in lexicographic order; the first stratum changes fastest.
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
+from restrap.compiler import Array, Floats2, Indices2, Ints, Ints2, empty, inline, kernel, zeros
 from restrap.kernels.vector import get, put
 
 
@@ -26,8 +26,8 @@ def _times(ways: int, numerator: int, denominator: int) -> int:
     return ways // denominator * numerator + ways % denominator * numerator // denominator
 
 
-@bare_kernel
-def arrangements(quota: Array) -> float:
+@kernel
+def arrangements(quota: Ints2) -> float:
     """Count the ways to fill groups (strata x groups): exactly, or as infinity from 2**53."""
     ways = 1
     for s in range(quota.shape[0]):
@@ -71,11 +71,11 @@ def _step(labels: Array, first: int, end: int) -> bool:
 
 
 @kernel
-def list_arrangements(quota: Array, fronts: Array, start: int, out: Array) -> None:
+def list_arrangements(quota: Ints2, fronts: Ints, start: int, out: Indices2) -> None:
     """List each arrangement's units, those with label g from column ``fronts[g]`` on."""
     (count, units), (strata, groups) = out.shape, quota.shape
-    labels, work = np.empty(units, np.int64), np.empty(groups, np.int64)
-    edges = np.zeros(strata + 1, np.int64)
+    labels, work = empty(units, np.int64), empty(groups, np.int64)
+    edges = zeros(strata + 1, np.int64)
     for s in range(strata):
         edges[s + 1] = edges[s]
         for g in range(groups):
@@ -97,7 +97,7 @@ def list_arrangements(quota: Array, fronts: Array, start: int, out: Array) -> No
 
 
 @kernel
-def sum_subsets(features: Array, chosen: int, start: int, count: int, out: Array) -> None:
+def sum_subsets(features: Floats2, chosen: int, start: int, count: int, out: Floats2) -> None:
     """Sum each feature over subsets of `chosen` units, in the order of `list_arrangements`.
 
     In that order (colex), the subsets that share their upper members are a run whose lower
@@ -105,7 +105,7 @@ def sum_subsets(features: Array, chosen: int, start: int, count: int, out: Array
     addition.
     """
     width, units = features.shape
-    choose = np.zeros((chosen + 1, units + 1), np.int64)
+    choose = zeros((chosen + 1, units + 1), np.int64)
     for n in range(units + 1):
         choose[0, n] = 1
         for k in range(1, min(n, chosen) + 1):
@@ -114,8 +114,8 @@ def sum_subsets(features: Array, chosen: int, start: int, count: int, out: Array
     while lower < chosen and choose[lower + 1, units - chosen + lower + 1] <= 20_000:
         lower += 1
     reach = units - chosen + lower
-    table, partial = np.empty(choose[lower, reach]), np.zeros(chosen + 2)
-    members = np.empty(chosen + 2, np.int64)  # the k-th smallest, for k above `lower`
+    table, partial = empty(choose[lower, reach], np.float64), zeros(chosen + 2, np.float64)
+    members = empty(chosen + 2, np.int64)  # the k-th smallest, for k above `lower`
     for f in range(width):
         values, row = features[f], f * out.shape[1]
         put(table, 0, 0.0)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, inline
+from restrap.compiler import Array, inline
 from restrap.kernels.stream import advance
 from restrap.kernels.vector import get, put
 

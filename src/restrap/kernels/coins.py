@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, jitable, kernel
+from restrap.compiler import Array, Bytes3, Indices2, Key, Words, Words2, empty, inline, kernel
 from restrap.kernels.stream import (
     MEMBERS,
     STATE,
-    Key,
     accepted,
     advance,
     resume,
@@ -23,13 +22,13 @@ from restrap.kernels.stream import (
 from restrap.kernels.vector import get, load, lowest_bit, popcount, put, splat, store, where
 
 
-@jitable
+@inline
 def coin_lanes(units: int) -> int:
     return tile_size(units // 32 + 1, 16)
 
 
-@bare_kernel
-def _toss(state: Array, units: int, chance: int, lanes: int, column: int, out: Array) -> None:
+@kernel
+def _toss(state: Words, units: int, chance: int, lanes: int, column: int, out: Words2) -> None:
     """Set each bit of one tile with probability chance / 2**53.
 
     Each binary digit of the chance, from the last, takes the OR or the AND with a fair bit.
@@ -47,23 +46,23 @@ def _toss(state: Array, units: int, chance: int, lanes: int, column: int, out: A
 
 
 @kernel
-def toss(units: int, probability: float, lanes: int, key: Key, start: int, out: Array) -> None:
+def toss(units: int, probability: float, lanes: int, key: Key, start: int, out: Words2) -> None:
     """Fill whole tiles with independent bits."""
-    state = np.empty(STATE, np.uint64)
+    state = empty(STATE, np.uint64)
     for column in range(0, out.shape[1], lanes):
         seed(key, MEMBERS, (start + column) // lanes, state)
         _toss(state, units, int(probability * 2.0**53), lanes, column, out)
 
 
 @kernel
-def split(units: int, chosen: int, lanes: int, key: Key, start: int, out: Array) -> None:
+def split(units: int, chosen: int, lanes: int, key: Key, start: int, out: Words2) -> None:
     """Fill whole tiles with subsets of `chosen` units, all equally likely.
 
     Toss a coin for each unit, then flip random units until the count is right. Neither step
     treats one unit differently from another, which is all that exactness needs.
     """
-    state, places = np.empty(STATE, np.uint64), np.empty(lanes, np.int32)
-    pending, surplus = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    state, places = empty(STATE, np.uint64), empty(lanes, np.int32)
+    pending, surplus = empty(lanes, np.int64), empty(lanes, np.int64)
     digits = 3
     while 4**digits < units:  # enough that the coin's bias moves the count less than chance does
         digits += 1
@@ -105,8 +104,8 @@ def bit(coins: Array, unit: int, replicate: int) -> Any:
     return np.int64(get(coins, (unit >> 6) * coins.shape[1] + replicate)) >> (unit & 63) & 1
 
 
-@bare_kernel
-def list_split(coins: Array, column: int, chosen: int, first: int, out: Array) -> None:
+@kernel
+def list_split(coins: Words2, column: int, chosen: int, first: int, out: Indices2) -> None:
     """List the units whose bit is `first`, `chosen` of them, and then the others."""
     count, units = out.shape
     for r in range(count):
@@ -117,8 +116,8 @@ def list_split(coins: Array, column: int, chosen: int, first: int, out: Array) -
             front, back = front + 1 - other, back + other
 
 
-@bare_kernel
-def list_flips(coins: Array, column: int, units: int, out: Array) -> None:
+@kernel
+def list_flips(coins: Words2, column: int, units: int, out: Indices2) -> None:
     """List unit i as i or i + units, by its bit, and then its partner if there is room."""
     count, length = out.shape
     for r in range(count):
@@ -128,8 +127,8 @@ def list_flips(coins: Array, column: int, units: int, out: Array) -> None:
             put(out, r * length + units + i, 2 * i + units - get(out, r * length + i))
 
 
-@bare_kernel
-def spread_bits(coins: Array, first: int, units: int, values: Array, out: Array, to: int) -> None:
+@inline
+def spread_bits(coins: Array, first: int, units: int, values: Any, out: Array, to: int) -> None:
     """Give some units one of two `values`, in the rows of `out` (sheets x rows x 16) from `to`."""
     count = 16 * out.shape[0]
     for r in range(0, count, 16):
@@ -141,3 +140,17 @@ def spread_bits(coins: Array, first: int, units: int, values: Array, out: Array,
                 r * out.shape[1] + 16 * (to + i),
                 where(is_set, splat(values[1], 16), values[0]),
             )
+
+
+@kernel
+def count_bits(coins: Words2, units: int, counted: int, out: Bytes3, to: int) -> None:
+    """Count 1 for each unit whose bit is `counted`, in the rows of `out` from `to`."""
+    spread_bits(coins, 0, units, (np.uint8(1 - counted), np.uint8(counted)), out, to)
+
+
+@kernel
+def inverted(coins: Words2) -> Words2:
+    out = empty(coins.shape, np.uint64)
+    for i in range(out.size):
+        put(out, i, ~get(coins, i))
+    return out

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, kernel
+from restrap.compiler import Floats, Floats2, Floats3, Ints, empty, kernel
 from restrap.kernels.selection import select
-from restrap.kernels.totals import compensated_sum
-from restrap.kernels.vector import get, put
+from restrap.kernels.totals import compensated_sum, power_of_two
+from restrap.kernels.vector import floor, get, put
 
 
-@bare_kernel
-def add_totals(features: Array, low: int, high: int, out: Array) -> None:
+@kernel
+def add_totals(features: Floats2, low: int, high: int, out: Floats2) -> None:
     """Add each feature's sum over some units, and that of its sizes, to `out` (2 x features)."""
     width, units = features.shape
     for f in range(width if high > low else 0):
-        total, error = compensated_sum(features, f * units + low, f * units + high)
+        total, error = compensated_sum(features[f], low, high)
         size = 0.0
         for i in range(f * units + low, f * units + high):
             size += abs(get(features, i))
@@ -22,12 +22,26 @@ def add_totals(features: Array, low: int, high: int, out: Array) -> None:
 
 
 @kernel
-def is_dominated(features: Array, share: float, ratio: float, zeros: bool) -> bool:
+def is_exact(features: Floats2) -> bool:
+    """Say whether every sum of the units is free of rounding, as for small whole numbers."""
+    for f in range(features.shape[0]):
+        own, top = features[f], 0.0
+        for i in range(own.size):
+            top = max(top, abs(get(own, i)))
+        scale = 2.0**49 / power_of_two(top * own.size)
+        for i in range(own.size):
+            if floor(get(own, i) * scale) != get(own, i) * scale:
+                return False
+    return True
+
+
+@kernel
+def is_dominated(features: Floats2, share: float, ratio: float, zeros: bool) -> bool:
     """Say whether, in some feature, a share of the units can sum to under `ratio` times one other.
 
     Zeros are set aside. With `zeros`, it also counts if so many units could well be all zeros.
     """
-    sizes = np.empty(features.shape[1])
+    sizes = empty(features.shape[1], np.float64)
     for f in range(features.shape[0]):
         top, small, others = 0.0, 0, 0
         for value in features[f]:
@@ -45,10 +59,10 @@ def is_dominated(features: Array, share: float, ratio: float, zeros: bool) -> bo
     return False
 
 
-@bare_kernel
-def complete(totals: Array, source: int, target: int, sign: float, out: Array) -> None:
+@kernel
+def complete(totals: Floats, source: int, target: int, sign: float, out: Floats3) -> None:
     """Set ``out[target] = totals + sign * out[source]``, for the features in `totals`."""
-    height, count = out.shape[1:]
+    _, height, count = out.shape
     for f in range(totals.size):
         here, there, total = (source * height + f) * count, (target * height + f) * count, totals[f]
         if source == target:  # a loop of its own, or LLVM's test for overlap turns vectors off
@@ -59,8 +73,8 @@ def complete(totals: Array, source: int, target: int, sign: float, out: Array) -
                 put(out, there + r, total + sign * get(out, here + r))
 
 
-@bare_kernel
-def leave_out(totals: Array, sizes: Array, edges: Array, careful: bool, out: Array) -> None:
+@kernel
+def leave_out(totals: Floats3, sizes: Ints, edges: Ints, careful: bool, out: Floats3) -> None:
     """Turn the sums of what is left out into those of what stays, followed by its size.
 
     With `careful`, a sum is NaN if what was left out dwarfs it.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, inline, kernel
+from restrap.compiler import Array, Indices, Ints, empty, inline, kernel, zeros
 from restrap.kernels.vector import get, put
 
 
@@ -16,13 +16,13 @@ def _slot(slots: Array, found: Array, key: int) -> int:
 
 
 @kernel
-def number_keys(keys: Array) -> tuple[Array, Array]:
+def number_keys(keys: Ints) -> tuple[Ints, Ints]:
     """Number 64-bit keys in order of appearance, and give each number's first row."""
-    codes, firsts = np.empty(keys.size, np.int64), np.empty(keys.size, np.int64)
-    found, slots, count = np.empty(keys.size, np.int64), np.empty(0, np.int32), 0
+    codes, firsts = empty(keys.size, np.int64), empty(keys.size, np.int64)
+    found, slots, count = empty(keys.size, np.int64), empty(0, np.int32), 0
     for i in range(keys.size):
         if 3 * count >= slots.size:
-            slots = np.empty(max(4 * slots.size, 64), np.int32)
+            slots = empty(max(4 * slots.size, 64), np.int32)
             for slot in range(slots.size):
                 put(slots, slot, -1)
             for code in range(count):
@@ -36,9 +36,9 @@ def number_keys(keys: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def group_rows(codes: Array, groups: int) -> tuple[Array, Array]:
+def group_rows(codes: Ints, groups: int) -> tuple[Indices, Ints]:
     """List the rows of each code below `groups` in turn, in their order, with the lists' edges."""
-    edges, rows = np.zeros(groups + 2, np.int64), np.empty(codes.size, np.int32)
+    edges, rows = zeros(groups + 2, np.int64), empty(codes.size, np.int32)
     for code in codes:
         edges[code + 2] += 1
     for g in range(groups):
@@ -46,7 +46,7 @@ def group_rows(codes: Array, groups: int) -> tuple[Array, Array]:
     for i, code in enumerate(codes):
         rows[edges[code + 1]] = i
         edges[code + 1] += 1
-    return rows, edges[:-1]
+    return rows, edges[: groups + 1]
 
 
 def members_of(codes: Array) -> Array:

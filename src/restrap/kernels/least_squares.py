@@ -4,11 +4,10 @@ A table holds one predictor to a row, and then the response.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
+from restrap.compiler import Array, Floats, Floats2, Floats3, Record, empty, inline, kernel, zeros
 from restrap.kernels.totals import add_lanes, average, power_of_two
 from restrap.kernels.vector import fma, get, load, put, splat, store, where
 
@@ -16,16 +15,20 @@ _ROWS = 128  # folded into the triangle at a time
 _EPS = 2.0**-52
 
 
-class Fit(NamedTuple):
-    """A Householder QR of the centred, scaled table. Its numbers are NaN if it is singular."""
+class Fit(Record):
+    """A Householder QR of the centred, scaled table.
 
-    coefficients: Array
-    transform: Array  # from coordinates in the orthonormal basis to coefficients
-    centres: Array  # each column's mean, as a value and a remainder
-    scales: Array
-    inverse: Array  # of the predictors' triangle
-    projections: Array  # of the scaled response on the basis
+    If the predictors are dependent, all is NaN but the coefficients that the rows still determine.
+    """
+
+    coefficients: Floats
+    transform: Floats2  # from coordinates in the orthonormal basis to coefficients
+    centres: Floats2  # each column's mean, as a value and a remainder
+    scales: Floats
+    inverse: Floats2  # of the predictors' triangle
+    projections: Floats  # of the scaled response on the basis
     rows: int
+    regular: bool
 
 
 @inline
@@ -55,13 +58,18 @@ def _fold(triangle: Array, block: Array, rows: int) -> None:
 
 
 @kernel
-def fit(table: Array, low: int, high: int, intercept: bool) -> Fit:
+def fit(table: Floats2, low: int, high: int, intercept: bool) -> Fit:
     """Fit the rows from `low` to `high`."""
     (width, stride), n = table.shape, high - low
     p, first = width - 1, int(intercept)
-    centres, scales, block = np.zeros((2, width)), np.empty(width), np.empty(width * _ROWS)
-    triangle, inverse, projections = np.zeros((width, width)), np.zeros((p, p)), np.empty(p)
-    transform, coefficients = np.zeros((first + p, first + p)), np.empty(first + p)
+    centres = zeros((2, width), np.float64)
+    scales = empty(width, np.float64)
+    block = empty(width * _ROWS, np.float64)
+    triangle = zeros((width, width), np.float64)
+    inverse = zeros((p, p), np.float64)
+    projections = empty(p, np.float64)
+    transform = zeros((first + p, first + p), np.float64)
+    coefficients = empty(first + p, np.float64)
     for c in range(width):
         if intercept:
             centres[0, c], centres[1, c] = average(table, c * stride + low, c * stride + high)
@@ -103,15 +111,73 @@ def fit(table: Array, low: int, high: int, intercept: bool) -> Fit:
         coefficients[first + j] = total * scales[j] / scales[p]
         if intercept:
             coefficients[0] = fma(-mean, coefficients[1 + j], coefficients[0])
-    return Fit(coefficients, transform, centres, scales, inverse, projections, n)
+    fitted = Fit(coefficients, transform, centres, scales, inverse, projections, n, regular)
+    if not regular:
+        _solve_singular(fitted, triangle)
+    return fitted
 
 
 @kernel
-def basis(fitted: Fit, table: Array, low: int, high: int) -> Array:
+def is_regular(table: Floats2, low: int, high: int, intercept: bool) -> bool:
+    return fit(table, low, high, intercept).regular
+
+
+@kernel
+def _solve_singular(fitted: Fit, triangle: Floats2) -> None:
+    """Find the coefficients that are the same in every least-squares solution.
+
+    Gram-Schmidt on the triangle writes each column as a combination of the independent ones before
+    it. A dependent column leaves itself undetermined, and all that it is a combination of.
+    """
+    coefficients, scales, n, p = fitted.coefficients, fitted.scales, fitted.rows, len(triangle) - 1
+    first, tolerance = coefficients.size - p, 16 * _EPS * (16 + p + math.sqrt(n))
+    # Row j holds what is left of column j, and then that as a combination of the columns.
+    rests = zeros((p + 1, 2 * p + 1), np.float64)
+    norms = zeros(p + 1, np.float64)
+    lost = zeros(p + 1, np.bool_)
+    lengths, means = empty(p + 1, np.float64), empty(p + 1, np.float64)
+    for j in range(p + 1):
+        rest, means[j] = rests[j], (fitted.centres[0, j] + fitted.centres[1, j]) * scales[j]
+        rest[p + j] = 1.0
+        for i in range(p):
+            rest[i] = triangle[i, j]
+        lengths[j] = math.sqrt(_inner(rest, rest, p) + n * means[j] ** 2)
+        for k in range(2 * j):  # twice over, which keeps the rests orthogonal
+            if norms[k % j]:
+                factor = -_inner(rest, rests[k % j], p) / norms[k % j]
+                _add_scaled(rests, j * rest.size, factor, k % j * rest.size, rest.size)
+        size = level = 0.0
+        for k in range(j + 1):
+            size, level = size + abs(rest[p + k]) * lengths[k], level + rest[p + k] * means[k]
+        if j == p:
+            for k in range(p):
+                coefficients[first + k] = (
+                    np.nan if lost[k] else -rest[p + k] * scales[k] / scales[p]
+                )
+            if first:
+                coefficients[0] = np.nan if lost[p] or n == 0 else level / scales[p]
+        elif math.sqrt(_inner(rest, rest, p)) > tolerance * size:
+            norms[j] = _inner(rest, rest, p)
+        else:
+            for k in range(j + 1):
+                lost[k] |= k == j or abs(rest[p + k]) * lengths[k] > 2.0**-30 * size
+            lost[p] |= abs(level) * math.sqrt(n) > tolerance * size
+
+
+@inline
+def _inner(first: Array, second: Array, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += get(first, i) * get(second, i)
+    return total
+
+
+@kernel
+def basis(fitted: Fit, table: Floats2, low: int, high: int) -> Floats2:
     """Give some rows' coordinates in the orthonormal basis, and then their residuals."""
     (width, stride), n = table.shape, high - low
     p, terms = width - 1, fitted.coefficients.size
-    out = np.empty((terms + 1, n))
+    out = empty((terms + 1, n), np.float64)
     for i in range(n if terms > p else 0):
         put(out, i, 1 / math.sqrt(fitted.rows))
     for start in range(0, n, 4 * _ROWS):
@@ -142,10 +208,10 @@ def _add_scaled(values: Array, target: int, factor: float, source: int, count: i
 
 
 @kernel
-def product(left: Array, right: Array) -> Array:
+def product(left: Floats2, right: Floats2) -> Floats2:
     """Multiply `left` by as many of the first rows of `right` as it has columns."""
     n = right.shape[1]
-    out = np.zeros((left.shape[0], n))
+    out = zeros((left.shape[0], n), np.float64)
     for j in range(left.shape[0]):
         for k in range(left.shape[1]):
             factor = left[j, k]
@@ -155,34 +221,33 @@ def product(left: Array, right: Array) -> Array:
 
 
 @kernel
-def leverages(coordinates: Array) -> Array:
+def leverages(coordinates: Floats2) -> Floats:
     """Compute the diagonal of the hat matrix from a `basis`."""
     n = coordinates.shape[1]
-    out = np.zeros(n)
+    out = zeros(n, np.float64)
     for j in range(coordinates.shape[0] - 1):
         for i in range(n):
             put(out, i, get(out, i) + get(coordinates, j * n + i) ** 2)
     return out
 
 
-@kernel
-def spare(leverage: Array) -> Array:
-    """Give 1 - leverage, or NaN for a row that is fitted exactly, whose residual says nothing."""
-    out = np.empty(leverage.size)
-    for i in range(out.size):
-        out[i] = 1 - leverage[i] if leverage[i] < 1 - 1e-10 else np.nan
-    return out
+@inline
+def one_minus_leverage(leverage: float) -> float:
+    """Give NaN for a row that is fitted exactly, whose residual says nothing."""
+    return 1 - leverage if leverage < 1 - 1e-10 else np.nan
 
 
 @kernel
-def solve_normal_equations(sums: Array, terms: int, intercept: bool) -> Array:
+def solve_normal_equations(sums: Floats2, terms: int, intercept: bool) -> Floats2:
     """Solve each replicate's system, eight at a time, or give NaN where digits would be lost.
 
     `sums` holds the lower triangle of [X y]'[X y] by rows, without y'y, and then the number of
     rows, which also stands for the intercept's square. The full sample's X'X / n is the identity.
     """
     (height, count), size = sums.shape, (terms + 1) * (terms + 2) // 2 - 1
-    out, lower, scaled = np.empty((terms, count)), np.empty(8 * size), np.empty(8 * terms)
+    out = empty((terms, count), np.float64)
+    lower = empty(8 * size, np.float64)
+    scaled = empty(8 * terms, np.float64)
     for r in range(0, count, 8):
         rows = load(sums, (height - 1) * count + r, 8)
         for i in range(size):
@@ -211,9 +276,9 @@ def solve_normal_equations(sums: Array, terms: int, intercept: bool) -> Array:
     return out
 
 
-@bare_kernel
+@kernel
 def add_squared_scores(
-    own: Array, shared: Array, first: int, weights: Array, shift: Array, out: Array
+    own: Floats, shared: Floats2, first: int, weights: Floats3, shift: Floats2, out: Floats
 ) -> None:
     """Add ``sum((own * weights - shared.T @ shift) ** 2)`` over the units from `first` to `out`."""
     units, count, (terms, stride) = weights.shape[1], out.size, shared.shape

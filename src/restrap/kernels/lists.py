@@ -6,13 +6,27 @@ groups, list i is group i % k of replicate i // k.
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, brief_kernel, kernel
+from restrap.compiler import (
+    Array,
+    Bytes3,
+    Floats,
+    Floats2,
+    Floats3,
+    Indices,
+    Indices2,
+    Ints,
+    empty,
+    inline,
+    kernel,
+    reshaped,
+    zeros,
+)
 from restrap.kernels.vector import get, load, put, store
 
 
-@brief_kernel
-def regular_edges(sizes: Array, count: int) -> Array:
-    edges = np.empty(count * sizes.size + 1, np.int64)
+@kernel
+def regular_edges(sizes: Ints, count: int) -> Ints:
+    edges = empty(count * sizes.size + 1, np.int64)
     put(edges, 0, 0)
     for r in range(count):
         for g in range(sizes.size):
@@ -20,9 +34,9 @@ def regular_edges(sizes: Array, count: int) -> Array:
     return edges
 
 
-@bare_kernel
+@kernel
 def sum_lists(
-    features: Array, rows: Array, edges: Array, add: bool, column: int, out: Array
+    features: Floats2, rows: Indices, edges: Ints, add: bool, column: int, out: Floats3
 ) -> None:
     """Put, or add, each list's sums in `out` (groups x features x replicates) from `column`."""
     (width, units), (groups, height, stride) = features.shape, out.shape
@@ -45,8 +59,8 @@ def sum_lists(
             g, r = (0, r + 1) if g == groups - 1 else (g + 1, r)
 
 
-@bare_kernel
-def count_list(rows: Array, edges: Array, group: int, groups: int, out: Array) -> None:
+@kernel
+def count_list(rows: Indices, edges: Ints, group: int, groups: int, out: Bytes3) -> None:
     """Add to `out` (sheets x rows x 16) how often each row is in the lists of one group."""
     for r in range((edges.size - 1) // groups):
         for j in range(get(edges, r * groups + group), get(edges, r * groups + group + 1)):
@@ -55,17 +69,22 @@ def count_list(rows: Array, edges: Array, group: int, groups: int, out: Array) -
 
 
 @kernel
-def gather(table: Array, rows: Array) -> Array:
-    """Compute ``table[:, rows]``, C-contiguous."""
-    out = np.empty((table.shape[0], rows.size), table.dtype)
+def gather_into(table: Floats2, rows: Indices, out: Floats2) -> None:
     for c in range(table.shape[0]):
         for j in range(rows.size):
             put(out, c * rows.size + j, get(table, c * table.shape[1] + get(rows, j)))
+
+
+@inline
+def gather(table: Array, rows: Array) -> Array:
+    """Compute ``table[:, rows]``, C-contiguous."""
+    out = empty((table.shape[0], rows.size), np.float64)
+    gather_into(table, rows, out)
     return out
 
 
-@bare_kernel
-def copy_columns(source: Array, first: int, count: int, target: Array, to: int) -> None:
+@kernel
+def copy_columns(source: Floats2, first: int, count: int, target: Floats2, to: int) -> None:
     """Set ``target[:, to:to + count] = source[:, first:first + count]``; Numba's is slow."""
     for row in range(source.shape[0]):
         here, there = row * source.shape[1] + first, row * target.shape[1] + to
@@ -73,25 +92,44 @@ def copy_columns(source: Array, first: int, count: int, target: Array, to: int) 
             put(target, there + j, get(source, here + j))
 
 
-@bare_kernel
-def look_up(values: Array, rows: Array, first: int, out: Array) -> None:
+@kernel
+def columns(array: Floats2, low: int, high: int) -> Floats2:
+    """Give a C-contiguous ``array[:, low:high]``, which is a view if it can be."""
+    if high - low == array.shape[1]:
+        return array
+    if array.shape[0] == 1:
+        return reshaped(array[0][low:high], (1, high - low))
+    out = empty((array.shape[0], high - low), np.float64)
+    copy_columns(array, low, high - low, out, 0)
+    return out
+
+
+@kernel
+def fronts(rows: Indices2, length: int) -> Indices:
+    """Move the first entries of each row together, in place."""
+    for r in range(rows.shape[0] if length < rows.shape[1] else 0):
+        for j in range(length):
+            put(rows, r * length + j, get(rows, r * rows.shape[1] + j))
+    return reshaped(rows, rows.shape[0] * length)
+
+
+@kernel
+def look_up(values: Floats, rows: Indices2, first: int, out: Floats3) -> None:
     """Give replicate r and unit i, in sheets, ``values[rows[r, first + i]]``; pad with the last."""
     (sheets, units, _), (count, length) = out.shape, rows.shape
     for sheet in range(sheets):
         for low in range(0, units, 128):
             for lane in range(16):
-                at, to = (
-                    min(16 * sheet + lane, count - 1) * length + first,
-                    16 * sheet * units + lane,
-                )
+                at = min(16 * sheet + lane, count - 1) * length + first
+                to = 16 * sheet * units + lane
                 for i in range(low, min(low + 128, units)):
                     put(out, to + 16 * i, get(values, get(rows, at + i)))
 
 
 @kernel
-def unstack(sheets: Array, units: Array, first: int, count: int) -> Array:
+def unstack(sheets: Floats3, units: Ints, first: int, count: int) -> Floats2:
     """Give some replicates' values for some units, as (replicates x units)."""
-    out = np.empty((count, units.size), sheets.dtype)
+    out = empty((count, units.size), np.float64)
     for r in range(count):
         at = ((first + r) & -16) * sheets.shape[1] + ((first + r) & 15)
         for i in range(units.size):
@@ -100,15 +138,15 @@ def unstack(sheets: Array, units: Array, first: int, count: int) -> Array:
 
 
 @kernel
-def expand(units: Array, edges: Array, starts: Array, members: Array) -> tuple[Array, Array]:
+def expand(units: Indices, edges: Ints, starts: Ints, members: Indices) -> tuple[Indices, Ints]:
     """Replace each unit u of some lists by its rows, ``members[starts[u]:starts[u + 1]]``."""
-    ends = np.zeros(edges.size, np.int64)
+    ends = zeros(edges.size, np.int64)
     for i in range(edges.size - 1):
         total = ends[i]
         for j in range(edges[i], edges[i + 1]):
             total += get(starts, get(units, j) + 1) - get(starts, get(units, j))
         ends[i + 1] = total
-    rows, at = np.empty(ends[-1], np.int32), 0
+    rows, at = empty(ends[ends.size - 1], np.int32), 0
     for j in range(edges[0], edges[-1]):
         for member in range(get(starts, get(units, j)), get(starts, get(units, j) + 1)):
             put(rows, at, get(members, member))
@@ -116,9 +154,9 @@ def expand(units: Array, edges: Array, starts: Array, members: Array) -> tuple[A
     return rows, ends
 
 
-@bare_kernel
+@kernel
 def interleave(
-    rows: Array, edges: Array, offset: int, group: int, merged: Array, out: Array
+    rows: Indices, edges: Ints, offset: int, group: int, merged: Ints, out: Indices
 ) -> None:
     """Copy one sample's lists, renumbered from `offset`, to their places among `merged`."""
     groups = (merged.size - 1) // (edges.size - 1)
@@ -129,10 +167,10 @@ def interleave(
 
 
 @kernel
-def rearrange(rows: Array, names: Array, places: Array) -> Array:
+def rearrange(rows: Indices2, names: Indices, places: Indices) -> Indices2:
     """Set ``out[:, places[j]] = names[rows[:, j]]``. An empty `names` renames nothing."""
     count, length = rows.shape[0], places.size
-    out = np.empty((count, length), np.int32)
+    out = empty((count, length), np.int32)
     for r in range(count):
         for j in range(length):
             unit = get(rows, r * rows.shape[1] + j)
@@ -141,9 +179,9 @@ def rearrange(rows: Array, names: Array, places: Array) -> Array:
 
 
 @kernel
-def in_order(count: int, units: int) -> Array:
+def in_order(count: int, units: int) -> Indices2:
     """Make `count` rows of range(units)."""
-    out = np.empty((count, units), np.int32)
+    out = empty((count, units), np.int32)
     for r in range(count):
         for i in range(units):
             put(out, r * units + i, i)
@@ -151,17 +189,17 @@ def in_order(count: int, units: int) -> Array:
 
 
 @kernel
-def tally_lists(rows: Array, edges: Array, count: int, units: int) -> Array:
+def tally_lists(rows: Indices, edges: Ints, count: int, units: int) -> Indices2:
     """Count how often each replicate's lists hold each unit (replicates x units)."""
-    out, groups = np.zeros((count, units), np.int32), (edges.size - 1) // count
+    out, groups = zeros((count, units), np.int32), (edges.size - 1) // count
     for r in range(count):
         for j in range(edges[r * groups], edges[(r + 1) * groups]):
             put(out, r * units + get(rows, j), get(out, r * units + get(rows, j)) + 1)
     return out
 
 
-@bare_kernel
-def clear(out: Array, width: int) -> None:
+@kernel
+def clear(out: Floats3, width: int) -> None:
     """Set ``out[:, :width] = 0``."""
     for g in range(out.shape[0]):
         for i in range(g * out[0].size, g * out[0].size + width * out.shape[2]):
@@ -169,7 +207,7 @@ def clear(out: Array, width: int) -> None:
 
 
 @kernel
-def clip_edges(edges: Array, groups: int, low: int, high: int) -> tuple[int, Array]:
+def clip_edges(edges: Ints, groups: int, low: int, high: int) -> tuple[int, Ints]:
     """Give the first replicate with rows from `low` to `high`, and the edges of its lists on."""
     first, last = 0, (edges.size - 1) // groups
     while first + 1 < last:
@@ -177,16 +215,16 @@ def clip_edges(edges: Array, groups: int, low: int, high: int) -> tuple[int, Arr
         first, last = (half, last) if edges[half * groups] <= low else (first, half)
     while edges[last * groups] < high:
         last += 1
-    inside = np.empty((last - first) * groups + 1, np.int64)
+    inside = empty((last - first) * groups + 1, np.int64)
     for i in range(inside.size):
         inside[i] = min(max(edges[first * groups + i], low), high) - low
     return first, inside
 
 
 @kernel
-def take_rows(counts: Array, rows: Array) -> Array:
+def take_rows(counts: Bytes3, rows: Indices) -> Bytes3:
     """Compute ``counts[:, rows]`` of sheets."""
-    out = np.empty((counts.shape[0], rows.size, 16), counts.dtype)
+    out = empty((counts.shape[0], rows.size, 16), np.uint8)
     for r in range(0, 16 * counts.shape[0], 16):
         for i in range(rows.size):
             store(

@@ -4,20 +4,21 @@ Rank i covers [i, i + 1). The linear quantile q of n values is the average over 
 h = (n - 1) q, and a trimmed mean is the average over [g, n - g).
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
+from restrap.compiler import Bytes3, Floats, Floats2, Indices, Ints, empty, inline, kernel, zeros
 from restrap.kernels.selection import select
-from restrap.kernels.vector import bits, convert, get, load, put, splat, store, where
+from restrap.kernels.vector import bits, convert, floor, get, load, put, splat, store, where
 
 
 @inline
 def window(fraction: float, trims: bool, n: float) -> tuple[float, float]:
     """Give the window's first rank and its length."""
     if trims:
-        cut = np.floor(fraction * n)
+        cut = floor(fraction * n)
         return cut, n - 2 * cut
     return (n - 1) * fraction, 1.0
 
@@ -29,9 +30,15 @@ def _below(count: Any, first: Any, length: Any) -> Any:
     return where(covered < 0, 0, where(covered > length, length, covered))
 
 
-@bare_kernel
+@kernel
 def scan_counts(
-    fraction: float, trims: bool, size: int, values: Array, order: Array, counts: Array, out: Array
+    fraction: float,
+    trims: bool,
+    size: int,
+    values: Floats,
+    order: Indices,
+    counts: Bytes3,
+    out: Floats2,
 ) -> None:
     """Average each replicate's window, from how often it drew each row.
 
@@ -70,12 +77,14 @@ def scan_counts(
         store(out, r, where(load(out, r, 16) > 0, average, np.nan))
 
 
-@bare_kernel
-def average_window(fraction: float, trims: bool, values: Array) -> float:
-    """Average the window of values in any order, which it rearranges."""
-    if values.size == 0:
+@kernel
+def average_window(first: float, length: float, values: Floats) -> float:
+    """Average a window of values in any order, which it rearranges. NaN if any value is."""
+    missing = not (first >= 0 and length >= 1 and first + length <= values.size)
+    for i in range(values.size):
+        missing |= math.isnan(get(values, i))
+    if missing:
         return np.nan
-    first, length = window(fraction, trims, float(values.size))
     low = int(first)
     anchor, total = select(values, low), 0.0
     if anchor == -np.inf:
@@ -92,15 +101,17 @@ def average_window(fraction: float, trims: bool, values: Array) -> float:
 
 @kernel
 def leave_out_windows(
-    fraction: float, trims: bool, values: Array, owners: Array, edges: Array
-) -> Array:
+    fraction: float, trims: bool, values: Floats, owners: Ints, edges: Ints, out: Floats
+) -> None:
     """Average the window of sorted `values` without each unit; unit u has ``diff(edges)[u]``."""
-    ranks, ends = np.empty(values.size, np.int64), edges.copy()
+    ranks, ends = empty(values.size, np.int64), empty(edges.size, np.int64)
+    for unit in range(edges.size):
+        ends[unit] = edges[unit]
     for rank in range(values.size):
         ranks[ends[owners[rank]]] = rank
         ends[owners[rank]] += 1
     n, middle = values.size, values[values.size // 2]
-    prefix, out = np.zeros(n + 1), np.empty(edges.size - 1)
+    prefix = zeros(n + 1, np.float64)
     for i in range(n // 2, n):  # outward from the middle, so that no tail spoils what it encloses
         prefix[i + 1] = prefix[i] + (values[i] - middle)
     for i in range(n // 2 - 1, -1, -1):
@@ -124,4 +135,3 @@ def leave_out_windows(
             put(out, unit, middle + total / length)
         else:
             put(out, unit, values[low] + (values[high] - values[low]) * (first - int(first)))
-    return out

@@ -5,16 +5,31 @@ units that start at `first`, after leaving one of them out at random if `leave_o
 replicates of a tile are drawn side by side, one to a lane, into a buffer that stays in L1 cache.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from restrap.compiler import (
+    Array,
+    Bytes3,
+    Floats2,
+    Indices,
+    Indices2,
+    Ints,
+    Ints2,
+    Key,
+    Record,
+    Words,
+    empty,
+    inline,
+    interpreted,
+    kernel,
+    reshaped,
+)
 from restrap.kernels.binomial import binomial
-from restrap.kernels.compiler import Array, bare_kernel, inline, inline_generic, jitable, kernel
 from restrap.kernels.stream import (
     MEMBERS,
     STATE,
-    Key,
     accepted,
     advance,
     resume,
@@ -24,7 +39,6 @@ from restrap.kernels.stream import (
     tile_size,
 )
 from restrap.kernels.vector import (
-    aligned,
     get,
     lane,
     load,
@@ -34,6 +48,7 @@ from restrap.kernels.vector import (
     transpose,
     view,
     where,
+    width_of,
 )
 
 # These are part of the stream: to change one is to change what a seed draws.
@@ -55,45 +70,31 @@ def _digits(bound: int) -> int:
 
 
 @inline
+def _power(bound: int, digits: int) -> int:
+    outcomes = 1
+    for _ in range(digits):
+        outcomes *= bound
+    return outcomes
+
+
+@inline
 def is_blocked(bound: Any, count: Any) -> Any:
     """Say whether a segment's draws come grouped by block, and not in random order."""
     return (bound > _LONG) & (4 * count >= bound)
 
 
-@jitable
+@inline
 def lanes_for(draws: int, segments: int) -> int:
     """Choose the replicates in a tile: more where each segment has few draws."""
     return tile_size(max(draws // segments, draws // 256), 16)
 
 
-class _Scratch(NamedTuple):
-    state: Array
-    units: Array  # one row of lanes for each draw
-    omitted: Array
-    left: Array  # each lane's draws that no block has been given yet
-    quota: Array  # each lane's draws in this block
-
-
-@jitable
-def _scratch(lanes: int) -> _Scratch:
-    words = aligned(np.empty(_BUFFER + 3 * lanes + 16, np.int32))
-    return _Scratch(
-        np.empty(STATE, np.uint64),
-        words[:_BUFFER],
-        words[_BUFFER : _BUFFER + lanes],
-        words[_BUFFER + lanes : _BUFFER + 2 * lanes],
-        words[_BUFFER + 2 * lanes : _BUFFER + 3 * lanes],
-    )
-
-
-@inline
+@kernel
 def _draw(
-    state: Array, first: int, bound: int, digits: int, rows: int, lanes: int, out: Array, at: int
+    state: Words, first: int, bound: int, digits: int, rows: int, lanes: int, out: Indices, at: int
 ) -> None:
     """Write `rows` rows of draws from offset `at`, `digits` rows from each word."""
-    outcomes = 1
-    for _ in range(digits):
-        outcomes *= bound
+    outcomes = _power(bound, digits)
     threshold = np.uint32(np.uint32(-outcomes) % np.uint32(outcomes))
     factor = np.uint32(bound)  # LLVM picks the fast multiply once it knows that this fits
     generators = resume(state)
@@ -120,64 +121,104 @@ def _draw(
     suspend(state, generators)
 
 
-@inline_generic
-def _absorb(sink: Any, units: Array, rows: int, lanes: int) -> None:
-    """Take a buffer of draws."""
-    raise NotImplementedError
+class Sink(Record):
+    """What draws are made into."""
+
+    @interpreted
+    def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
+        """Take the `first`, the `last` or another buffer (draws x lanes) of the tile at `column`."""
+        raise NotImplementedError
 
 
-@inline
-def _walk(segments: Array, blank: int, tuples: bool, scratch: _Scratch, sink: Any) -> None:
-    """Draw one tile into `sink`.
+@kernel
+def _share(
+    state: Words, count: int, probability: float, left: Indices, quota: Indices
+) -> tuple[int, int]:
+    """Give each lane its draws in one block, of those `left`, or of `count` if that is not -1."""
+    least, most = 1 << 62, 0
+    for r in range(left.size):
+        rest = share = get(left, r) if count < 0 else count
+        if probability < 1:
+            share = binomial(state, rest, probability)
+        put(left, r, rest - share)
+        put(quota, r, share)
+        least, most = min(least, share), max(most, share)
+    return least, most
+
+
+@kernel
+def _replace(units: Indices2, omitted: Indices, last: int) -> None:
+    """Let the `last` unit stand for the one that each lane leaves out."""
+    for row in range(0, units.size, omitted.size):
+        for r in range(0, omitted.size, 16):
+            drawn = load(units, row + r, 16)
+            store(units, row + r, where(drawn == load(omitted, r, 16), last, drawn))
+
+
+@kernel
+def _blank_out(units: Indices2, quota: Indices, done: int, least: int, blank: int) -> None:
+    for j in range(max(least - done, 0), units.shape[0]):
+        for r in range(0, quota.size, 16):
+            at = j * quota.size + r
+            store(units, at, where(load(quota, r, 16) > done + j, load(units, at, 16), blank))
+
+
+@kernel
+def draw_tiles(
+    segments: Ints2,
+    lanes: int,
+    blank: int,
+    tuples: bool,
+    key: Key,
+    start: int,
+    count: int,
+    sink: Sink,
+) -> None:
+    """Draw into `sink` the tiles that hold `count` replicates from `start`.
 
     A lane that has had its share of a block gets the unit `blank`. With `tuples`, the draws of a
     tuple stay together as one unit, numbered from ``blank + 1``.
     """
-    state, units, omitted, left, quota = scratch
-    lanes = left.size
-    capacity, used = _BUFFER // lanes, 0
-    for s in range(segments.shape[0]):
-        first, bound = get(segments, 4 * s), get(segments, 4 * s + 1)
-        count, leave_out = get(segments, 4 * s + 2), get(segments, 4 * s + 3)
-        if leave_out:
-            _draw(state, first, bound, 1, 1, lanes, omitted, 0)
-            bound -= 1
-        blocks = bound // _BLOCK if is_blocked(bound, count) else 1
-        for block in range(blocks):
-            span = _BLOCK if block < blocks - 1 else bound - block * _BLOCK
-            least = most = count
-            if blocks > 1:
-                most = 0
-                for r in range(lanes):
-                    rest = share = count if block == 0 else get(left, r)
-                    if block < blocks - 1:
-                        share = binomial(state, rest, span / (bound - block * _BLOCK))
-                    put(left, r, rest - share)
-                    put(quota, r, share)
-                    least, most = min(least, share), max(most, share)
-            digits, done = _digits(span), 0
-            while done < most:
-                each = digits * (2 if span <= _BLOCK and most - done >= 2 * digits else 1)
-                origin, outcomes, each = first + block * _BLOCK, span, min(each, most - done)
-                words = min((most - done) // each, (capacity - used) // each)
-                draws = rows = words * each
-                if tuples and each >= digits:
-                    origin, outcomes = blank + 1, span**digits
-                    each, rows = each // digits, rows // digits
-                _draw(state, origin, outcomes, each, rows, lanes, units, used * lanes)
-                for j in range(0 if leave_out else max(least - done, 0), rows):
-                    for r in range(0, lanes, 16):
-                        drawn = load(units, (used + j) * lanes + r, 16)
-                        if leave_out:
-                            drawn = where(drawn == load(omitted, r, 16), first + bound, drawn)
-                        if blocks > 1:
-                            drawn = where(load(quota, r, 16) > done + j, drawn, blank)
-                        store(units, (used + j) * lanes + r, drawn)
-                done, used = done + draws, used + rows
-                if capacity - used < 12:
-                    _absorb(sink, units, used, lanes)
-                    used = 0
-    _absorb(sink, units, used, lanes)
+    capacity, state = _BUFFER // lanes, empty(STATE, np.uint64)
+    units, omitted = empty((capacity, lanes), np.int32), empty(lanes, np.int32)
+    left, quota, flat = empty(lanes, np.int32), empty(lanes, np.int32), reshaped(units, _BUFFER)
+    for tile in range(start // lanes, (start + count + lanes - 1) // lanes):
+        seed(key, MEMBERS, tile, state)
+        used, fresh = 0, True
+        for s in range(0, segments.size, 4):
+            first, bound = get(segments, s), get(segments, s + 1)
+            draws, leave_out = get(segments, s + 2), get(segments, s + 3)
+            if leave_out:
+                _draw(state, first, bound, 1, 1, lanes, omitted, 0)
+                bound -= 1
+            blocks = bound // _BLOCK if is_blocked(bound, draws) else 1
+            for block in range(blocks):
+                span = _BLOCK if block < blocks - 1 else bound - block * _BLOCK
+                least = most = draws
+                if blocks > 1:
+                    probability = span / (bound - block * _BLOCK)
+                    least, most = _share(state, -1 if block else draws, probability, left, quota)
+                digits, done = _digits(span), 0
+                while done < most:
+                    each = digits * (2 if span <= _BLOCK and most - done >= 2 * digits else 1)
+                    origin, outcomes, each = first + block * _BLOCK, span, min(each, most - done)
+                    words = min((most - done) // each, (capacity - used) // each)
+                    step = rows = words * each
+                    if tuples and each >= digits:
+                        origin, outcomes = blank + 1, _power(span, digits)
+                        each, rows = each // digits, rows // digits
+                    _draw(state, origin, outcomes, each, rows, lanes, flat, used * lanes)
+                    if leave_out:
+                        _replace(units[used : used + rows], omitted, first + bound)
+                    if blocks > 1:
+                        _blank_out(units[used : used + rows], quota, done, least, blank)
+                    done, used = done + step, used + rows
+                    if capacity - used < 12:
+                        sink.absorb(
+                            reshaped(units, (used, lanes)), tile * lanes - start, fresh, False
+                        )
+                        used, fresh = 0, False
+        sink.absorb(reshaped(units, (used, lanes)), tile * lanes - start, fresh, True)
 
 
 @inline
@@ -188,9 +229,21 @@ def _add_two(table: Array, width: int, units: Array, at: int, first: Any, second
     return first + load(table, low, first), second + load(table, high, second)
 
 
+class _Sums(Sink):
+    """Each width of table is a class of its own, so that only those in use are compiled."""
+
+    table: Floats2
+    totals: Floats2  # a row of the table's width for each lane
+    out: Floats2
+
+
 @inline
-def _add_rows(table: Array, width: int, zero: Any, units: Array, rows: int, totals: Array) -> None:
-    lanes = totals.shape[0]
+def _add_rows(sink: _Sums, zero: Any, units: Array, column: int, first: bool, last: bool) -> None:
+    table = sink.table
+    totals = sink.totals
+    out = sink.out
+    width = width_of(zero)
+    rows, lanes = units.shape
     for r in range(0, lanes, 8):
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zero
         for j in range(rows):
@@ -201,47 +254,72 @@ def _add_rows(table: Array, width: int, zero: Any, units: Array, rows: int, tota
             s6, s7 = _add_two(table, width, units, at + 6, s6, s7)
         sums = (s0, s1, s2, s3, s4, s5, s6, s7)
         for i in range(8):
-            store(totals, (r + i) * width, load(totals, (r + i) * width, zero) + sums[i])
+            at = (r + i) * width
+            store(totals, at, sums[i] if first else load(totals, at, zero) + sums[i])
+    for f in range(out.shape[0] if last else 0):
+        for r in range(lanes):
+            put(out, f * out.shape[1] + column + r, get(totals, r * width + f))
 
 
-class _Sums(NamedTuple):
-    table: Array
-    totals: Array  # a row of the table's width for each lane
-
-    def _absorb(self, units: Array, rows: int, lanes: int) -> None:
-        table, totals = self
-        if table.shape[1] == 1:
-            _add_rows(table, 1, splat(0.0, 1), units, rows, totals)
-        elif table.shape[1] == 2:
-            _add_rows(table, 2, splat(0.0, 2), units, rows, totals)
-        elif table.shape[1] == 4:
-            _add_rows(table, 4, splat(0.0, 4), units, rows, totals)
-        else:
-            _add_rows(table, 8, splat(0.0, 8), units, rows, totals)
+class _Sums1(_Sums):
+    @kernel
+    def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
+        _add_rows(self, splat(0.0, 1), units, column, first, last)
 
 
-class _Counts(NamedTuple):
-    counts: Array
-    column: int
+class _Sums2(_Sums):
+    @kernel
+    def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
+        _add_rows(self, splat(0.0, 2), units, column, first, last)
 
-    def _absorb(self, units: Array, rows: int, lanes: int) -> None:
-        counts = self.counts
+
+class _Sums4(_Sums):
+    @kernel
+    def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
+        _add_rows(self, splat(0.0, 4), units, column, first, last)
+
+
+class _Sums8(_Sums):
+    @kernel
+    def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
+        _add_rows(self, splat(0.0, 8), units, column, first, last)
+
+
+@inline
+def sums_into(table: Array, lanes: int, out: Array) -> Sink:
+    """Make the sink that fills `out` (features x whole tiles) from a `row_table`."""
+    totals = empty((lanes, table.shape[1]), np.float64)
+    if table.shape[1] == 1:
+        return _Sums1(table, totals, out)
+    if table.shape[1] == 2:
+        return _Sums2(table, totals, out)
+    return _Sums4(table, totals, out) if table.shape[1] == 4 else _Sums8(table, totals, out)
+
+
+class CountSink(Sink):
+    counts: Bytes3  # sheets x units and a spare one x 16
+
+    @kernel
+    def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
+        counts, (rows, lanes) = self.counts, units.shape
         for r in range(0, lanes, 16):
-            sheet = (self.column + r) * counts.shape[1]
+            sheet = (column + r) * counts.shape[1]
             for j in range(rows):
                 for i in range(16):
                     at = sheet + i + 16 * get(units, j * lanes + r + i)
                     put(counts, at, get(counts, at) + 1)
 
 
-class _Lists(NamedTuple):
-    lists: Array
-    row: int  # where the first lane belongs; lanes that fall outside `lists` are dropped
-    filled: Array
-    blank: int  # -1 if there are no blanks
+class ListSink(Sink):
+    lists: Indices2  # replicates x draws; lanes that fall outside it are dropped
+    filled: Ints
+    blank: int  # -1 unless a segment `is_blocked`
 
-    def _absorb(self, units: Array, rows: int, lanes: int) -> None:
-        lists, row, filled, blank = self
+    @kernel
+    def absorb(self, units: Indices2, row: int, first: bool, last: bool) -> None:
+        lists, filled, blank, (rows, lanes) = self.lists, self.filled, self.blank, units.shape
+        for r in range(lanes if first else 0):
+            put(filled, r, 0)
         count, length = lists.shape
         for group in range(0, lanes, 16):
             whole = blank < 0 and rows >= 16 and 0 <= row + group <= count - 16
@@ -264,27 +342,22 @@ class _Lists(NamedTuple):
                 put(filled, r, at)
 
 
-@jitable
-def row_table(features: Array, segments: Array) -> Array:
-    """Lay narrow features out by unit, then a row of zeros, then the sums of tuples of units."""
+@kernel
+def row_table(features: Floats2, plain: bool) -> Floats2:
+    """Lay narrow features out by unit, then a row of zeros, then the sums of tuples of units.
+
+    Only draws that are `plain`, from one segment with nothing left out, come in tuples.
+    """
     width, units = features.shape
     padded = 1 if width == 1 else 2 if width == 2 else 4 if width <= 4 else 8
-    plain = segments.shape[0] == 1 and segments[0, 3] == 0
-    tuples = units ** _digits(units) if plain and 1 < units * units <= _TUPLES else 0
-    table = np.empty((units + 1 + tuples, padded))
-    _fill_table(features, table)
-    return table
-
-
-@bare_kernel
-def _fill_table(features: Array, table: Array) -> None:
-    (width, units), padded = features.shape, table.shape[1]
+    tuples = _power(units, _digits(units)) if plain and 1 < units * units <= _TUPLES else 0
+    table = empty((units + 1 + tuples, padded), np.float64)
     for f in range(padded):
         for i in range(units):
             put(table, i * padded + f, get(features, f * units + i) if f < width else 0.0)
         put(table, units * padded + f, 0.0)
     if table.shape[0] == units + 1:
-        return
+        return table
     origin, size = (units + 1) * padded, units * padded
     for i in range(size):
         put(table, origin + i, get(table, i))
@@ -295,41 +368,4 @@ def _fill_table(features: Array, table: Array) -> None:
                 for i in range(origin + f, origin + size, padded):
                     put(table, unit * size + i, get(table, i) + value)
         size *= units
-
-
-@kernel
-def sum_draws(
-    segments: Array, lanes: int, table: Array, units: int, key: Key, start: int, out: Array
-) -> None:
-    """Fill `out` (features x replicates) for whole tiles, from a `row_table`."""
-    scratch, padded = _scratch(lanes), table.shape[1]
-    totals = np.empty((lanes, padded))
-    width, count = out.shape
-    for column in range(0, count, lanes):
-        for i in range(totals.size):
-            put(totals, i, 0.0)
-        seed(key, MEMBERS, (start + column) // lanes, scratch.state)
-        _walk(segments, units, table.shape[0] > units + 1, scratch, _Sums(table, totals))
-        for f in range(width):
-            for r in range(lanes):
-                put(out, f * count + column + r, get(totals, r * padded + f))
-
-
-@kernel
-def count_draws(segments: Array, lanes: int, key: Key, start: int, out: Array) -> None:
-    """Add to `out` (sheets x units and a spare one x 16) how often each unit is drawn."""
-    scratch = _scratch(lanes)
-    for column in range(0, 16 * out.shape[0], lanes):
-        seed(key, MEMBERS, (start + column) // lanes, scratch.state)
-        _walk(segments, out.shape[1] - 1, False, scratch, _Counts(out, column))
-
-
-@kernel
-def list_draws(segments: Array, lanes: int, blank: int, key: Key, start: int, out: Array) -> None:
-    """Fill `out` (replicates x draws). `blank` is -1 unless a segment `is_blocked`."""
-    scratch, filled = _scratch(lanes), np.empty(lanes, np.int64)
-    for tile in range(start // lanes, (start + out.shape[0] + lanes - 1) // lanes):
-        for r in range(lanes):
-            put(filled, r, 0)
-        seed(key, MEMBERS, tile, scratch.state)
-        _walk(segments, blank, False, scratch, _Lists(out, tile * lanes - start, filled, blank))
+    return table

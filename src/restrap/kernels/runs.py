@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
-from restrap.kernels.stream import (
-    MEMBERS,
-    STATE,
+from restrap.compiler import (
+    Floats2,
+    Floats3,
+    Indices,
+    Indices2,
+    Ints,
     Key,
-    accepted,
-    resume,
-    scale,
-    seed,
-    suspend,
-    tile_size,
+    empty,
+    inline,
+    kernel,
+    zeros,
 )
+from restrap.kernels.stream import MEMBERS, STATE, accepted, resume, scale, seed, suspend, tile_size
 from restrap.kernels.variates import EXPONENTIAL, standard_variates
 from restrap.kernels.vector import convert, get, lane, load, put, splat, store, where
 
@@ -23,10 +24,10 @@ _BATCH = 256
 
 
 @kernel
-def prefix_sums(features: Array) -> Array:
+def prefix_sums(features: Floats2) -> Floats3:
     """Accumulate each feature twice round the circle, as (sum, rounding error) pairs."""
     width, n = features.shape
-    out = np.zeros((width, 2 * n + 1, 2))
+    out = zeros((width, 2 * n + 1, 2), np.float64)
     for f in range(width):
         total = error = 0.0
         for i in range(2 * n):
@@ -44,15 +45,17 @@ def run_tile(n: int, length: float) -> int:
 
 
 @kernel
-def geometric_runs(n: int, length: float, key: Key, start: int, count: int) -> tuple[Array, Array]:
+def geometric_runs(
+    n: int, length: float, key: Key, start: int, count: int
+) -> tuple[Indices2, Ints]:
     """Draw runs of mean `length` that cover n rows in each replicate (Politis and Romano, 1994).
 
     Returns the runs as two rows, and the edges between replicates.
     """
     tile, factor = run_tile(n, length), -1 / math.log1p(-1 / length)
-    state, waits = np.empty(STATE, np.uint64), np.empty(_BATCH)
+    state, waits = empty(STATE, np.uint64), empty(_BATCH, np.float64)
     room = (count + tile) * (int(n / length) + 3) + 4 * _BATCH
-    runs, edges = np.empty((2, room + room // 8), np.int32), np.empty(count + 1, np.int64)
+    runs, edges = empty((2, room + room // 8), np.int32), empty(count + 1, np.int64)
     bound = np.uint32(n)
     threshold, used, made = np.uint32(np.uint32(-n) % bound), 0, 0
     for replicate in range(start - start % tile, start + count):
@@ -64,7 +67,7 @@ def geometric_runs(n: int, length: float, key: Key, start: int, count: int) -> t
         while left > 0:
             if used == made:
                 if made + _BATCH > runs.shape[1]:
-                    old, runs = runs, np.empty((2, 2 * runs.shape[1]), np.int32)
+                    old, runs = runs, empty((2, 2 * runs.shape[1]), np.int32)
                     for i in range(made):
                         runs[0, i], runs[1, i] = old[0, i], old[1, i]
                 standard_variates(EXPONENTIAL, state, waits)
@@ -86,8 +89,8 @@ def geometric_runs(n: int, length: float, key: Key, start: int, count: int) -> t
     return runs, edges
 
 
-@bare_kernel
-def sum_runs(prefix: Array, runs: Array, edges: Array, out: Array) -> None:
+@kernel
+def sum_runs(prefix: Floats3, runs: Indices2, edges: Ints, out: Floats2) -> None:
     """Sum the features of each replicate's runs into `out` (features x replicates)."""
     for f in range(prefix.shape[0]):
         origin = f * prefix.shape[1]
@@ -101,9 +104,9 @@ def sum_runs(prefix: Array, runs: Array, edges: Array, out: Array) -> None:
 
 
 @kernel
-def list_runs(runs: Array, edges: Array, n: int) -> Array:
+def list_runs(runs: Indices2, edges: Ints, n: int) -> Indices:
     """Write out the n rows of each replicate."""
-    rows, at = np.empty((edges.size - 1, n), np.int32), 0
+    rows, at = empty((edges.size - 1) * n, np.int32), 0
     for j in range(edges[0], edges[-1]):
         first, length = np.int64(runs[0, j]), runs[1, j]
         for i in range(length):

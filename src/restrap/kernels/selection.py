@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, jitable
+from restrap.compiler import Array, Floats, Indices, empty, inline, interpreted, kernel
 from restrap.kernels.vector import (
     bits,
     get,
@@ -44,8 +44,8 @@ def _sort_few(values: Array, low: int, high: int) -> None:
         put(values, i, last)
 
 
-@bare_kernel
-def select(values: Array, rank: int) -> float:
+@kernel
+def select(values: Floats, rank: int) -> float:
     """Put the value of this rank in its place, with none larger before it. No NaN is allowed."""
     low, high, salt = 0, values.size, values.size
     while high - low > 1:
@@ -71,8 +71,8 @@ def select(values: Array, rank: int) -> float:
     return get(values, rank)
 
 
-@inline
-def sift(values: Array, low: float, high: float, inside: Array) -> tuple[int, int, int, int]:
+@kernel
+def sift(values: Floats, low: float, high: float, inside: Floats) -> tuple[int, int, int, int]:
     """Count the values < low, <= low, strictly between, and <= high.
 
     Those between are copied to `inside` for as long as they fit.
@@ -94,15 +94,6 @@ def sift(values: Array, low: float, high: float, inside: Array) -> tuple[int, in
     return below, up_to_low, kept, up_to_high
 
 
-@bare_kernel
-def bracket(pilot: Array, level: float, errors: float) -> tuple[float, float]:
-    """Enclose a quantile, by so many standard errors, from a sample that it rearranges."""
-    margin = errors * math.sqrt(pilot.size * level * (1 - level)) + 1
-    first, last = int(np.floor(pilot.size * level - margin)), int(pilot.size * level + margin)
-    high = select(pilot, last) if last < pilot.size else np.inf
-    return select(pilot[:last], first) if first >= 0 else -np.inf, high
-
-
 @inline
 def interpolate(low: float, high: float, fraction: float) -> float:
     if fraction == 0 or low == high or low == -np.inf:
@@ -110,24 +101,27 @@ def interpolate(low: float, high: float, fraction: float) -> float:
     return low + (high - low) * fraction
 
 
-@jitable
-def quantile(values: Array, defined: int, level: float) -> float:
-    """Find the linear quantile of the `defined` values that are not NaN.
+@kernel
+def quantile(values: Floats, defined: int, position: float) -> float:
+    """Interpolate at a rank among the `defined` values that are not NaN; NaN if there is none.
 
     A pilot sample brackets it, and one pass picks out the few values in the bracket.
     """
-    if defined == 0 or not 0 <= level <= 1:
+    if not 0 <= position <= defined - 1:
         return np.nan
-    position = (defined - 1) * level
     rank = int(position)
     last = min(rank + 1, defined - 1)
-    pilot, size = np.empty(int(values.size ** (2 / 3) / 2) + 1), 0
+    pilot, size = empty(int(values.size ** (2 / 3) / 2) + 1, np.float64), 0
     stride = values.size // pilot.size
     for i in range(pilot.size):
         put(pilot, size, get(values, i * stride))
         size += not math.isnan(get(values, i * stride))
-    low, high = bracket(pilot[:size], level, 2.5)
-    inside = np.empty(min(values.size, int(4 * values.size / math.sqrt(size + 1)) + 16))
+    centre = size * position / defined
+    margin = 2.5 * math.sqrt(centre * (1 - position / defined)) + 1
+    above = min(int(centre + margin), size)
+    high = select(pilot[:size], above) if above < size else np.inf
+    low = select(pilot[:above], int(centre - margin)) if centre >= margin else -np.inf
+    inside = empty(min(values.size, int(4 * values.size / math.sqrt(size + 1)) + 16), np.float64)
     while True:
         below, up_to_low, kept, up_to_high = sift(values, low, high, inside)
         if rank < below:
@@ -137,7 +131,7 @@ def quantile(values: Array, defined: int, level: float) -> float:
                 return np.nan
             low, high = low if rank < up_to_high else high, np.inf
         elif kept > inside.size:
-            inside = np.empty(kept)
+            inside = empty(kept, np.float64)
         else:
             break
     rank, last = rank - up_to_low, last - up_to_low
@@ -147,10 +141,39 @@ def quantile(values: Array, defined: int, level: float) -> float:
     return interpolate(first, low if last < 0 else high, position - int(position))
 
 
-@bare_kernel
-def middle(values: Array, scratch: Array) -> float:
-    """Find a value near the median, from as many evenly spaced ones as `scratch` holds."""
-    count = min(values.size, scratch.size)
-    for i in range(count):
-        put(scratch, i, get(values, i * (values.size // count)))
-    return select(scratch[:count], count // 2) if count else 0.0
+@kernel
+def middle(values: Floats) -> float:
+    """Find a value near the median of those that are finite, from a few that are evenly spaced."""
+    some, count, wanted = empty(31, np.float64), 0, min(values.size, 31)
+    for i in range(wanted):
+        put(some, count, get(values, i * (values.size // wanted)))
+        count += math.isfinite(get(some, count))
+    return select(some[:count], count // 2) if count else 0.0
+
+
+@interpreted
+def _sort_in_numpy(values: Floats, order: Indices) -> None:
+    order[:] = np.argsort(values)
+
+
+@kernel
+def sorting_order(values: Floats, order: Indices) -> None:
+    """Fill `order` with the positions of the values from least to greatest, by merging."""
+    n = values.size
+    if n >= 1 << 14:  # long enough for NumPy's vector sort to repay taking the GIL
+        _sort_in_numpy(values, order)
+        return
+    other, width = empty(n, np.int32), 1
+    for i in range(n):
+        put(order, i, i)
+    while width < n:
+        for i in range(n):
+            put(other, i, get(order, i))
+        for low in range(0, n - width, 2 * width):
+            left, right, end = low, low + width, min(low + 2 * width, n)
+            while left < low + width:
+                first, second = get(other, left), get(other, min(right, end - 1))
+                later = (right < end) & (get(values, second) < get(values, first))
+                put(order, left + right - low - width, second if later else first)
+                left, right = left + 1 - later, right + later
+        width *= 2

@@ -8,23 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, jitable, kernel
-from restrap.kernels.stream import (
-    MEMBERS,
-    STATE,
-    Key,
-    advance,
-    resume,
-    scale,
-    seed,
-    suspend,
-    tile_size,
-)
+from restrap.compiler import Array, Indices, Indices2, Ints2, Key, Words, empty, inline, kernel
+from restrap.kernels.stream import MEMBERS, STATE, advance, resume, scale, seed, suspend, tile_size
 from restrap.kernels.vector import bits, convert, get, lane_numbers, put, store, view, where
 
 
-@bare_kernel
-def _partners(segments: Array, state: Array, out: Array) -> None:
+@kernel
+def _partners(segments: Ints2, state: Words, out: Indices) -> None:
     """Draw the place that each step swaps with. `out` needs room for sixteen more."""
     generators, at = resume(state), 0
     steps = convert(lane_numbers(16), np.int32)
@@ -57,10 +47,10 @@ def _steps(segments: Array) -> int:
 
 
 @kernel
-def shuffle(segments: Array, key: Key, purpose: int, start: int, rows: Array) -> None:
+def shuffle(segments: Ints2, key: Key, purpose: int, start: int, rows: Indices2) -> None:
     """Shuffle each row of `rows`, in place, as the replicates from `start` on."""
     steps = _steps(segments)
-    state, partners = np.empty(STATE, np.uint64), np.empty(steps + 16, np.int32)
+    state, partners = empty(STATE, np.uint64), empty(steps + 16, np.int32)
     tile = tile_size(steps, 1)
     for replicate in range(start - start % tile, start + rows.shape[0]):
         if replicate & (tile - 1) == 0:
@@ -86,14 +76,14 @@ def _slot(places: Array, place: Any) -> int:
 
 
 @kernel
-def pick(segments: Array, units: int, key: Key, start: int, out: Array) -> None:
+def pick(segments: Ints2, units: int, key: Key, start: int, out: Indices2) -> None:
     """Give the fronts that `shuffle` would make of range(units), in time that suits their size."""
     steps = out.shape[1]
-    state, partners = np.empty(STATE, np.uint64), np.empty(steps + 16, np.int32)
+    state, partners = empty(STATE, np.uint64), empty(steps + 16, np.int32)
     sparse, size = units > 8 * out.size + 4096, 16  # if sparse, store only what has moved
     while size < 4 * steps:
         size *= 2
-    pool, places = np.empty(size if sparse else units, np.int32), np.empty(size * sparse, np.int32)
+    pool, places = empty(size if sparse else units, np.int32), empty(size * sparse, np.int32)
     for i in range(pool.size):
         put(pool, i, i)
     tile = tile_size(steps, 1)
@@ -120,10 +110,3 @@ def pick(segments: Array, units: int, key: Key, start: int, out: Array) -> None:
                 step += 1
         for step in range(0 if sparse else steps):
             put(pool, get(partners, step), get(partners, step))
-
-
-@jitable
-def one_segment(bound: int, count: int) -> Array:
-    segments = np.zeros((1, 4), np.int64)
-    segments[0, 1], segments[0, 2] = bound, count
-    return segments

@@ -5,24 +5,17 @@ Threefry-2x64-20 (Salmon, Moraes, Dror and Shaw, 2011) hashes (key, tile, purpos
 generators' state, so tiles can be drawn in any order, on any thread.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, brief_kernel, inline
+from restrap.compiler import Array, Key, Words, inline, kernel
 from restrap.kernels.vector import bits, lane, lane_numbers, load, splat, store, view, where
 
 STATE = 32  # words: a, b, c and the counter of each of eight generators
 MEMBERS, ORDER, _FOLD = 0, 1, 2  # purposes: which rows are drawn, in what order, and new keys
 _LOW = 0xFFFFFFFF
 _ROTATIONS = np.array([16, 42, 12, 31, 16, 32, 24, 21])
-
-
-class Key(NamedTuple):
-    """128 bits that fix every resample of a run. `restrap.key` makes one."""
-
-    low: int
-    high: int
 
 
 @inline
@@ -41,15 +34,20 @@ def threefry(key: Key, x: Any, y: Any) -> Any:
     return x, y
 
 
-@brief_kernel
-def fold(key: Key, number: int) -> Key:
+@inline
+def folded(key: Key, number: int) -> Key:
     """Derive a key that is independent of `key` and of its other folds."""
     low, high = threefry(key, splat(np.uint64(number), 1), splat(np.uint64(_FOLD << 32), 1))
     return Key(lane(view(low, np.int64), 0), lane(view(high, np.int64), 0))
 
 
-@bare_kernel
-def seed(key: Key, purpose: int, tile: int, state: Array) -> None:
+@kernel
+def fold(key: Key, number: int) -> Key:
+    return folded(key, number)
+
+
+@kernel
+def seed(key: Key, purpose: int, tile: int, state: Words) -> None:
     x, y = threefry(key, splat(np.uint64(tile), 16), lane_numbers(16) + (purpose << 32))
     store(state, 0, x)
     store(state, 16, y)

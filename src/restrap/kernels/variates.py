@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from restrap.kernels.compiler import Array, bare_kernel, inline, kernel
-from restrap.kernels.stream import MEMBERS, STATE, Key, advance, resume, seed, suspend, tile_size
+from restrap.compiler import Array, Floats, Floats2, Key, Words, empty, inline, kernel
+from restrap.kernels.stream import MEMBERS, STATE, advance, resume, seed, suspend, tile_size
 from restrap.kernels.vector import fma, get, load, put, root, splat, store, view, where
 
 UNIFORM, EXPONENTIAL, NORMAL, LOGNORMAL = range(4)
@@ -59,8 +59,8 @@ def _exp(x: Any) -> Any:
     return _series(rest, _EXP) * first * view((view(other, np.uint64) << 52) + _ONE, np.float64)
 
 
-@bare_kernel
-def standard_variates(family: int, state: Array, out: Array) -> None:
+@kernel
+def standard_variates(family: int, state: Words, out: Floats) -> None:
     """Fill `out`, a multiple of 16 long. Each step is its own loop, so that they pipeline well."""
     generators = resume(state)
     for i in range(0, out.size, 8):
@@ -82,12 +82,12 @@ def standard_variates(family: int, state: Array, out: Array) -> None:
 
 @kernel
 def fill_variates(
-    family: int, shape: float, loc: float, scale: float, key: Key, start: int, out: Array
+    family: int, shape: float, loc: float, scale: float, key: Key, start: int, out: Floats2
 ) -> None:
     """Fill `out` (replicates x size), with SciPy's meaning of `shape`, `loc` and `scale`."""
     count, size = out.shape
     tile = tile_size(size, 1)
-    state, buffer = np.empty(STATE, np.uint64), np.empty(1024)
+    state, buffer = empty(STATE, np.uint64), empty(1024, np.float64)
     for number in range(start // tile, (start + count + tile - 1) // tile):
         seed(key, MEMBERS, number, state)
         origin = (number * tile - start) * size

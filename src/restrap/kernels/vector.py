@@ -1,4 +1,4 @@
-"""Portable SIMD for kernels: the only module that writes LLVM.
+"""Portable SIMD for kernels.
 
 A vector has a fixed number of lanes on every CPU. LLVM splits one that is wider than the
 hardware, so results do not depend on the instruction set. Offsets count elements from the start
@@ -14,8 +14,6 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-
-from restrap.kernels.compiler import Array, jitable
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -263,6 +261,16 @@ def root(_: Any, vector: Any) -> Any:
 
 
 @_primitive
+def magnitude(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda c, b, _, args: _call(b, "fabs", *args)
+
+
+@_primitive
+def floor(_: Any, value: Any) -> Any:
+    return value(value), lambda c, b, _, args: _call(b, "floor", *args)
+
+
+@_primitive
 def popcount(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda c, b, _, args: b.ctpop(args[0])
 
@@ -273,30 +281,14 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @_primitive
-def borrowed(_: Any, value: Any) -> Any:
-    """See the arrays in some nested tuples without counting references, which is atomic and slow.
+def add_atomically(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Add to an integer that other threads add to as well, and give what it was before."""
 
-    Someone else must keep them alive: a kernel's Python caller does so for its arguments.
-    """
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], _I64(1))
+        return builder.atomic_rmw("add", address, args[2], "monotonic")
 
-    def strip(context: Any, builder: Any, kind: Any, item: Any) -> Any:
-        if isinstance(kind, types.Array):
-            array = context.make_array(kind)(context, builder, item)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
-        if isinstance(kind, types.BaseTuple):
-            parts = zip(kind, cgutils.unpack_tuple(builder, item, len(kind)), strict=True)
-            return context.make_tuple(builder, kind, [strip(context, builder, *p) for p in parts])
-        context.nrt.incref(builder, kind, item)
-        return item
-
-    return value(value), lambda c, b, _, args: strip(c, b, value, args[0])
-
-
-@jitable
-def aligned(array: Array) -> Array:
-    """Drop the start of a 1-D array up to a cache line, so that no vector in it straddles two."""
-    return array[(-array.ctypes.data & 63) // array.itemsize :]
+    return types.int64(array, types.intp, types.int64), emit
 
 
 def _operator(function: Any, on_integers: str, on_floats: str = "") -> None:

@@ -8,13 +8,23 @@ neighbours are.
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
-from restrap.kernels.compiler import PIECE, Array, inline, jitable, kernel
+from restrap.compiler import (
+    Array,
+    Bytes3,
+    Floats,
+    Floats2,
+    Floats3,
+    Record,
+    Words2,
+    empty,
+    inline,
+    interpreted,
+    kernel,
+    reshaped,
+)
 from restrap.kernels.totals import add_lanes, power_of_two
 from restrap.kernels.vector import (
-    aligned,
     convert,
     fma,
     get,
@@ -32,24 +42,63 @@ _WINDOW = 128  # units a pass: their weights stay in cache, and rounding errors 
 _UNDO = 1 / (np.uint64(1) << np.arange(55, 63, dtype=np.uint64)).view(np.float64)
 
 
-def _weights(weights: Array, unit: int, column: int) -> Any:
-    """Read one unit's weights in sixteen replicates, as doubles."""
+class Weights(Record):
+    @interpreted
+    def sheet(self, unit: int, length: int, column: int, scratch: Floats) -> Floats:
+        """Give some units' weights in the sixteen replicates from `column`, as doubles."""
+        raise NotImplementedError
+
+    @kernel
+    def multiply(
+        self, features: Floats2, first: int, unit: int, units: int, add: bool, out: Floats2
+    ) -> None:
+        """Set ``out = features[:, first:][:, :units] @ weights[unit:][:units]``, or add to it."""
+        if features.shape[0] >= 3:
+            _sum_many(features, first, self, unit, units, add, out)
+        else:
+            _sum_few(features, first, self, unit, units, add, out)
 
 
-@overload(_weights, jit_options=PIECE | {"forceinline": True, "_nrt": False}, strict=False)
-def _(weights: Any, unit: Any, column: Any) -> Any:
-    def doubles(weights: Array, unit: int, column: int) -> Any:
-        return load(weights, column * weights.shape[1] + 16 * unit, 16)
+class RealWeights(Weights):
+    values: Floats3
 
-    def counts(weights: Array, unit: int, column: int) -> Any:
-        drawn = load(weights, column * weights.shape[1] + 16 * unit, 16)
-        return convert(convert(drawn, np.int32), np.float64)
+    @kernel
+    def sheet(self, unit: int, length: int, column: int, scratch: Floats) -> Floats:
+        own = self.values[column // 16]
+        return reshaped(own[unit:], 16 * length)
 
-    def coins(weights: Array, unit: int, column: int) -> Any:
-        word = load(weights, (unit >> 6) * weights.shape[1] + column, 16)
-        return where(word & (1 << (unit & 63)) != 0, 1.0, 0.0)
 
-    return {types.float64: doubles, types.uint8: counts, types.uint64: coins}[weights.dtype]
+class CountWeights(Weights):
+    counts: Bytes3
+
+    @kernel
+    def sheet(self, unit: int, length: int, column: int, scratch: Floats) -> Floats:
+        counts = self.counts
+        for i in range(length):
+            drawn = load(counts, column * counts.shape[1] + 16 * (unit + i), 16)
+            store(scratch, 16 * i, convert(convert(drawn, np.int32), np.float64))
+        return scratch
+
+
+class BitWeights(Weights):
+    coins: Words2
+
+    @kernel
+    def sheet(self, unit: int, length: int, column: int, scratch: Floats) -> Floats:
+        coins = self.coins
+        for i in range(length):
+            word = load(coins, ((unit + i) >> 6) * coins.shape[1] + column, 16)
+            store(scratch, 16 * i, where(word & (1 << ((unit + i) & 63)) != 0, 1.0, 0.0))
+        return scratch
+
+    @kernel
+    def multiply(
+        self, features: Floats2, first: int, unit: int, units: int, add: bool, out: Floats2
+    ) -> None:
+        if features.shape[0] >= 3:
+            _sum_many(features, first, self, unit, units, add, out)
+        else:
+            _sum_bits(features, first, self.coins, unit, units, add, out)
 
 
 @inline
@@ -57,29 +106,16 @@ def _settle(out: Array, at: int, total: Any, add: bool) -> None:
     store(out, at, load(out, at, total) + total if add else total)
 
 
-@jitable
-def sum_weighted(
-    features: Array, first: int, weights: Array, unit: int, units: int, add: bool, out: Array
-) -> None:
-    """Set ``out = features[:, first:][:, :units] @ weights[unit:][:units]``, or add it to `out`."""
-    if features.shape[0] >= 3:
-        _sum_many(features, first, weights, unit, units, add, out)
-    elif weights.ndim == 2:
-        _sum_bits(features, first, weights, unit, units, add, out)
-    else:
-        _sum_few(features, first, weights, unit, units, add, out)
-
-
 @kernel
 def _sum_bits(
-    features: Array, first: int, coins: Array, unit: int, units: int, add: bool, out: Array
+    features: Floats2, first: int, coins: Words2, unit: int, units: int, add: bool, out: Floats2
 ) -> None:
     """One bit in the exponent of a double makes it a power of two, so an AND yields a weight.
 
     The features are scaled to match, which is exact. `unit` is a multiple of 64.
     """
     (width, stride), count, zero = features.shape, out.shape[1], two_registers()
-    scaled = np.empty(_WINDOW)
+    scaled = empty(_WINDOW, np.float64)
     for low in range(0, units, _WINDOW):
         length = min(_WINDOW, units - low)
         for f in range(width):
@@ -105,37 +141,35 @@ def _sum_bits(
 
 @kernel
 def _sum_few(
-    features: Array, first: int, weights: Array, unit: int, units: int, add: bool, out: Array
+    features: Floats2, first: int, weights: Weights, unit: int, units: int, add: bool, out: Floats2
 ) -> None:
     (width, stride), count, zero = features.shape, out.shape[1], splat(0.0, 16)
+    scratch = empty(16 * _WINDOW, np.float64)
     for low in range(0, units, _WINDOW):
-        high = min(low + _WINDOW, units)
-        for f in range(width):
-            at = f * stride + first
-            for r in range(0, count, 16):
-                s0 = s1 = zero
-                for i in range(low, high - 1, 2):
-                    s0 = fma(_weights(weights, unit + i, r), get(features, at + i), s0)
-                    s1 = fma(_weights(weights, unit + i + 1, r), get(features, at + i + 1), s1)
-                if (high - low) % 2:
-                    s0 = fma(
-                        _weights(weights, unit + high - 1, r), get(features, at + high - 1), s0
-                    )
+        length = min(_WINDOW, units - low)
+        for r in range(0, count, 16):
+            sheet = weights.sheet(unit + low, length, r, scratch)
+            for f in range(width):
+                at, s0, s1 = f * stride + first + low, zero, zero
+                for i in range(0, length - 1, 2):
+                    s0 = fma(load(sheet, 16 * i, 16), get(features, at + i), s0)
+                    s1 = fma(load(sheet, 16 * i + 16, 16), get(features, at + i + 1), s1)
+                if length & 1:
+                    s0 = fma(load(sheet, 16 * length - 16, 16), get(features, at + length - 1), s0)
                 _settle(out, f * count + r, s0 + s1, add or low > 0)
 
 
 @kernel
 def _sum_many(
-    features: Array, first: int, weights: Array, unit: int, units: int, add: bool, out: Array
+    features: Floats2, first: int, weights: Weights, unit: int, units: int, add: bool, out: Floats2
 ) -> None:
     """Work on six features at once, which with two registers each is what every CPU can hold."""
     (width, stride), count, zero = features.shape, out.shape[1], two_registers()
-    sheet, last = aligned(np.empty(16 * _WINDOW + 8)), (width - 1) * stride
+    scratch, last = empty(16 * _WINDOW, np.float64), (width - 1) * stride
     for low in range(0, units, _WINDOW):
         length, origin = min(_WINDOW, units - low), first + low
         for r in range(0, count, 16):
-            for i in range(length):
-                store(sheet, 16 * i, _weights(weights, unit + low + i, r))
+            sheet = weights.sheet(unit + low, length, r, scratch)
             for f in range(0, width, 6):
                 f0, f1 = origin + f * stride, origin + min((f + 1) * stride, last)
                 f2, f3 = origin + min((f + 2) * stride, last), origin + min((f + 3) * stride, last)

@@ -2,7 +2,6 @@
 
 from restrap.parallel.progress import Progress, Share, check_progress
 from restrap.parallel.schedule import run, run_unordered
-from restrap.parallel.serialization import pack
 from restrap.parallel.workers import check_workers, in_process, thread_count
 
 __all__ = [
@@ -11,7 +10,6 @@ __all__ = [
     "check_progress",
     "check_workers",
     "in_process",
-    "pack",
     "run",
     "run_unordered",
     "thread_count",

@@ -6,10 +6,10 @@ import threading
 import warnings
 from typing import Any, NamedTuple
 
+import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
 from restrap.parallel.batches import Batch, Report, Task, work
-from restrap.parallel.serialization import pack
 
 _HELD = 2  # a worker is not told when a run ends, so it keeps the tasks of this many runs
 _tasks: dict[str, dict[int, Task]] = {}  # by the run's token, then by the thread that owns the copy
@@ -34,14 +34,16 @@ class RemoteTask:
 
     def __init__(self, task: Task, python: bool) -> None:
         try:
-            self.payload = pack(task)
+            self.payload = cloudpickle.dumps(task)
         except Exception as error:  # objects refuse with errors of many classes
             raise TypeError(
                 f"workers in other processes need functions and data that can be pickled: {error}. "
                 "Leave workers out to stay in this process."
             ) from error
         errstate = {**np.geterr(), "call": np.geterrcall()}
-        self.settings = Settings(os.urandom(16).hex(), python, errstate, pack(warnings.filters))
+        self.settings = Settings(
+            os.urandom(16).hex(), python, errstate, cloudpickle.dumps(warnings.filters)
+        )
         self.shown: set[tuple[Any, ...]] = set()
 
     def receive(self, reply: Reply) -> Report:
@@ -66,9 +68,11 @@ def serve(settings: Settings, payload: bytes | None, batch: Batch) -> Reply | No
     with np.errstate(**settings.errstate):
         if threading.current_thread() is not threading.main_thread():
             # Filters belong to a whole process, and a Dask worker's threads serve other callers.
-            return Reply(work(copies[owner], batch), pack(set()))
+            return Reply(work(copies[owner], batch), cloudpickle.dumps(set()))
         filters = pickle.loads(settings.filters)
         with warnings.catch_warnings(record=True) as log:
             warnings.filters = filters
             report = work(copies[owner], batch)
-    return Reply(report, pack({(str(w.message), w.category, w.filename, w.lineno) for w in log}))
+    return Reply(
+        report, cloudpickle.dumps({(str(w.message), w.category, w.filename, w.lineno) for w in log})
+    )

@@ -3,14 +3,14 @@
 import pickle
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
-from restrap.inference.cautions import warn, warn_undefined
-from restrap.inference.replicates import Replicates
+from restrap.analysis import diagnostics
+from restrap.analysis.answers import COUNT, ESTIMATE, NORM, OFFSET
+from restrap.analysis.outcome import Outcome, Stitched
+from restrap.compiler import Array
 from restrap.inputs.extras import require
-from restrap.kernels import summaries
-from restrap.kernels.compiler import Array
-from restrap.kernels.stream import Key
 from restrap.results.figures import Panel, draw_distributions
 from restrap.results.tables import Table, digits
 from restrap.statistics.bound import Bound
@@ -66,9 +66,7 @@ class Result:
         return frame.assign(direction=contrast) if contrast else frame
 
     def __getstate__(self) -> bytes:
-        from restrap.parallel.parcels import pack  # a statistic may be a lambda
-
-        return pack(self.__dict__)  # type: ignore[arg-type]
+        return cloudpickle.dumps(self.__dict__)  # a statistic may be a lambda
 
     def __setstate__(self, state: bytes) -> None:
         self.__dict__.update(pickle.loads(state))
@@ -91,7 +89,7 @@ class StatisticResult(Result):
 
     @property
     def n_omitted(self) -> int:
-        """The rows that ``nan_policy="omit"`` dropped."""
+        """The rows that ``nan_policy="omit"`` dropped; with many variables, the most for any."""
         return self._bound.data.n_omitted
 
     def _contrast(self) -> str:
@@ -110,42 +108,61 @@ class StatisticResult(Result):
 class ReplicateResult(StatisticResult):
     """The result of a run of replicates."""
 
-    def __init__(
-        self, bound: Bound, replicates: Replicates, key: Key, observes: bool = True
-    ) -> None:
-        self._bound, self._replicates, self.key = bound, replicates, key
-        fewest, missing = summaries.fewest(replicates.counts(), bound.estimate)
-        if missing and observes:
-            warn(f"The statistic {bound.name} has no value (NaN) on the data itself.")
-        else:
-            warn_undefined(replicates.count - fewest, replicates.count)
+    def __init__(self, outcome: Outcome | Stitched, hidden: int = 0) -> None:
+        self._outcome, self._bound, self.key = outcome, outcome.bound, outcome.key
+        if outcome.flags & ~hidden:
+            diagnostics.report(
+                outcome.answers, self._bound.name, self._undefined(), outcome.count, hidden
+            )
 
     def _shaped(self, values: Array) -> Any:
         """Shape what there is one of for each output of the replicates."""
         return self._bound.shaped(values)
 
+    def _answer(self, column: int) -> Any:
+        answers = self._outcome.answers
+        return (
+            self._bound.shaped(answers[:, column].copy())
+            if self._bound.shape
+            else answers[0, column]
+        )
+
     @property
     def n_resamples(self) -> int:
         """The replicates that were drawn."""
-        return self._replicates.count
+        return self._outcome.count
+
+    def _undefined(self) -> Array:
+        return self._outcome.gather(
+            lambda part: part.count - part.answers[:, COUNT].astype(np.int64)
+        )
 
     @property
     def n_undefined(self) -> Any:
         """The replicates that have no value, which every summary leaves out."""
-        counts = self._shaped(self._replicates.undefined())
+        counts = self._shaped(self._undefined())
         return counts if counts.ndim else int(counts)
 
     def _distribution(self) -> Any:
-        replicates = self._replicates
-        return self._shaped(replicates.values) if replicates.execution.keep else None
+        outcome = self._outcome
+        return self._shaped(outcome.values) if outcome.execution.keep else None
+
+    def _moment(self, values: Any, least: int) -> Any:
+        """Withhold a summary that has fewer replicates than it needs, or under half of them."""
+        count = self._answer(COUNT)
+        if not self._bound.shape:
+            return (
+                values if count >= least and 2 * count >= self.n_resamples else np.float64(np.nan)
+            )
+        return np.where((count >= least) & (2 * count >= self.n_resamples), values, np.nan)
 
     def _spread(self) -> Any:
-        return self._shaped(summaries.standard_errors(self._replicates.summary))
+        return self._moment(self._answer(NORM) / np.sqrt(abs(self._answer(COUNT) - 1) + 1e-300), 2)
 
-    def _offset(self) -> Any:
-        summary = self._replicates.summary
-        return self._shaped(
-            np.where(summary[:, summaries.COUNT], summary[:, summaries.OFFSET], np.nan)
+    def _mean(self, minus: Any) -> Any:
+        estimate = self._answer(ESTIMATE)
+        return self._moment(
+            self._answer(OFFSET) + (np.where(np.isfinite(estimate), estimate, 0) - minus), 1
         )
 
     def histogram(self) -> tuple[Array, Array]:
@@ -156,7 +173,9 @@ class ReplicateResult(StatisticResult):
         counts, edges : ndarray
             With the bins on the last axis. The first edge is -inf, and the last inf.
         """
-        counts, edges = self._replicates.histogram()
+        counts, edges = (
+            self._outcome.gather(lambda part, i=i: part.histogram()[i]) for i in (0, 1)
+        )  # type: ignore[misc]
         return self._shaped(counts), self._shaped(edges)
 
     def _notes(self) -> list[str]:
@@ -167,16 +186,19 @@ class ReplicateResult(StatisticResult):
 
     def _plot(self, ax: Any, title: str, features: list[dict[str, Any]]) -> Any:
         """Draw a panel for each value, with the other fields of its `Panel` from `features`."""
-        replicates, panels = self._replicates, []
-        rows = np.ravel(self._bound.shaped(np.arange(self._bound.estimate.size))) % len(
-            replicates.values
-        )
+        values, panels = self._outcome.values, []
+        rows = np.ravel(self._bound.shaped(np.arange(self._bound.outputs)))
+        if values is None:
+            counts, edges = (
+                self._outcome.gather(lambda part, i=i: part.histogram()[i]) for i in (0, 1)
+            )  # type: ignore[misc]
         for name, row, own in zip(self._axis_labels(), rows, features, strict=True):
-            if replicates.kept:
-                panels.append(Panel(name, replicates.values[row], **own))
+            if values is None:
+                panels.append(
+                    Panel(name, None, (counts[row % len(counts)], edges[row % len(counts)]), **own)
+                )
             else:
-                counts, edges = replicates.histogram()
-                panels.append(Panel(name, None, (counts[row], edges[row]), **own))
+                panels.append(Panel(name, values[row % len(values)], **own))
         return draw_distributions(ax, panels, title)
 
 

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.inference import intervals
-from restrap.inference.bootstrapping import Bootstrap, method_of
-from restrap.inference.permuting import side_of
-from restrap.inference.replicates import Replicates
-from restrap.inputs.arguments import level
-from restrap.kernels.compiler import Array
-from restrap.kernels.stream import Key
+from restrap.analysis import diagnostics
+from restrap.analysis.answers import ACCELERATION, ERRORS_LOST, ESTIMATE, FIRST, ONE_SIDED, TOO_FEW
+from restrap.analysis.intervals import METHODS, Method
+from restrap.analysis.outcome import Outcome, Stitched
+from restrap.analysis.plans import method_of
+from restrap.compiler import Array
+from restrap.inputs.arguments import Alternative, level, side_of
 from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 
 
@@ -27,7 +27,6 @@ class BootstrapResult(ReplicateResult):
     Attributes
     ----------
     confidence_interval : ConfidenceInterval
-    standard_error : float or ndarray
     method : str
         Of `confidence_interval`.
     confidence_level : float
@@ -35,30 +34,26 @@ class BootstrapResult(ReplicateResult):
         Pass it as `rng` to repeat the run.
     """
 
-    def __init__(
-        self,
-        bootstrap: Bootstrap,
-        replicates: Replicates,
-        key: Key,
-        method: int,
-        confidence_level: float,
-        side: int,
-    ) -> None:
-        super().__init__(bootstrap.bound, replicates, key)
-        self._bootstrap, self.confidence_level = bootstrap, confidence_level
-        self.method: str = intervals.METHODS[method]
-        self.standard_error: Values = self._spread()
-        self.confidence_interval = self._interval(confidence_level, method, side)
+    def __init__(self, outcome: Outcome | Stitched, confidence_level: float) -> None:
+        super().__init__(outcome)
+        self.confidence_level = confidence_level
+        self.method: str = METHODS[outcome.analysis.methods[0]]  # type: ignore[attr-defined]
+        self.confidence_interval = ConfidenceInterval(self._answer(FIRST), self._answer(FIRST + 1))
 
     @property
     def estimate(self) -> Values:
         """The statistic of the data."""
-        return self._shaped(self._bound.estimate.copy())
+        return self._answer(ESTIMATE)
+
+    @property
+    def standard_error(self) -> Values:
+        """The standard deviation of the replicates."""
+        return self._spread()
 
     @property
     def bias(self) -> Values:
         """The mean of the replicates, minus the estimate."""
-        return self._offset() + self._shaped(self._replicates.reference - self._bound.estimate)
+        return self._mean(self.estimate)
 
     @property
     def bootstrap_distribution(self) -> Array | Any:
@@ -68,14 +63,16 @@ class BootstrapResult(ReplicateResult):
     @property
     def acceleration(self) -> Values:
         """BCa's acceleration, from the scheme's jackknife."""
-        return self._shaped(self._bootstrap.acceleration(self._replicates.execution).copy())
+        if self.method == "BCa":
+            return self._answer(ACCELERATION)
+        return self._shaped(self._outcome.gather(Outcome.accelerations))
 
     def interval(
         self,
         confidence_level: float = 0.95,
-        method: str | None = None,
+        method: Method | None = None,
         *,
-        alternative: str = "two-sided",
+        alternative: Alternative = "two-sided",
     ) -> ConfidenceInterval:
         """Give another interval from the same replicates.
 
@@ -91,18 +88,15 @@ class BootstrapResult(ReplicateResult):
         -------
         ConfidenceInterval
         """
-        code = method_of(self.method if method is None else method, self._bootstrap.scheme)
-        return self._interval(level(confidence_level), code, side_of(alternative))
-
-    def _interval(self, confidence_level: float, method: int, side: int) -> ConfidenceInterval:
-        limits = self._bootstrap.limits(
-            self._replicates, method, intervals.ends(confidence_level, side)
-        )
-        self._replicates.detach()
-        return ConfidenceInterval(self._shaped(limits[0]), self._shaped(limits[1]))
+        code = method_of(self.method if method is None else method, self._outcome.plan.scheme)
+        options = (code,), level(confidence_level), side_of(alternative)
+        answers = self._outcome.gather(lambda part: part.again(part.plan.analysis(*options)))
+        said = self._outcome.flags & ~(TOO_FEW | ONE_SIDED | ERRORS_LOST)
+        diagnostics.report(answers, self._bound.name, self._undefined(), self.n_resamples, said)
+        return ConfidenceInterval(*(self._shaped(answers[:, FIRST + end].copy()) for end in (0, 1)))
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
-        error, scheme = self.standard_error / np.sqrt(self.n_resamples), self._bootstrap.scheme
+        error, scheme = self.standard_error / np.sqrt(self.n_resamples), self._outcome.plan.scheme
         columns: Columns = {
             "name": (self.names, None),
             "estimate": finely(self.estimate, self.standard_error),

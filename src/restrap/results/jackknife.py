@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from restrap.designs.left_out import LeftOut
-from restrap.inference.cautions import warn_undefined
-from restrap.inference.influence import bias_and_error
-from restrap.kernels.compiler import Array
+from restrap.analysis.diagnostics import warn_undefined
+from restrap.analysis.influence import bias_and_error
+from restrap.compiler import Array
 from restrap.results.base import Columns, StatisticResult, Values, finely, floats
 from restrap.results.figures import Panel, draw_distributions
+from restrap.schemes.jackknife import Jackknife
 from restrap.statistics.bound import Bound
 
 
@@ -26,12 +26,13 @@ class JackknifeResult(StatisticResult):
         The values that are NaN, and so left out.
     """
 
-    def __init__(self, bound: Bound, values: Array, design: LeftOut, order: Any) -> None:
-        self._bound = bound
-        bias, error = bias_and_error(values, design.strata, design.pools, bound.estimate)
-        undefined = np.isnan(values).sum(axis=1)
+    def __init__(self, bound: Bound, values: Array, layout: Jackknife, order: Any) -> None:
+        self._bound, estimate, undefined = bound, bound.estimate, np.isnan(values).sum(axis=1)
+        bias, error = np.where(
+            2 * undefined > values.shape[1], np.nan, bias_and_error(values, layout, estimate)
+        )
         warn_undefined(int(undefined.max()), values.shape[1], "jackknife values")
-        self.estimate: Values = bound.shaped(bound.estimate)
+        self.estimate: Values = bound.shaped(estimate)
         self.values: Array = bound.shaped(values[:, order])
         self.bias: Values = bound.shaped(bias)
         self.standard_error: Values = bound.shaped(error)

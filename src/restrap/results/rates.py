@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from restrap.inference.cautions import warn_undefined
-from restrap.kernels.compiler import Array
-from restrap.kernels.stream import Key
+from restrap.analysis.diagnostics import warn_undefined
+from restrap.compiler import Array, Key
 from restrap.results.base import Columns, Result, Values
 from restrap.results.figures import draw_rates
 from restrap.statistics.bound import Bound

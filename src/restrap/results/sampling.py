@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from restrap.inference.replicates import Replicates
+from restrap.analysis.answers import ESTIMATE, NO_ESTIMATE
+from restrap.analysis.outcome import Outcome, Stitched
+from restrap.compiler import Array
 from restrap.inputs.columns import numbers_of
-from restrap.kernels.compiler import Array
-from restrap.kernels.stream import Key
 from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
-from restrap.statistics.bound import Bound
 
 
 class SamplingResult(ReplicateResult):
@@ -27,14 +26,12 @@ class SamplingResult(ReplicateResult):
         Pass it as `rng` to repeat the run.
     """
 
-    def __init__(self, bound: Bound, replicates: Replicates, key: Key, population: bool) -> None:
-        super().__init__(bound, replicates, key, population)
-        replicates.detach()
-        offset, reference = self._offset(), self._shaped(replicates.reference)
-        self.mean: Values = reference + offset
+    def __init__(self, outcome: Outcome | Stitched, population: bool) -> None:
+        super().__init__(outcome, 0 if population else NO_ESTIMATE)
+        self.mean: Values = self._mean(0)
         self.standard_error: Values = self._spread()
-        self.parameter: Values = self._shaped(bound.estimate) if population else None
-        self.bias: Values = offset + (reference - self.parameter) if population else None
+        self.parameter: Values = self._answer(ESTIMATE) if population else None
+        self.bias: Values = self._mean(self.parameter) if population else None
 
     @property
     def sampling_distribution(self) -> Array | Any:
@@ -52,7 +49,13 @@ class SamplingResult(ReplicateResult):
         levels = numbers_of(q, "q").astype(np.float64)
         if levels.ndim > 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be from 0 to 1, not {q}.")
-        found = self._replicates.quantiles(np.tile(levels, (self._bound.estimate.size, 1)))
+
+        def find(part: Outcome) -> Array:
+            with part.reopened() as run:
+                run.quantiles(own := np.tile(levels, (len(part.answers), 1)), part.answers)
+            return own
+
+        found = self._outcome.gather(find)
         return self._shaped(found if levels.ndim else found[:, 0])
 
     def _describe(self) -> tuple[str, Columns, list[str]]:

@@ -1,23 +1,23 @@
 """The results of `permutation_test`, `monte_carlo_test` and `coefficient_test`."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 
-from restrap.inference.analyses import Test
-from restrap.inference.coefficients import as_t, boundary
-from restrap.inference.max_t import adjusted_pvalues
-from restrap.inference.nulls import null_replicates
-from restrap.inference.passes import Execution
-from restrap.inference.pvalues import pvalues
+from restrap.analysis.answers import AT_LEAST, AT_MOST, ESTIMATE, TOLERANCE
+from restrap.analysis.coefficients import boundary
+from restrap.analysis.max_t import adjusted_pvalues
+from restrap.analysis.outcome import Outcome, Stitched
+from restrap.analysis.streaming import Execution
+from restrap.analysis.tests import MONTE_CARLO_ERROR, PVALUE, Test
+from restrap.compiler import Array
+from restrap.estimators.base import estimate
+from restrap.estimators.responses import Refit, Scores
 from restrap.inputs.arguments import ALTERNATIVES, level
-from restrap.kernels.compiler import Array
-from restrap.kernels.stream import Key
-from restrap.reducers.protocol import observe
 from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 from restrap.results.bootstrap import ConfidenceInterval
-from restrap.statistics.bound import Bound
 
 
 class HypothesisResult(ReplicateResult):
@@ -26,7 +26,8 @@ class HypothesisResult(ReplicateResult):
     Attributes
     ----------
     statistic, pvalue : float or ndarray
-        A two-sided p-value is twice the smaller tail, and ties count in both.
+        A two-sided p-value is twice the smaller tail, and ties count in both. That of
+        `coefficient_test` compares sizes instead.
     monte_carlo_error : float or ndarray
         The standard error of `pvalue`; 0 if the test is exact.
     exact : bool
@@ -38,16 +39,17 @@ class HypothesisResult(ReplicateResult):
 
     _title = ""
 
-    def __init__(self, bound: Bound, test: Test, null: str, key: Key, execution: Execution) -> None:
-        replicates = null_replicates(bound, test, key, execution)
-        super().__init__(bound, replicates, key)
-        self._side, self.exact, self.null_hypothesis = test.side, test.exact, null
-        self._pvalues = pvalues(replicates.tails(), bound.estimate, test.side, test.exact)
+    def __init__(self, outcome: Outcome | Stitched, null: str) -> None:
+        super().__init__(outcome)
+        self._test: Test = outcome.analysis  # type: ignore[assignment]
+        self._side, self.null_hypothesis = self._test.side, null
+        self.exact: bool = all(
+            part.analysis.problem.exact for part in getattr(outcome, "parts", [outcome])
+        )
         self._adjusted: Array | None = None
-        replicates.detach()
-        self.statistic: Values = bound.shaped(bound.estimate.copy())
-        self.pvalue: Values = bound.shaped(self._pvalues[0].copy())
-        self.monte_carlo_error: Values = bound.shaped(self._pvalues[1])
+        self.statistic: Values = self._answer(ESTIMATE)
+        self.pvalue: Values = self._answer(PVALUE)
+        self.monte_carlo_error: Values = self._answer(MONTE_CARLO_ERROR)
 
     @property
     def alternative(self) -> str:
@@ -62,9 +64,19 @@ class HypothesisResult(ReplicateResult):
 
     @property
     def adjusted_pvalue(self) -> Values:
-        """The p-values corrected for testing every value at once, by Westfall and Young's max-T."""
+        """The p-values corrected for testing every value at once, by Westfall and Young's max-T.
+
+        Groups of variables with different gaps have no resamples in common, and so share the level
+        in proportion to their sizes, as in Bonferroni's correction.
+        """
+
+        def adjust(part: Outcome) -> Array:
+            return np.minimum(
+                adjusted_pvalues(part, self._side) * (self._bound.outputs / part.bound.outputs), 1
+            )
+
         if self._adjusted is None:
-            self._adjusted = adjusted_pvalues(self._replicates, self._pvalues[0], self._side)
+            self._adjusted = self._outcome.gather(adjust)
         return self._bound.shaped(self._adjusted.copy())
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
@@ -85,6 +97,7 @@ class HypothesisResult(ReplicateResult):
             else f"{self.n_resamples:,} resamples"
         )
         notes = [f"Null hypothesis: {self.null_hypothesis}. Alternative: {self.alternative}."]
+        notes += ["Permuting does not test the intercept."] * self._test.untested
         return f"{self._title}: {count}", columns, notes + self._notes()
 
     def plot(self, ax: Any = None) -> Any:
@@ -92,15 +105,19 @@ class HypothesisResult(ReplicateResult):
 
         Takes and returns matplotlib axes.
         """
-        tails, slack, features = self._replicates.tails(), self._replicates.tolerance, []
-        lower = self._bound.shaped(tails[:, 1] <= tails[:, 2])
+        lower, features = self._answer(AT_MOST) <= self._answer(AT_LEAST), []
         for value, p, low, near in floats(
-            self.statistic, self.pvalue, lower, self._bound.shaped(slack)
+            self.statistic, self.pvalue, lower, self._answer(TOLERANCE)
         ):
-            left = self._side < 0 if self._side else low
-            label = f"p = {p:.3g}" + " (twice this tail)" * (not self._side)
+            left, both = self._side < 0 if self._side else low, self._test.folded and not self._side
+            label = f"p = {p:.3g}" + " (twice this tail)" * (not self._side and not both)
             tail = (label, value + near, np.inf) if left else (label, -np.inf, value - near)
-            features.append({"marks": {"observed": value}, "tails": tail})
+            features.append(
+                {
+                    "marks": {"observed": value},
+                    "tails": (label, near - abs(value), abs(value) - near) if both else tail,
+                }
+            )
         return self._plot(ax, "Null distribution", features)
 
 
@@ -119,9 +136,11 @@ class MonteCarloTestResult(HypothesisResult):
     _title = "Monte Carlo test"
 
     def _shaped(self, values: Array) -> Any:
+        if self._bound.parts:
+            return super()._shaped(values)
         shape, variables = self._bound.shape, len(self._bound.data.variables)
         own = shape[: len(shape) - variables]
-        return values.reshape((*own, *(1,) * variables, *values.shape[1:]))[()]
+        return values[: math.prod(own)].reshape((*own, *(1,) * variables, *values.shape[1:]))[()]
 
 
 class CoefficientTestResult(HypothesisResult):
@@ -137,14 +156,15 @@ class CoefficientTestResult(HypothesisResult):
 
     _title = "Coefficient test"
 
-    def __init__(self, bound: Bound, test: Test, null: str, key: Key, execution: Execution) -> None:
-        core, self._test = test.core, test
-        self.term: str = bound.labels()[core.term]
-        self.estimate: np.float64 = bound.estimate[core.term]
-        errors = observe(core._replace(term=-1), bound.table, bound.samples)
-        self.standard_error: np.float64 = errors[core.term]
-        t = observe(core, bound.table, bound.samples)
-        super().__init__(as_t(bound, t, self.term), test, null, key, execution)
+    def __init__(self, outcome: Outcome, null: str) -> None:
+        super().__init__(outcome, null)
+        bound = outcome.bound
+        assert isinstance(t := bound.estimator, Scores) and bound.terms
+        self.term: str = bound.terms[t.term]
+        parts = t.columns, len(bound.terms), t.sampler
+        self.estimate: np.float64 = estimate(Refit(*parts), bound.table, bound.samples)[t.term]
+        error = dataclasses.replace(t, tests=False)
+        self.standard_error: np.float64 = estimate(error, bound.table, bound.samples)[0]
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
         """Find the values that the same test, on the same resamples, does not reject.
@@ -158,20 +178,17 @@ class CoefficientTestResult(HypothesisResult):
         ConfidenceInterval
             An end is infinite if the test is one-sided, or has too few patterns ever to reject.
         """
-        alpha, (bound, test) = round(1 - level(confidence_level), 14), (self._bound, self._test)
-        execution = Execution(False, self._replicates.execution.workers, False)
+        alpha, test = round(1 - level(confidence_level), 14), self._test
+        execution = Execution(False, self._outcome.execution.workers, False)
+
+        def accepts(value: float) -> bool:
+            t = dataclasses.replace(test.problem.estimator, value=value)  # type: ignore[call-arg]
+            moved = dataclasses.replace(
+                test, problem=dataclasses.replace(test.problem, estimator=t)
+            )
+            return Outcome(self._bound, moved, self.key, execution).answers[0, PVALUE] > alpha
 
         def limit(side: int) -> float:
-            def accepts(value: float) -> bool:
-                moved = test._replace(core=test.core._replace(value=value))
-                t = observe(moved.core, bound.table, bound.samples)
-                tails = null_replicates(
-                    dataclasses.replace(bound, estimate=t), moved, self.key, execution
-                ).tails()
-                return pvalues(tails, t, side, test.exact)[0, 0] > (
-                    alpha if test.side else alpha / 2
-                )
-
             if test.side == -side:
                 return -side * np.inf
             if not self.standard_error > 0:

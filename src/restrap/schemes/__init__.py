@@ -1,1 +1,1 @@
-"""Schemes say what the units of resampling are, and turn sizes and labels into designs."""
+"""Schemes say which rows a resample holds. Each makes a `Sampler` from sizes and labels alone."""

@@ -1,23 +1,21 @@
 """The default scheme, independent rows, and the questions that every scheme answers."""
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from restrap.designs.dealt import dealt, enumerated
-from restrap.designs.drawn import drawn
-from restrap.designs.flipped import Flipped, flipped
-from restrap.designs.grouped import reordered
-from restrap.designs.left_out import LeftOut, single_rows
-from restrap.designs.several import several
+from restrap.compiler import Array
+from restrap.compiler.constants import Constant
 from restrap.inputs.arguments import sizes_of
-from restrap.kernels.arrangements import arrangements
-from restrap.kernels.compiler import Array
-from restrap.kernels.labels import members_of
+from restrap.schemes.flips import flips
+from restrap.schemes.jackknife import Jackknife, leaving_out
+from restrap.schemes.permutations import partitions, random_partition
+from restrap.schemes.replacement import with_replacement
+from restrap.schemes.sampler import Sampler
+from restrap.schemes.several import several
 
 
 @dataclasses.dataclass(slots=True)
@@ -28,6 +26,7 @@ class Rows:
     paired: bool = False  # whether the samples share their rows
     labels: dict[str, list[Array]] = dataclasses.field(default_factory=dict)
     label_values: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    derived: dict[str, Any] = dataclasses.field(default_factory=dict)  # for a scheme's own use
 
     def edges(self) -> Array:
         return np.array([0, *itertools.accumulate(self.sizes)])
@@ -57,7 +56,7 @@ class Rows:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
 
-class Scheme:
+class Scheme(Constant):
     """How the rows of a resample are chosen. A scheme refuses what has no meaning for it."""
 
     has_jackknife = False
@@ -70,20 +69,28 @@ class Scheme:
         """Give the arrays of labels that are to be read along with the data."""
         return {}
 
-    def bootstrap(self, rows: Rows) -> Any:
+    def bootstrap(self, rows: Rows) -> Sampler:
         raise NotImplementedError
 
-    def jackknife(self, rows: Rows) -> LeftOut:
+    def units(self, rows: Rows) -> Sampler:
+        """Give the bootstrap's sampler of the `jackknife`'s units, with a group for each pool."""
+        raise NotImplementedError
+
+    def default_method(self, closed_form: Callable[[], bool]) -> str:
+        """Name the interval that keeps its level best, given whether standard errors are cheap."""
+        return "BCa" if self.has_jackknife else "percentile"
+
+    def jackknife(self, rows: Rows) -> Jackknife:
         raise ValueError(f"scheme {self} has no independent units to leave out, so no jackknife.")
 
-    def sample(self, rows: Rows, sizes: tuple[int, ...], replace: bool) -> Any:
+    def sample(self, rows: Rows, sizes: tuple[int, ...], replace: bool) -> Sampler:
         raise ValueError(f"scheme {self} cannot draw a given size from a population. Use Strata.")
 
-    def permutation(self, rows: Rows, most: float) -> tuple[Any, float]:
-        """Give the design and the number of arrangements; enumerate if there are at most `most`."""
+    def permutation(self, rows: Rows, most: float) -> tuple[Sampler, float]:
+        """Give the sampler and the number of arrangements; enumerate if there are at most `most`."""
         raise ValueError(f"scheme {self} does not make rows exchangeable, so it cannot permute.")
 
-    def flips(self, rows: Rows, most: float) -> tuple[Any, float]:
+    def flips(self, rows: Rows, most: float) -> tuple[Sampler, float]:
         """Like `permutation`, for swapping two matched samples' values or the signs of one."""
         raise ValueError(f"scheme {self} cannot permute within pairs. Use Clusters, or no scheme.")
 
@@ -91,89 +98,37 @@ class Scheme:
         raise ValueError(f"scheme {self} cannot permute pairings. Use Strata, or coefficient_test.")
 
 
-def combine(parts: Sequence[Any], together: bool) -> Any:
-    return parts[0] if len(parts) == 1 else several(tuple(parts), together)
-
-
-def deal(strata: Array, groups: Array, most: float) -> tuple[Any, float, Array]:
-    """Deal units among their groups within their strata, numbered from 0 without gaps.
-
-    Also gives the units in the order in which the design numbers them.
-    """
-    k = groups.max() + 1
-    quota = np.bincount(strata * k + groups, minlength=(strata.max() + 1) * k).reshape(-1, k)
-    ways = arrangements(quota)
-    return (
-        enumerated(quota) if ways <= most else dealt(quota),
-        ways,
-        members_of(strata),
-    )
-
-
-def coin_flips(units: int, shown: int, most: float, chance: float = 0.5) -> tuple[Flipped, float]:
-    ways = 2**units if units < 63 and chance == 0.5 else np.inf
-    return flipped(units, shown, ways <= most, chance), ways
-
-
-def orders(n: int, strata: Array | None, most: float, repeats: int = 1) -> tuple[Any, float]:
-    """Put n rows in every order within their strata, once for each of so many samples."""
-    if strata is None:
-        strata = np.zeros(n, np.int64)
-    counts = np.bincount(strata)
-    if counts.max() > 20:
-        ways: float = np.inf
-    else:
-        ways = arrangements((np.arange(counts.max()) < np.tile(counts, repeats)[:, None]) * 1)
-    if ways > most:
-        if counts.size == 1:
-            return dealt(np.array([[n]])), ways
-        members = members_of(strata)
-        return reordered(dealt(counts[:, None]), members, members), ways
-    strata = np.concatenate([strata + j * counts.size for j in range(repeats)])
-    members, counts = members_of(strata), np.tile(counts, repeats)
-    ranks = np.empty_like(members)  # each row is a group of its own within its stratum
-    ranks[members] = np.arange(members.size) - np.repeat(counts.cumsum() - counts, counts)
-    design = reordered(deal(strata, ranks, most)[0], members, np.lexsort((strata, ranks)))
-    return design._replace(shape=design.shape._replace(sizes=np.full(repeats, n))), ways
-
-
 class Independent(Scheme):
     has_jackknife = True
 
-    def bootstrap(self, rows: Rows) -> Any:
-        return _with_replacement(rows.sizes, rows.sizes, rows.paired)
+    def bootstrap(self, rows: Rows) -> Sampler:
+        return self.sample(rows, rows.sizes, replace=True)
 
-    def jackknife(self, rows: Rows) -> LeftOut:
-        return single_rows(rows.edges(), rows.paired)
+    def units(self, rows: Rows) -> Sampler:
+        return self.bootstrap(Rows(rows.sizes[:1]) if rows.paired else rows)
 
-    def sample(self, rows: Rows, sizes: tuple[int, ...], replace: bool) -> Any:
-        if replace:
-            return _with_replacement(rows.sizes, sizes, rows.paired)
-        quotas = [[m, n - m] if m < n else [n] for n, m in zip(rows.sizes, sizes, strict=True)]
-        return combine([dealt(np.array([quota]), 1) for quota in quotas], rows.paired)
+    def jackknife(self, rows: Rows) -> Jackknife:
+        samples = rows.edges()
+        pools = samples[:2] if rows.paired else samples
+        return leaving_out(samples, np.resize(np.arange(pools[-1]), samples[-1]), pools, pools)
 
-    def permutation(self, rows: Rows, most: float) -> tuple[Any, float]:
-        build = _permutation if sum(rows.sizes) <= 4096 else _permutation.__wrapped__
-        return build(rows.sizes, most)
+    def sample(self, rows: Rows, sizes: tuple[int, ...], replace: bool) -> Sampler:
+        parts = [
+            with_replacement(n, m)
+            if replace
+            else random_partition(np.array([[m, n - m] if m < n else [n]]), 1)
+            for n, m in zip(rows.sizes, sizes, strict=True)
+        ]
+        return several(parts, rows.paired)
 
-    def flips(self, rows: Rows, most: float) -> tuple[Any, float]:
-        return coin_flips(rows.sizes[0], len(rows.sizes), most)
+    def permutation(self, rows: Rows, most: float) -> tuple[Sampler, float]:
+        return partitions(np.array([rows.sizes]), most)
+
+    def flips(self, rows: Rows, most: float) -> tuple[Sampler, float]:
+        return flips(rows.sizes[0], len(rows.sizes), most)
 
     def pairing_strata(self, rows: Rows) -> None:
         return None
-
-
-# Designs do not depend on the data, so small calls in a loop need not rebuild them.
-@functools.lru_cache(maxsize=128)
-def _with_replacement(units: tuple[int, ...], sizes: tuple[int, ...], paired: bool) -> Any:
-    return combine([drawn(n, size) for n, size in zip(units, sizes, strict=True)], paired)
-
-
-@functools.lru_cache(maxsize=128)
-def _permutation(sizes: tuple[int, ...], most: float) -> tuple[Any, float]:
-    quota = np.array([sizes])
-    ways = arrangements(quota)
-    return enumerated(quota) if ways <= most else dealt(quota), ways
 
 
 _INDEPENDENT = Independent()

@@ -1,10 +1,19 @@
 """Resampling blocks of a time series."""
 
-from typing import Any
+from typing import Literal
 
-from restrap.designs.blocks import blocked, stationary
+import numpy as np
+
+from restrap.compiler import Floats3, Indices, Indices2, Ints, Key, empty, kernel
 from restrap.inputs.arguments import choice, real, whole
-from restrap.schemes.base import Rows, Scheme, combine
+from restrap.kernels.lists import regular_edges
+from restrap.kernels.runs import geometric_runs, list_runs, prefix_sums, run_tile, sum_runs
+from restrap.kernels.vector import get, put
+from restrap.schemes.base import Rows, Scheme
+from restrap.schemes.features import Features, may_subtract, replaced
+from restrap.schemes.replacement import with_replacement
+from restrap.schemes.sampler import ListedSums, Sampler, Sums, shape_of
+from restrap.schemes.several import several
 
 
 class Blocks(Scheme):
@@ -26,7 +35,9 @@ class Blocks(Scheme):
     True
     """
 
-    def __init__(self, length: float, kind: str = "circular") -> None:
+    def __init__(
+        self, length: float, kind: Literal["circular", "moving", "stationary"] = "circular"
+    ) -> None:
         self.kind = choice(kind, "kind", ("circular", "moving", "stationary"))
         self.length = (
             real(length, "length") if self.kind == "stationary" else whole(length, "length")
@@ -37,12 +48,76 @@ class Blocks(Scheme):
     def __repr__(self) -> str:
         return f"Blocks({self.length:g}, {self.kind!r})"
 
-    def bootstrap(self, rows: Rows) -> Any:
-        if self.length > min(rows.sizes):
+    def bootstrap(self, rows: Rows) -> Sampler:
+        if self.length >= min(rows.sizes):
             raise ValueError(
-                f"length is {self.length:g}, but a sample has only {min(rows.sizes)} rows."
+                f"length is {self.length:g}, but a sample has only {min(rows.sizes)} rows, and one "
+                "block shows no variance. Choose a length that is far smaller."
             )
+        return several([self._sampler(n) for n in rows.sizes], rows.paired)
+
+    def _sampler(self, n: int) -> Sampler:
         if self.kind == "stationary":
-            return combine([stationary(n, self.length) for n in rows.sizes], rows.paired)
-        parts = [blocked(n, int(self.length), self.kind == "circular") for n in rows.sizes]
-        return combine(parts, rows.paired)
+            draws = 16 * int(n / self.length + 2)
+            return _Stationary(shape_of(n, n, run_tile(n, self.length), draws), self.length)
+        length = int(self.length)
+        origins, (full, cut) = n if self.kind == "circular" else n - length + 1, divmod(n, length)
+        lengths, sizes = ([length, cut], [full, 1]) if cut else ([length], [full])
+        units = with_replacement(np.full(len(sizes), origins), np.array(sizes))
+        runs = np.array(
+            [np.tile(np.arange(origins), len(sizes)), np.repeat(lengths, origins)], np.int32
+        )
+        shape = shape_of(n, n, units.shape.tile, units.shape.draws)
+        return _FixedLength(shape, units, runs, np.arange(runs.shape[1] + 1))
+
+
+class _FixedLength(Sampler):
+    """The units are the whole blocks, and then those that are cut to end the resample."""
+
+    units: Sampler
+    runs: Indices2  # each unit's first row and length
+    singly: Ints  # the edges of lists of one unit each
+
+    @kernel
+    def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Indices, Ints]:
+        units, edges = self.units.rows(key, start, count, ordered)
+        drawn = empty((2, units.size), np.int32)
+        for i in range(units.size):
+            put(drawn, i, get(self.runs, get(units, i)))
+            put(drawn, units.size + i, get(self.runs, self.runs.shape[1] + get(units, i)))
+        return list_runs(drawn, edges, self.shape.length), regular_edges(self.shape.sizes, count)
+
+    @kernel
+    def tabulate(self, features: Features) -> Sums:
+        if not may_subtract(features, 1 / 8, True):  # a block's sum is a difference of prefix sums
+            return ListedSums(self, features)
+        summed = empty((features.stored.shape[0], self.runs.shape[1]), np.float64)
+        sum_runs(prefix_sums(features.stored), self.runs, self.singly, summed)
+        return self.units.tabulate(replaced(features, summed))
+
+
+class _Stationary(Sampler):
+    length: float
+
+    @kernel
+    def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Indices, Ints]:
+        runs, edges = geometric_runs(self.shape.length, self.length, key, start, count)
+        return list_runs(runs, edges, self.shape.length), regular_edges(self.shape.sizes, count)
+
+    @kernel
+    def tabulate(self, features: Features) -> Sums:
+        if not may_subtract(features, 1 / 8, True):
+            return ListedSums(self, features)
+        return _RunSums(self, prefix_sums(features.stored))
+
+
+class _RunSums(Sums):
+    sampler: _Stationary
+    prefix: Floats3
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        runs, edges = geometric_runs(
+            self.sampler.shape.length, self.sampler.length, key, start, count
+        )
+        sum_runs(self.prefix, runs, edges, out[0])

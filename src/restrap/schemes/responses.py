@@ -1,42 +1,155 @@
-"""Schemes for regression that keep the predictors and redraw the errors."""
+"""Schemes for regression that keep the predictors and redraw the errors.
 
-from typing import Any
+Row i of a resample has the response ``fitted[i] + multipliers[i] * weight[owners[i]]``. A weight
+is one of some values: wild weights, or the residuals themselves.
+"""
+
+import math
+from typing import Any, Literal
 
 import numpy as np
 
-from restrap.designs.drawn import drawn
-from restrap.designs.flipped import flipped
-from restrap.designs.grouped import cluster_starts
-from restrap.designs.protocol import one_group
-from restrap.designs.responses import MAMMEN_CHANCE, WILD_VALUES, Listed, Responses, Tossed
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Floats3,
+    Indices,
+    Indices2,
+    Ints,
+    Key,
+    Record,
+    Words2,
+    empty,
+    kernel,
+    reshaped,
+)
 from restrap.inputs.arguments import choice, flag
-from restrap.kernels.compiler import Array
+from restrap.kernels.coins import spread_bits
 from restrap.kernels.labels import dense, members_of
-from restrap.schemes.base import Rows, Scheme, coin_flips, orders
+from restrap.kernels.least_squares import basis, fit, leverages, one_minus_leverage
+from restrap.kernels.lists import look_up, regular_edges, unstack
+from restrap.schemes.base import Rows, Scheme
+from restrap.schemes.clusters import cluster_starts
+from restrap.schemes.flips import Flips, flips
+from restrap.schemes.pairings import orders
+from restrap.schemes.replacement import with_replacement
+from restrap.schemes.sampler import Sampler, shape_of, whole_tiles
+
+_ROOT_5 = math.sqrt(5)
+_MAMMEN_PROBABILITY = (_ROOT_5 - 1) / (2 * _ROOT_5)
+_WILD_VALUES = {
+    "rademacher": np.array([1.0, -1.0]),
+    "mammen": np.array([1 - _ROOT_5, 1 + _ROOT_5]) / 2,
+    "webb": np.sqrt([1.5, 1, 0.5, 0.5, 1, 1.5]) * [-1, -1, -1, 1, 1, 1],
+}
 
 
-def _design(
-    chooser: Any, values: Array, owners: Array, power: float, clustered: bool, intercept: bool
+class Choices(Record):
+    """Which value each unit gets, in some replicates. In this class, the weight is always 1."""
+
+    @kernel
+    def spread(self, values: Floats, first: int, out: Floats3) -> None:
+        """Write the weights (sheets x units x 16) of the units from `first` on."""
+        flat = reshaped(out, out.size)
+        for i in range(flat.size):
+            flat[i] = 1.0
+
+
+class _Bits(Choices):
+    coins: Words2
+
+    @kernel
+    def spread(self, values: Floats, first: int, out: Floats3) -> None:
+        spread_bits(self.coins, first, out.shape[1], values, out, 0)
+
+
+class _Positions(Choices):
+    positions: Indices2
+
+    @kernel
+    def spread(self, values: Floats, first: int, out: Floats3) -> None:
+        look_up(values, self.positions, first, out)
+
+
+class Responses(Sampler):
+    coins: Flips | None  # which choose between two values
+    positions: Sampler | None  # or else which lists the values' positions
+    values: Floats  # the wild weights, or none if the weights are residuals
+    owners: Ints  # each row's unit
+    starts: Ints  # unit u holds the rows members[starts[u]:starts[u + 1]]
+    members: Indices
+    power: float  # residuals are divided by (1 - leverage) to this power
+    clustered: bool
+    intercept: bool
+    has_rows = False
+
+    @kernel
+    def choose(self, key: Key, start: int, count: int, width: int) -> Choices:
+        """Draw from the start of a tile."""
+        if self.coins:
+            return _Bits(self.coins.bits(key, start, width))
+        listed, _ = self.positions.rows(key, start, count, True)  # type: ignore[union-attr]
+        return _Positions(reshaped(listed, (count, self.starts.size - 1)))
+
+    @kernel
+    def adjust(self, residuals: Floats, leverage: Floats) -> tuple[Floats, Floats]:
+        """Give each row's multiplier, and the values that the weights take."""
+        inflated, mean = empty(residuals.size, np.float64), 0.0
+        for i in range(residuals.size):
+            inflated[i] = residuals[i] / one_minus_leverage(leverage[i]) ** self.power
+            mean += inflated[i] / residuals.size
+        if self.values.size:
+            return inflated, self.values
+        ones = empty(residuals.size, np.float64)
+        for i in range(residuals.size):
+            ones[i], inflated[i] = 1.0, inflated[i] - mean if self.power else inflated[i]
+        return ones, inflated
+
+    @kernel
+    def weights(self, values: Floats, key: Key, start: int, count: int) -> Floats2:
+        """Give each row's weight (replicates x rows)."""
+        first, width = whole_tiles(self.shape.tile, start, count)
+        sheets = empty((width // 16, self.starts.size - 1, 16), np.float64)
+        self.choose(key, first, start + count - first, width).spread(values, 0, sheets)
+        return unstack(sheets, self.owners, start - first, count)
+
+    @kernel
+    def resample(
+        self, table: Floats2, key: Key, start: int, count: int, ordered: bool
+    ) -> tuple[Floats2, Ints]:
+        height, n = table.shape
+        coordinates = basis(fit(table, 0, n, self.intercept), table, 0, n)
+        residuals = coordinates[coordinates.shape[0] - 1]
+        multipliers, values = self.adjust(residuals, leverages(coordinates))
+        out = empty((height, count * n), np.float64)
+        weights = self.weights(values, key, start, count)
+        for c in range(height):
+            for r in range(count):
+                for i in range(n):
+                    change = (
+                        multipliers[i] * weights[r, i] - residuals[i] if c == height - 1 else 0.0
+                    )
+                    out[c, r * n + i] = table[c, i] + change
+        return out, regular_edges(self.shape.sizes, count)
+
+
+def _responses(
+    inner: Sampler, values: Array, owners: Array, power: float, clustered: bool, intercept: bool
 ) -> Responses:
-    inner, n = chooser.design.shape, owners.size
-    shape = one_group(n, n, inner.tile, inner.length)
-    starts = cluster_starts(owners, inner.length)
+    n, units = owners.size, inner.shape.length
+    choosers = (inner, None) if isinstance(inner, Flips) else (None, inner)
+    shape, starts = shape_of(n, n, inner.shape.tile, units), cluster_starts(owners, units)
     return Responses(
-        shape, chooser, values, owners, starts, members_of(owners), power, clustered, intercept
+        shape, *choosers, values, owners, starts, members_of(owners), power, clustered, intercept
     )
-
-
-def unchanged(design: Responses) -> Responses:
-    """Give the design whose every replicate is the data."""
-    chooser = Tossed(flipped(design.starts.size - 1, 1, False, 0.5))
-    return design._replace(chooser=chooser, values=np.ones(2), power=0.0)
 
 
 class ResponseScheme(Scheme):
     responses = True
 
     def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
-        """Give the design and the number of patterns; enumerate if there are at most `most`."""
+        """Give the sampler and the number of patterns; enumerate if there are at most `most`."""
         raise NotImplementedError
 
 
@@ -64,9 +177,11 @@ class Residuals(ResponseScheme):
 
     def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
         (n,) = rows.sizes
-        inner, ways = (drawn(n, n), np.inf) if self.replace else orders(n, None, most)
+        inner, patterns = (
+            (with_replacement(n, n), np.inf) if self.replace else orders(n, None, most)
+        )
         power = 0.5 * self.replace
-        return _design(Listed(inner), np.empty(0), np.arange(n), power, False, intercept), ways
+        return _responses(inner, np.empty(0), np.arange(n), power, False, intercept), patterns
 
 
 class Wild(ResponseScheme):
@@ -88,8 +203,10 @@ class Wild(ResponseScheme):
     array([-1.,  1.])
     """
 
-    def __init__(self, weights: str = "rademacher", clusters: Any = None) -> None:
-        self.weights, self.clusters = choice(weights, "weights", WILD_VALUES), clusters
+    def __init__(
+        self, weights: Literal["rademacher", "mammen", "webb"] = "rademacher", clusters: Any = None
+    ) -> None:
+        self.weights, self.clusters = choice(weights, "weights", _WILD_VALUES), clusters
 
     def __repr__(self) -> str:
         return f"Wild({self.weights!r}{', by cluster' * (self.clusters is not None)})"
@@ -103,12 +220,12 @@ class Wild(ResponseScheme):
         units = int(owners.max()) + 1
         if clustered and units < 2:
             raise ValueError("clusters has only one cluster, which shows no variance.")
+        inner: Sampler
         if self.weights == "webb":
-            chooser, ways = Listed(drawn(6, units)), np.inf
+            inner, patterns = with_replacement(6, units), np.inf
         else:
-            coins, ways = coin_flips(
-                units, 1, most, MAMMEN_CHANCE if self.weights == "mammen" else 0.5
+            inner, patterns = flips(
+                units, 1, most, _MAMMEN_PROBABILITY if self.weights == "mammen" else 0.5
             )
-            chooser = Tossed(coins)  # type: ignore[assignment]
-        values = WILD_VALUES[self.weights]
-        return _design(chooser, values, owners, 1.0 - clustered, clustered, intercept), ways
+        values = _WILD_VALUES[self.weights]
+        return _responses(inner, values, owners, 1.0 - clustered, clustered, intercept), patterns

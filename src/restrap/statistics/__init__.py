@@ -1,1 +1,1 @@
-"""The built-in statistics. Each is a formula, or a core from `reducers`, and its defaults."""
+"""The built-in statistics. Each is a formula, or a model from `estimators`, and its defaults."""

@@ -2,29 +2,26 @@
 
 import dataclasses
 import functools
-import itertools
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
 from restrap.inputs.alignment import is_frame, match_columns
 from restrap.inputs.arguments import flag, whole
 from restrap.inputs.columns import check_integers
 from restrap.inputs.data import Data, entries_of
 from restrap.inputs.formulas import ModelData
 from restrap.inputs.ignoring import check_ignored
-from restrap.inputs.missing import OMIT, check_complete, policy_of
+from restrap.inputs.missing import OMIT, by_gaps, check_complete, policy_of
 from restrap.inputs.pairs import as_columns, read_pairs
 from restrap.inputs.reading import read
 from restrap.inputs.returned import stack_values
-from restrap.kernels.compiler import Array
 from restrap.kernels.totals import is_within
-from restrap.reducers.contrast import Contrast
-from restrap.reducers.protocol import observe
-from restrap.statistics.base import Statistic
 from restrap.statistics.bound import Bound
-from restrap.statistics.contrasts import Comparison, as_built_in
+from restrap.statistics.definition import Definition, estimator_of
 from restrap.statistics.functions import Calling, bind_function, is_vectorized
 
 LARGEST = 1e290  # below this, no sum of 2**31 rows overflows
@@ -51,15 +48,17 @@ def bind(
     argument: str = "data",
     floats: bool = False,
     simulated: bool = False,
+    permuted: bool = False,
 ) -> Bound:
-    """Read the data for a statistic, refuse what it cannot use, and compute the estimate.
+    """Read the data for a statistic, and refuse what it cannot use.
 
     `paired` columns are resampled as rows, while `matched` samples only have rows that
     correspond. Values move between `pooled` samples, and `signed` ones may be negated. With
     `floats`, a function gets doubles. `simulated` data only stands for data sets of its shape.
     `paired` is None if the user did not say.
     """
-    built_in, nan_policy = as_built_in(statistic), policy_of(nan_policy)
+    built_in = statistic if isinstance(statistic, Definition) else None
+    nan_policy = policy_of(nan_policy)
     vectorized = vectorized if vectorized is None else flag(vectorized, "vectorized")
     batch = batch if batch is None else whole(batch, "batch")
     built_in, clean = _read_for(
@@ -75,26 +74,42 @@ def bind(
         nan_policy=nan_policy,
         argument=argument,
     )
-    if clean.gappy:
-        raise ValueError(f"{argument} has variables whose gaps differ. Analyse them one by one.")
-    sizes, least = clean.sizes, max(least, built_in.least) if built_in else least
-    if built_in and by is not None and len(sizes) != (built_in.samples or max(len(sizes), 2)):
+    if (
+        built_in
+        and by is not None
+        and len(clean.samples) != (built_in.samples or max(len(clean.samples), 2))
+    ):
         raise ValueError(
-            f"by gives {len(sizes)} group(s), but {built_in} takes {_takes(built_in)}."
+            f"by gives {len(clean.samples)} group(s), but {built_in} takes {_takes(built_in)}."
         )
-    for size, names in zip(sizes, clean.names, strict=True):
-        if size < least:
-            raise ValueError(f"{names[0]} has {size} row(s), but at least {least} are needed.")
-    edges = np.array([0, *itertools.accumulate(sizes)])
-    inner = built_in.inner if isinstance(built_in, Comparison) else built_in or statistic
-    if isinstance(inner, Statistic) and built_in:
-        bound = _bind_built_in(built_in, inner, clean, edges, simulated, nan_policy)
+    options = Calling(vectorized, batch, batch_first, pooled, signed, floats, simulated, permuted)
+    least = max(least, built_in.least) if built_in else least
+    if not clean.gappy:
+        return _join(built_in or statistic, clean, options, least, nan_policy)
+    parts = [
+        (places, _join(built_in or statistic, part, options, least, "raise"))
+        for places, part in by_gaps(clean)
+    ]
+    return _stitch(clean, parts)
+
+
+def _join(
+    statistic: Any, data: Data, options: Calling, least: int, nan_policy: str | None
+) -> Bound:
+    for sample, names in zip(data.samples, data.names, strict=True):
+        if sample[0].shape[-1] < least:
+            raise ValueError(
+                f"{names[0]} has {sample[0].shape[-1]} row(s), but at least {least} are needed."
+            )
+    built_in = statistic if isinstance(statistic, Definition) else None
+    inner = built_in.inner if built_in else statistic
+    if built_in and isinstance(inner, Definition):
+        bound = _bind_built_in(built_in, data, options, nan_policy)
     else:
         if nan_policy == "raise":
-            check_complete(clean)
-        vectorized = is_vectorized(inner, vectorized)
-        options = Calling(vectorized, batch, batch_first, pooled, signed, floats, simulated)
-        bound = bind_function(inner, built_in, clean, edges, options)
+            check_complete(data)
+        options = options._replace(vectorized=is_vectorized(inner, options.vectorized))
+        bound = bind_function(inner, built_in, data, np.cumsum([0, *data.sizes]), options)
         if nan_policy is None:
             _check_gaps(bound, inner, bool(built_in), options)
     if built_in:
@@ -103,19 +118,36 @@ def bind(
     return bound
 
 
-def _is_of_pairs(statistic: Statistic | None) -> bool:
+def _stitch(data: Data, parts: list[tuple[Array, Bound]]) -> Bound:
+    """Join groups of variables, each of which has lost the rows where it has gaps."""
+    first, placed = parts[0][1], []
+    own, terms = first.shape[:-1], first.outputs // parts[0][0].size
+    for places, part in parts:
+        if part.shape != (*own, places.size):
+            raise ValueError(
+                'statistic must give its variables on the last axis for nan_policy="omit" to drop their own gaps.'
+            )
+        rows = (places * terms + np.arange(terms)[:, None]).reshape(part.shape)
+        placed.append((part.flat(rows)[:, 0], part))
+    data.n_omitted = max(part.data.n_omitted for _, part in parts)
+    return dataclasses.replace(
+        first, data=data, shape=(*own, *data.variables), known_estimate=None, parts=placed
+    )
+
+
+def _is_of_pairs(statistic: Definition | None) -> bool:
     """Say whether it is a statistic of the differences within pairs."""
     return statistic is not None and statistic.permutation_type == "samples"
 
 
 def _read_for(
-    built_in: Statistic | None,
+    built_in: Definition | None,
     data: Any,
     paired: bool | None,
     matched: bool,
     pairs: Any,
     **reading: Any,
-) -> tuple[Statistic | None, Data]:
+) -> tuple[Definition | None, Data]:
     """Read the data in the layout that a built-in, or else a user's function, takes."""
     by, argument = reading["by"], reading["argument"]
     if pairs is not None and (by is None or (paired is False and not matched)):
@@ -124,7 +156,7 @@ def _read_for(
             "paired=False nor permutation_type='independent'."
         )
     if built_in:
-        if getattr(getattr(built_in, "inner", built_in), "formula", None):
+        if getattr(built_in.inner, "formula", None):
             labels = {**(reading["labels"] or {}), "by": by, "pairs": pairs}
             labels = {name: given for name, given in labels.items() if given is not None}
             data = ModelData(data, labels, reading["nan_policy"] == "omit")
@@ -173,18 +205,18 @@ def _check_gaps(bound: Bound, function: Any, compared: bool, options: Calling) -
     if compared:  # the function then sees one sample at a time
         function = functools.partial(_of_each, function)
         data = dataclasses.replace(data, matched=False)
-    check_ignored(function, data, options.vectorized, options.pooled)
+    check_ignored(function, data, bool(options.vectorized), options.pooled)
 
 
 def _of_each(function: Any, *samples: Array, **axis: int) -> Array:
     return stack_values(function(sample, **axis) for sample in samples)
 
 
-def _takes(statistic: Statistic) -> str:
+def _takes(statistic: Definition) -> str:
     return {1: "one sample", 2: "two samples", None: "two or more samples"}[statistic.samples]
 
 
-def _check_count(statistic: Statistic, arrays: int, split: bool, argument: str) -> None:
+def _check_count(statistic: Definition, arrays: int, split: bool, argument: str) -> None:
     samples = 1 if split else statistic.samples or max(arrays, 2)
     if arrays != samples * statistic.columns:
         each = f" of {statistic.columns} columns" * (statistic.columns > 1)
@@ -201,12 +233,7 @@ def _check_summable(name: str, array: Array) -> None:
 
 
 def _bind_built_in(
-    statistic: Statistic,
-    inner: Statistic,
-    data: Data,
-    edges: Array,
-    simulated: bool,
-    nan_policy: str | None,
+    statistic: Definition, data: Data, options: Calling, nan_policy: str | None
 ) -> Bound:
     statistic.check_shape(data)
     table = data.table()
@@ -218,11 +245,19 @@ def _bind_built_in(
                 _check_summable(name, array)
             elif array.dtype.kind in "iu" and array.size:
                 check_integers(array, name)
-    if not simulated:
+    if not options.simulated:
         statistic.check_values(data, table)
-    core, terms = inner.core, statistic.terms(data)
-    if isinstance(statistic, Comparison):
-        core = Contrast(core, statistic.lift, len(terms or [0]))
-    shape = (len(terms),) if terms else data.variables
-    estimate = observe(core, table, edges)
-    return Bound(statistic.name, statistic, data, core, table, edges, estimate, shape, terms)
+    terms, width = statistic.terms(data), len(table) // math.prod(data.variables)
+    estimator = estimator_of(
+        statistic, len(data.samples), width, options.permuted and statistic.several
+    )
+    return Bound(
+        statistic.name,
+        statistic,
+        data,
+        estimator,
+        table,
+        (len(terms),) if terms else data.variables,
+        None,
+        terms,
+    )

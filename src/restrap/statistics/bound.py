@@ -1,32 +1,58 @@
-"""A statistic joined to data: its core, its table and its estimate."""
+"""A statistic joined to data: its estimator and its table."""
 
 import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
+from restrap.estimators.base import Estimator, estimate
+from restrap.estimators.called import Called
 from restrap.inputs.data import Data
-from restrap.kernels.compiler import Array
-from restrap.reducers.called import Called
-from restrap.statistics.base import Statistic
+from restrap.statistics.definition import Definition
 
 
 @dataclasses.dataclass(slots=True)
 class Bound:
     name: str
-    statistic: Statistic | None  # if it is built in
+    statistic: Definition | None  # if it is built in
     data: Data
-    core: Any
+    estimator: Estimator
     table: Array
-    samples: Array  # their edges in the table
-    estimate: Array  # flat, in the order of the core's outputs
     shape: tuple[int, ...]  # as users see it: a statistic's own axes, then the variables
+    known_estimate: Array | None = None  # flat, in the order of the estimator's outputs
     terms: list[str] | None = None
     comparison: str = ""  # how the first sample is set against the second, as in "{} - {}"
+    # If variables have gaps of their own: each group of them, and the outputs that it gives
+    parts: Sequence[tuple[Array, "Bound"]] = ()
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def samples(self) -> Array:
+        """The edges of the samples in the table."""
+        return np.array([0, *itertools.accumulate(self.data.sizes)])
+
+    @property
+    def estimate(self) -> Array:
+        if self.known_estimate is not None:
+            return self.known_estimate
+        if not self.parts:
+            return estimate(self.estimator, self.table, self.samples)
+        out = np.empty(self.outputs)
+        for rows, part in self.parts:
+            out[rows] = part.estimate
+        return out
 
     @property
     def compiled(self) -> bool:
-        return not isinstance(self.core, Called)
+        """Whether its outputs come variable by variable, and not in a function's own order."""
+        return bool(self.parts) or not isinstance(self.estimator, Called)
 
     def shaped(self, values: Array) -> Any:
         """Give flat outputs, and any axes after them, the shape that users see."""
@@ -39,18 +65,14 @@ class Bound:
 
     def flat(self, values: Array) -> Array:
         """Undo `shaped`, for values with one more axis."""
-        order = self.shaped(np.arange(self.estimate.size))
-        return values.reshape(self.estimate.size, values.size // self.estimate.size)[
+        order = self.shaped(np.arange(self.outputs))
+        return values.reshape(self.outputs, values.size // self.outputs)[
             np.argsort(np.ravel(order))
         ]
 
     def least(self) -> int:
         """Count the rows that a sample needs."""
         return max(self.statistic.least, len(self.terms or ())) if self.statistic else 1
-
-    def numbers(self) -> Array:
-        """Give the table as doubles."""
-        return self.table if self.statistic else self.data.table()
 
     def labels(self) -> list[str]:
         """Name the values, in the order of ``shaped(...).ravel()``."""

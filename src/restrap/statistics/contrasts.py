@@ -3,71 +3,68 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from restrap.compiler import Array
+from restrap.estimators.base import Estimator
+from restrap.estimators.contrast import Contrast
+from restrap.formulas.expressions import Expression
 from restrap.inputs.data import Data
-from restrap.kernels.compiler import Array
-from restrap.statistics.base import EPS, Statistic
+from restrap.statistics.base import Statistic
 from restrap.statistics.comparisons import mean_difference
-from restrap.statistics.one_sample import mean, median, numpy_std, numpy_var, summation
-
-_NUMPY: list[tuple[Any, Statistic]] = [
-    (np.mean, mean),
-    (np.sum, summation),
-    (np.var, numpy_var),
-    (np.std, numpy_std),
-    (np.median, median),
-]
-
-
-def as_built_in(statistic: Any) -> Statistic | None:
-    if isinstance(statistic, Statistic):
-        return statistic
-    if not callable(statistic):
-        raise TypeError(f"statistic must be callable, such as rs.mean, not {statistic!r}.")
-    for function, built_in in _NUMPY:
-        if statistic is function:
-            return built_in
-    return None
+from restrap.statistics.definition import Definition, Samples
+from restrap.statistics.one_sample import mean, preferring_built_in
 
 
 class Comparison(Statistic):
-    """Its core is made once the data shows how many values `statistic` has."""
+    lift = False
 
-    def __init__(self, statistic: Statistic | Callable[..., Any], lift: bool) -> None:
-        inner = as_built_in(statistic)
-        if inner and inner.samples != 1:
+    def __init__(self, statistic: Statistic | Callable[..., Any]) -> None:
+        self._inner = inner = preferring_built_in(statistic)
+        own = (
+            inner
+            if isinstance(inner, Statistic)
+            else Statistic(getattr(inner, "__name__", "statistic"), None, sums=False)
+        )
+        if own.samples != 1:
             raise ValueError(f"statistic must be of one sample, but {inner} compares several.")
-        self.inner, self.lift = inner or statistic, lift
-        name = inner.name if inner else getattr(statistic, "__name__", "statistic")
+        self._own, self.several = own, own.several
         super().__init__(
-            f"{type(self).__name__}({name})",
+            f"{type(self).__name__}({own.name})",
             None,
             samples=2,
-            columns=inner.columns if inner else 1,
-            least=inner.least if inner else 1,
-            rounding=4 * inner.rounding if inner else 100 * EPS,
-            sums=bool(inner and inner.sums),
-            whole_rows=bool(inner and inner.whole_rows),
-            comparison="{} relative to {}" if lift else "{} - {}",
+            columns=own.columns,
+            least=own.least,
+            sums=own.sums,
+            whole_rows=own.whole_rows,
+            comparison="{} relative to {}" if self.lift else "{} - {}",
         )
 
-    def adapt(self, data: Any) -> tuple[Statistic, Any]:
-        if not isinstance(self.inner, Statistic) or not self.whole_rows:
-            return self, data
-        inner, data = self.inner.adapt(data)
-        return type(self)(inner), data  # type: ignore[call-arg]
+    @property
+    def inner(self) -> Any:
+        return self._inner
+
+    def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
+        first, second = (self._own.expressions([sample], permuted) for sample in samples)
+        pairs = zip(first or (), second or (), strict=True)
+        return [x / y - 1 if self.lift else x - y for x, y in pairs]
+
+    def model(self, width: int) -> Estimator:
+        inner = self._own.model(width)
+        return Contrast(inner.columns, inner.terms, inner, self.lift)
+
+    def adapt(self, data: Any) -> tuple[Definition, Any]:
+        if not self.whole_rows:
+            return mean_difference if self._own is mean and not self.lift else self, data
+        inner, data = self._own.adapt(data)
+        return self if inner is self._own else type(self)(inner), data  # type: ignore[arg-type]
 
     def terms(self, data: Data) -> list[str] | None:
-        return self.inner.terms(data) if isinstance(self.inner, Statistic) else None
+        return self._own.terms(data)
 
     def check_shape(self, data: Data) -> None:
-        if isinstance(self.inner, Statistic):
-            self.inner.check_shape(data)
+        self._own.check_shape(data)
 
     def check_values(self, data: Data, table: Array) -> None:
-        if isinstance(self.inner, Statistic):
-            self.inner.check_values(data, table)
+        self._own.check_values(data, table)
 
 
 class Difference(Comparison):
@@ -85,16 +82,6 @@ class Difference(Comparison):
     4.0
     """
 
-    def __init__(self, statistic: Statistic | Callable[..., Any]) -> None:
-        super().__init__(statistic, lift=False)
-
-    def adapt(self, data: Any) -> tuple[Statistic, Any]:
-        return (
-            (mean_difference, data)
-            if self.name == "Difference(mean)" and isinstance(self.inner, Statistic)
-            else super().adapt(data)
-        )
-
 
 class Lift(Comparison):
     """A statistic of the first sample, over that of the second, minus 1.
@@ -110,5 +97,4 @@ class Lift(Comparison):
     0.5
     """
 
-    def __init__(self, statistic: Statistic | Callable[..., Any]) -> None:
-        super().__init__(statistic, lift=True)
+    lift = True

@@ -6,32 +6,32 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core.errors import TypingError
 from numba.extending import is_jitted
 
+from restrap.compiler import Array
+from restrap.estimators.base import Estimator, estimate
+from restrap.estimators.called import Called, pack
+from restrap.estimators.compiled import Layout, compiled_estimator, value_shape
+from restrap.estimators.contrast import Contrast
 from restrap.inputs.data import Data
-from restrap.inputs.parents import parameters_of
 from restrap.inputs.returned import values_of
-from restrap.kernels.compiler import Array
-from restrap.reducers.called import Called, pack
-from restrap.reducers.compiled import Layout, compiled_core, value_shape
-from restrap.reducers.contrast import Contrast
-from restrap.reducers.protocol import observe
+from restrap.parents.reading import parameters_of
 from restrap.statistics.bound import Bound
 
 
-@dataclasses.dataclass
-class Calling:
-    vectorized: bool
+class Calling(NamedTuple):
+    vectorized: bool | None
     batch: int | None
     batch_first: bool
     pooled: bool
     signed: bool
     floats: bool
     simulated: bool
+    permuted: bool
 
 
 def is_vectorized(function: Any, vectorized: bool | None) -> bool:
@@ -48,28 +48,41 @@ def _layout(data: Data, groups: int) -> Layout:
 
 
 def _bind_compiled(
-    name: str, function: Any, comparison: Any, data: Data, edges: Array, dtype: Any
+    name: str, function: Any, comparison: Any, data: Data, edges: Array, integers: str
 ) -> Bound:
-    table, layout = data.table(dtype), _layout(data, 1 if comparison else len(data.samples))
+    table = data.table(np.int64 if integers else np.float64)
+    layout = _layout(data, 1 if comparison else len(data.samples))
     own = value_shape(function, layout, table, edges)
-    core = compiled_core(function, layout, math.prod(own) if own else 0)
+    table = pack(table) if integers == "bits" else table.astype(np.float64, copy=False)
+    estimator: Estimator = compiled_estimator(
+        function, layout, math.prod(own) if own else 0, integers
+    )
     if comparison:
-        core = Contrast(core, comparison.lift, math.prod(own))
-    estimate, shape = observe(core, table, edges), (*own, *data.variables)
-    return Bound(name, None, data, core, table, edges, estimate, shape)
+        estimator = Contrast(estimator.columns, estimator.terms, estimator, comparison.lift)
+    return Bound(
+        name,
+        None,
+        data,
+        estimator,
+        table,
+        (*own, *data.variables),
+        estimate(estimator, table, edges),
+    )
 
 
 def bind_function(
     function: Any, comparison: Any, data: Data, edges: Array, options: Calling
 ) -> Bound:
     name = comparison.name if comparison else getattr(function, "__name__", "statistic")
-    vectorized = options.vectorized
+    vectorized = bool(options.vectorized)
     if is_jitted(function) and not vectorized:
         whole_numbers = all(np.can_cast(array.dtype, np.int64) for _, array in data.arrays())
         if whole_numbers and not (options.floats or options.simulated):
+            long = any(abs(array.astype(float)).max() >= 2**53 for _, array in data.arrays())
             with contextlib.suppress(TypeError, TypingError):  # it may be written for floats alone
-                return _bind_compiled(name, function, comparison, data, edges, np.int64)
-        return _bind_compiled(name, function, comparison, data, edges, np.float64)
+                integers = "bits" if long and not options.signed else "values"
+                return _bind_compiled(name, function, comparison, data, edges, integers)
+        return _bind_compiled(name, function, comparison, data, edges, "")
     if comparison:
         function = functools.partial(_compare, function, comparison.lift)
     dtypes = [
@@ -89,7 +102,9 @@ def bind_function(
         for pair in zip(data.samples, dtypes, strict=True)
     ]
     table = dataclasses.replace(data, samples=packed).table()
-    core = Called(
+    estimator = Called(
+        len(table),
+        0,
         function,
         _layout(data, len(data.samples)),
         list(itertools.chain(*dtypes)),
@@ -99,8 +114,8 @@ def bind_function(
         options.batch,
         options.batch_first,
     )
-    estimate = core.first_call(table, edges)
-    return Bound(name, None, data, core, table, edges, estimate, core.shape)
+    value = estimator.first_call(table, edges)
+    return Bound(name, None, data, estimator, table, estimator.shape, value)
 
 
 def _compare(function: Callable[..., Any], lift: bool, x: Array, y: Array, **axis: int) -> Any:

@@ -1,58 +1,43 @@
 """Location and spread of one sample."""
 
-import math
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
+
+from restrap.formulas.expressions import Expression, rescaled, unit
 from restrap.inputs.arguments import real
-from restrap.reducers.moments import ROUNDING, Moments, location, lone_variance, size, total
-from restrap.reducers.ranked import Window
 from restrap.statistics.base import Statistic
 
 
-class Mean(NamedTuple):
-    def formula(self, data: Any, g: int) -> float:
-        centre, offset = location(data, g, 0)
-        return centre + offset
+def _variance(x: Expression, ddof: int) -> Expression:
+    return rescaled(x).var(ddof) * unit(x) * unit(x)
 
 
-class Sum(NamedTuple):
-    def formula(self, data: Any, g: int) -> float:
-        return total(data, g, 0)
+def _deviation(x: Expression, ddof: int) -> Expression:
+    return np.sqrt(rescaled(x).var(ddof)) * unit(x)
 
 
-class MeanError(NamedTuple):
-    of_sum: bool
+mean = Statistic("mean", Expression.mean)
+var = Statistic("var", functools.partial(_variance, ddof=1), least=2)
+sd = Statistic("sd", functools.partial(_deviation, ddof=1), least=2)
+median = Statistic("median", functools.partial(Expression.quantile, q=0.5), sums=False)
 
-    def formula(self, data: Any, g: int) -> float:
-        (spread, unit), n = lone_variance(data, g, 1), size(data, g)
-        return math.sqrt(spread * n if self.of_sum else spread / n) * unit
-
-
-class Variance(NamedTuple):
-    ddof: int
-
-    def formula(self, data: Any, g: int) -> float:
-        spread, unit = lone_variance(data, g, self.ddof)
-        return spread * unit * unit
+_NUMPY = {
+    id(np.mean): mean,
+    id(np.sum): Statistic("sum", Expression.sum),
+    id(np.var): Statistic("np.var", functools.partial(_variance, ddof=0)),
+    id(np.std): Statistic("np.std", functools.partial(_deviation, ddof=0)),
+    id(np.median): median,
+}
 
 
-class Deviation(NamedTuple):
-    ddof: int
-
-    def formula(self, data: Any, g: int) -> float:
-        spread, unit = lone_variance(data, g, self.ddof)
-        return math.sqrt(spread) * unit
-
-
-def _spread(name: str, formula: Variance | Deviation) -> Statistic:
-    return Statistic(name, Moments(formula, 2), least=1 + formula.ddof, rounding=ROUNDING)
-
-
-mean = Statistic("mean", Moments(Mean(), 1), errors=Moments(MeanError(False), 2))
-summation = Statistic("sum", Moments(Sum(), 1), errors=Moments(MeanError(True), 2))
-var, sd = _spread("var", Variance(1)), _spread("sd", Deviation(1))
-numpy_var, numpy_std = _spread("np.var", Variance(0)), _spread("np.std", Deviation(0))
-median = Statistic("median", Window(0.5, False), sums=False)
+def preferring_built_in(statistic: Any) -> Statistic | Callable[..., Any]:
+    """Replace one of NumPy's reductions by the built-in of the same meaning."""
+    if not callable(statistic):
+        raise TypeError(f"statistic must be callable, such as rs.mean, not {statistic!r}.")
+    return _NUMPY.get(id(statistic), statistic)
 
 
 class Quantile(Statistic):
@@ -72,7 +57,7 @@ class Quantile(Statistic):
     def __init__(self, q: float) -> None:
         if not 0 <= real(q, "q") <= 1:
             raise ValueError(f"q must be from 0 to 1, not {q}.")
-        super().__init__(f"Quantile({q})", Window(float(q), False), sums=False)
+        super().__init__(f"Quantile({q})", functools.partial(Expression.quantile, q=q), sums=False)
 
 
 class TrimmedMean(Statistic):
@@ -92,4 +77,7 @@ class TrimmedMean(Statistic):
     def __init__(self, proportion: float) -> None:
         if not 0 <= real(proportion, "proportion") < 0.5:
             raise ValueError(f"proportion must be at least 0 and below 0.5, not {proportion}.")
-        super().__init__(f"TrimmedMean({proportion})", Window(float(proportion), True))
+        super().__init__(
+            f"TrimmedMean({proportion})",
+            functools.partial(Expression.trimmed_mean, proportion=proportion),
+        )

@@ -1,43 +1,27 @@
 """Statistics of two columns of the same rows."""
 
 import dataclasses
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
+
+from restrap.formulas.expressions import Expression, rescaled
 from restrap.inputs.data import entries_of
-from restrap.reducers import moments
-from restrap.reducers.contrast import Differenced
-from restrap.reducers.linear import Reshuffled
-from restrap.reducers.moments import ROUNDING, Moments, location, size, total, variance
-from restrap.statistics.base import EPS, Statistic
+from restrap.statistics.base import Statistic
 
 
-class Correlation(NamedTuple):
-    def formula(self, data: Any, g: int) -> float:
-        r = moments.correlation(data, g)
-        return math.copysign(1.0, r) if abs(r) > 1 else r
+def _correlation(x: Expression, y: Expression) -> Expression:
+    x, y = rescaled(x), rescaled(y)
+    return np.maximum(np.minimum(x.cov(y) / np.sqrt(x.var() * y.var()), 1), -1)
 
 
-class Ratio(NamedTuple):
-    def formula(self, data: Any, g: int) -> float:
-        return total(data, g, 0) / total(data, g, 1)
+def _ratio(x: Expression, u: Expression) -> Expression:
+    return x.sum() / u.sum()
 
 
-class RatioError(NamedTuple):
-    """The delta method: the root of sum((x - ratio * u) ** 2), over the sum of u."""
-
-    def formula(self, data: Any, g: int) -> float:
-        (xx, x_unit), (uu, u_unit) = variance(data, g, 0, 0), variance(data, g, 1, 0)
-        slope = total(data, g, 0) / total(data, g, 1) * (u_unit / x_unit)
-        cross = moments.correlation(data, g) * math.sqrt(xx * uu) if xx * uu != 0 else 0.0
-        squares = (xx - 2 * slope * cross + slope * slope * uu) * size(data, g)
-        return math.sqrt(0.0 if squares < 0 else squares) * x_unit / abs(total(data, g, 1))
-
-
-class OneSampleT(NamedTuple):
-    def formula(self, data: Any, g: int) -> float:
-        (centre, offset), (spread, unit) = location(data, g, 0), variance(data, g, 0, 1)
-        return (centre + offset) / (math.sqrt(spread / size(data, g)) * unit)
+def _t(x: Expression, y: Expression | None = None) -> Expression:
+    differences = rescaled(x if y is None else x - y)
+    return differences.mean() / np.sqrt(differences.var(1) / x.size)
 
 
 class _PairedT(Statistic):
@@ -46,18 +30,8 @@ class _PairedT(Statistic):
 
 
 correlation = Statistic(
-    "correlation",
-    Moments(Correlation(), 2, 2),
-    columns=2,
-    reshuffled=Reshuffled(Moments(Correlation(), 2, 2), True, True),
-    least=2,
-    rounding=ROUNDING,
-    permutation_type="pairings",
+    "correlation", _correlation, columns=2, least=2, permutation_type="pairings"
 )
-ratio = Statistic(
-    "ratio", Moments(Ratio(), 1, 2), columns=2, errors=Moments(RatioError(), 2, 2), rounding=8 * EPS
-)
-paired_t = _PairedT(
-    "paired_t", Moments(OneSampleT(), 2), least=2, rounding=ROUNDING, permutation_type="samples"
-)
-_of_pairs = dataclasses.replace(paired_t, core=Differenced(paired_t.core), columns=2)
+ratio = Statistic("ratio", _ratio, columns=2)
+paired_t = _PairedT("paired_t", _t, least=2, permutation_type="samples")
+_of_pairs = dataclasses.replace(paired_t, columns=2)

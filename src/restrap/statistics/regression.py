@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Array
+from restrap.estimators.base import Estimator
+from restrap.estimators.regression import Coefficients
+from restrap.formulas.expressions import Expression, unit
 from restrap.inputs.arguments import MOST_TERMS, flag
 from restrap.inputs.data import Data
 from restrap.inputs.formulas import model_columns
-from restrap.kernels.compiler import Array
-from restrap.kernels.least_squares import fit
-from restrap.reducers.linear import Reshuffled
-from restrap.reducers.moments import ROUNDING
-from restrap.reducers.regression import Coefficients, RobustErrors
+from restrap.kernels.least_squares import is_regular
 from restrap.statistics.base import Statistic
+from restrap.statistics.definition import Samples
 
 
 class OLS(Statistic):
@@ -33,20 +34,32 @@ class OLS(Statistic):
     array([2.])
     """
 
+    several = True
+
     def __init__(self, formula: str | None = None, intercept: bool = True) -> None:
         if not isinstance(formula, str | None):
             raise TypeError(f"formula must be text, such as 'y ~ x', not {formula!r}.")
         self.formula, self.intercept = formula, flag(intercept, "intercept")
         super().__init__(
             "ols" if formula is None else f"OLS({formula!r})",
-            Coefficients(self.intercept),
+            None,
             columns=2,
-            errors=RobustErrors(self.intercept),
-            reshuffled=Reshuffled(Coefficients(self.intercept), self.intercept, False),
-            rounding=ROUNDING,
             whole_rows=True,
             permutation_type="pairings",
         )
+
+    def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
+        if not permuted or len(samples[0]) != 2:
+            return None
+        x_unit, y_unit = map(unit, samples[0])
+        x, y = samples[0][0] * (1 / x_unit), samples[0][1] * (1 / y_unit)
+        if not self.intercept:
+            return [(x * y).sum() / (x * x).sum() * (y_unit / x_unit)]
+        slope = x.cov(y) / x.var()
+        return [(y.mean() - slope * x.mean()) * y_unit, slope * (y_unit / x_unit)]
+
+    def model(self, width: int) -> Estimator:
+        return Coefficients(width, width - 1 + self.intercept, self.intercept)
 
     def adapt(self, data: Any) -> tuple[Statistic, Any]:
         if self.formula is None:
@@ -80,7 +93,7 @@ class OLS(Statistic):
     def check_values(self, data: Data, table: Array) -> None:
         terms, low = self.terms(data), 0
         for rows, names in zip(data.sizes, data.names, strict=True):
-            if np.isnan(fit(table, low, low + rows, self.intercept).coefficients[-1]):
+            if not is_regular(table, low, low + rows, self.intercept):
                 raise ValueError(self._explain_rank(table[:, low : low + rows], terms, names[0]))
             low += rows
 
@@ -88,7 +101,7 @@ class OLS(Statistic):
         good, bad = 0, len(table) - 1  # numbers of predictors
         while bad - good > 1:
             some = np.ascontiguousarray(table[: (good + bad) // 2 + 1])
-            singular = np.isnan(fit(some, 0, some.shape[1], self.intercept).coefficients[-1])
+            singular = not is_regular(some, 0, some.shape[1], self.intercept)
             good, bad = (good, len(some) - 1) if singular else (len(some) - 1, bad)
         return (
             f"{name} is rank-deficient: {terms[good + self.intercept]} is constant, or a "

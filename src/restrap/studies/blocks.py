@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from restrap.kernels.stream import Key
+from restrap.compiler import Key
 from restrap.studies.fingerprint import Fingerprint
 
 Stretch = tuple[int, range]  # a condition's position, and the numbers of some of its trials

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.kernels.stream import Key
+from restrap.compiler import Key
 from restrap.studies.blocks import Block
 from restrap.studies.conditions import from_record, to_record
 from restrap.studies.fingerprint import Fingerprint

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from restrap.compiler import Key
 from restrap.inputs.keys import key as key_of
-from restrap.kernels.stream import Key
 from restrap.parallel import check_progress
 from restrap.studies.blocks import Block, Runner, Stretch
 from restrap.studies.checkpoint import Checkpoint, Revision, opened

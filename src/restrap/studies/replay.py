@@ -7,7 +7,7 @@ from contextlib import closing
 from time import perf_counter
 from typing import NamedTuple
 
-from restrap.kernels.stream import Key
+from restrap.compiler import Key
 from restrap.studies.blocks import Block, Runner
 from restrap.studies.fingerprint import Fingerprint
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from restrap.kernels.stream import Key
+from restrap.compiler import Key
 from restrap.studies import seeds
 from restrap.studies.conditions import describe, identity
 from restrap.studies.frames import frame

@@ -1,6 +1,6 @@
 """Deciding whether a checkpoint's trials are those that this call would run."""
 
-from restrap.kernels.stream import Key
+from restrap.compiler import Key
 from restrap.studies.blocks import Runner
 from restrap.studies.checkpoint import Checkpoint, Header, Revision
 from restrap.studies.conditions import describe

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 
-from restrap.kernels.stream import Key
+from restrap.compiler import Key
 
 
 class _Seed(ISpawnableSeedSequence):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.kernels.stream import Key
+from restrap.compiler import Key
 from restrap.parallel import run_unordered
 from restrap.studies import recording, seeds
 from restrap.studies.blocks import Block, Stretch

@@ -1,0 +1,1 @@
+"""From replicates to answers. Every way into restrap runs the same compiled `Analysis`."""

@@ -1,0 +1,145 @@
+"""The analysis of a bootstrap: standard errors, intervals, and what is doubtful about them."""
+
+import math
+
+import numpy as np
+
+from restrap.analysis.answers import (
+    ACCELERATION,
+    COUNT,
+    ERROR,
+    ERRORS_LOST,
+    ESTIMATE,
+    FIRST,
+    LOST,
+    MOSTLY_UNDEFINED,
+    NEEDED,
+    OFF_CENTRE,
+    OFFSET,
+    ONE_SIDED,
+    TOO_FEW,
+)
+from restrap.analysis.diagnostics import flag_undefined, raise_flag
+from restrap.analysis.influence import acceleration
+from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits
+from restrap.analysis.problem import Problem
+from restrap.analysis.runs import MOMENTS, TAILS, Analysis, Run, Runner
+from restrap.compiler import Floats2, Ints, Key, empty, kernel, zeros
+from restrap.estimators.base import Estimator
+from restrap.kernels.moments import spread
+from restrap.kernels.vector import get, put
+from restrap.schemes.jackknife import Jackknife
+
+# An estimate is this many standard errors from its replicates' mean only if the scheme is wrong for
+# it, so long as there are enough replicates to know that error. A maximum's is under one.
+_FAR, _ENOUGH = 3.0, 30
+
+
+class Summaries(Analysis):
+    """The mean and the spread of a sampling distribution."""
+
+    @kernel
+    def conclude(
+        self, runner: Runner, table: Floats2, key: Key, values: Floats2, answers: Floats2
+    ) -> None:
+        runner.begin(self.problem, table, key, values).summarise(MOMENTS, self, answers)
+        flag_undefined(self.problem.count, answers)
+
+
+class Intervals(Analysis):
+    methods: Ints
+    low: float
+    high: float
+    jackknife: Problem | None  # if BCa is wanted
+    layout: Jackknife | None
+    errors: Problem | None  # each replicate's standard error, if the studentized interval is wanted
+    own_error: Estimator | None  # the estimate's; without it, that of the bootstrap stands in
+
+    @kernel
+    def levels(self, answers: Floats2, counted: Floats2, position: int) -> Floats2:
+        out, method = empty((answers.shape[0], 2), np.float64), get(self.methods, position)
+        find_levels(method, self.low, answers, counted, 0, out)
+        find_levels(method, self.high, answers, counted, 1, out)
+        return out
+
+    @kernel
+    def conclude(
+        self, runner: Runner, table: Floats2, key: Key, values: Floats2, answers: Floats2
+    ) -> None:
+        if self.jackknife:
+            _accelerate(self, runner, table, answers)
+        run, first = runner.begin(self.problem, table, key, values), get(self.methods, 0)
+        run.summarise(
+            MOMENTS | TAILS if self.jackknife else MOMENTS,
+            None if first == STUDENTIZED else self,
+            answers,
+        )
+        flag_undefined(self.problem.count, answers)
+        pivots, of_pivots = (
+            _studentize(self, run, table, answers) if self.errors else (run, answers)
+        )
+        for i in range(self.methods.size):
+            method = get(self.methods, i)
+            counted = of_pivots if method == STUDENTIZED else answers
+            found = self.levels(answers, counted, i)
+            (pivots if method == STUDENTIZED else run).quantiles(found, counted)
+            find_limits(method, self.low, found, 0, answers, FIRST + 2 * i)
+            find_limits(method, self.high, found, 1, answers, FIRST + 2 * i + 1)
+            _review(method, self.problem.count, counted, answers, FIRST + 2 * i)
+
+
+@kernel
+def _accelerate(analysis: Intervals, runner: Runner, table: Floats2, answers: Floats2) -> None:
+    layout = analysis.layout
+    values = empty((answers.shape[0], layout.n_units), np.float64)
+    runner.replicate(analysis.jackknife, table, values)
+    for row in range(answers.shape[0]):
+        put(answers[row], ACCELERATION, acceleration(values[row], layout.strata, layout.pools))
+
+
+@kernel
+def _studentize(
+    analysis: Intervals, run: Run, table: Floats2, answers: Floats2
+) -> tuple[Run, Floats2]:
+    """Give the run of pivots and its summary, and fill in the estimate's own error."""
+    pivots, outputs = run.studentized(analysis.errors, answers), answers.shape[0]
+    summary, errors = zeros((outputs, FIRST), np.float64), empty((outputs, 1), np.float64)
+    pivots.summarise(
+        MOMENTS, analysis if get(analysis.methods, 0) == STUDENTIZED else None, summary
+    )
+    own = analysis.own_error
+    for v in range(0, outputs // own.terms if own else 0, 128):
+        own.evaluate(
+            table[v * own.columns : (v + 128) * own.columns],
+            analysis.problem.samples,
+            1,
+            False,
+            errors[v * own.terms : (v + 128) * own.terms],
+            0,
+        )
+    for row in range(outputs):
+        answers[row, ERROR] = errors[row, 0] if own else spread(answers, row)
+        answers[row, LOST] = answers[row, COUNT] - summary[row, COUNT]
+    return pivots, summary
+
+
+@kernel
+def _review(method: int, count: int, counted: Floats2, answers: Floats2, column: int) -> None:
+    """Flag what is doubtful about an interval, and withdraw one that most replicates lack."""
+    for row in range(answers.shape[0]):
+        own = answers[row]
+        if 2 * get(counted, row * counted.shape[1] + COUNT) < count:
+            put(own, column, np.nan)
+            put(own, column + 1, np.nan)
+            raise_flag(own, MOSTLY_UNDEFINED)
+            continue
+        undefined = math.isnan(get(own, column)) or math.isnan(get(own, column + 1))
+        offset = abs(get(own, OFFSET))
+        far = (
+            offset > _FAR * spread(answers, row) + 1e-9 * abs(get(own, ESTIMATE))
+            and get(own, COUNT) >= _ENOUGH
+        )
+        flags = (
+            TOO_FEW * (get(own, NEEDED) > 0) + ERRORS_LOST * (get(own, LOST) > 0) + OFF_CENTRE * far
+        )
+        raise_flag(own, flags + ONE_SIDED * (method == BCA and undefined))

@@ -1,0 +1,79 @@
+"""Textbook standard errors and their degrees of freedom, to set beside resampling."""
+
+import math
+
+import numpy as np
+
+from restrap.analysis.plans import BootstrapPlan
+from restrap.compiler import Floats2, Ints, kernel
+from restrap.estimators.base import Estimator
+from restrap.estimators.formula import formula_estimator
+from restrap.formulas.expressions import column, unit
+from restrap.kernels.least_squares import basis, fit
+from restrap.schemes.base import Independent
+from restrap.schemes.responses import Residuals, Responses
+from restrap.statistics.bound import Bound
+from restrap.statistics.comparisons import mean_difference
+from restrap.statistics.one_sample import mean
+from restrap.statistics.regression import OLS
+
+
+class ClassicalErrors(Estimator):
+    """Those of least squares, for independent errors of one variance."""
+
+    intercept: bool
+
+    @kernel
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        n, terms = table.shape[1], self.terms
+        fitted, total = fit(table, 0, n, self.intercept), 0.0
+        scale = fitted.scales[self.columns - 1]
+        for residual in basis(fitted, table, 0, n)[terms]:
+            total += (residual * scale) ** 2
+        for j in range(terms):
+            length = 0.0
+            for value in fitted.transform[j]:
+                length = math.hypot(length, value)
+            out[j, to] = length * math.sqrt(total / (n - terms)) / scale if n > terms else np.nan
+
+
+def errors_of_means(groups: int) -> tuple[Estimator, Estimator]:
+    """Give the error of a mean or of a difference, and Welch and Satterthwaite's degrees of freedom."""
+    samples = [column(0, g) for g in range(groups)]
+    scale = unit(*samples)
+    shares = [(x * (1 / scale)).var(1) / x.size for x in samples]
+    freedom = 1 / sum(
+        (share / sum(shares)) ** 2 / (x.size - 1) for share, x in zip(shares, samples, strict=True)
+    )
+    return formula_estimator((np.sqrt(sum(shares)) * scale,), 1, groups), formula_estimator(
+        (freedom,), 1, groups
+    )
+
+
+def theory_of(bound: Bound, plan: BootstrapPlan) -> tuple[Estimator, Estimator | float]:
+    """Give the standard errors that suit the scheme, and their degrees of freedom."""
+    statistic, scheme, rows, estimator = bound.statistic, plan.scheme, plan.rows, bound.estimator
+    name, regression = getattr(statistic, "function", None), isinstance(statistic, OLS)
+    if not regression and name not in (mean.function, mean_difference.function):
+        raise ValueError(
+            f"methods has 'theory', which {bound.name} lacks. Use mean, mean_difference or ols."
+        )
+    n, sampler = rows.sizes[0], plan.problem.sampler
+    if isinstance(statistic, OLS) and isinstance(scheme, Independent | Residuals):
+        return ClassicalErrors(
+            estimator.columns, estimator.terms, statistic.intercept
+        ), n - estimator.terms
+    if isinstance(scheme, Independent) and not rows.paired:
+        errors, freedom = errors_of_means(len(rows.sizes))
+        return errors, freedom if len(rows.sizes) > 1 else n - 1
+    if plan.closed_form is None:
+        raise ValueError(f"methods has 'theory', but scheme {scheme} has no classical interval.")
+    if isinstance(sampler, Responses):
+        return (
+            plan.closed_form,
+            sampler.starts.size - 2 if sampler.clustered else n - estimator.terms,
+        )
+    fitted = estimator.terms - 1 if "clusters" not in rows.labels else 0
+    return plan.closed_form, plan.layout.n_units - (plan.layout.strata.size - 1) - fitted

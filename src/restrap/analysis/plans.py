@@ -1,0 +1,244 @@
+"""Making analyses, from what is known before the data's values: the statistic, sizes and labels."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.analysis import intervals, ties
+from restrap.analysis.answers import FIRST
+from restrap.analysis.bootstrap import Intervals, Summaries
+from restrap.analysis.intervals import BCA, METHODS, STUDENTIZED
+from restrap.analysis.problem import Problem, Rounding, problem_of
+from restrap.analysis.tests import Test
+from restrap.compiler import Array
+from restrap.compiler.calls import once
+from restrap.estimators.base import Estimator, Units
+from restrap.estimators.called import Called
+from restrap.estimators.nested import InnerErrors
+from restrap.estimators.regression import Coefficients
+from restrap.estimators.responses import Refit, Scores
+from restrap.formulas.calculus import EPS
+from restrap.inputs.arguments import choice
+from restrap.schemes.base import Independent, Rows, Scheme, scheme_of
+from restrap.schemes.jackknife import Jackknife
+from restrap.schemes.responses import Responses, ResponseScheme
+from restrap.schemes.sampler import Sampler
+from restrap.statistics.bound import Bound
+
+ONE_CELL = np.empty(0, np.int64)
+SMALL = 4096  # rows, up to which plans are worth remembering
+_BUILT_IN_ROUNDING = 2.0**-40  # a few units in the last place, of sums that may have lost ten bits
+
+
+class Traits(NamedTuple):
+    """What a plan needs of a statistic that is bound to data."""
+
+    estimator: Estimator
+    variables: int  # that the estimator takes one by one
+    eps: float
+    summation: int  # these are as in `Rounding`
+    relative: float
+    columns: int
+    order: int
+
+    def rounding(self, cells: Array = ONE_CELL, **more: Any) -> Rounding:
+        return Rounding(*self[2:], cells, **more)
+
+    def problem(
+        self,
+        sampler: Sampler,
+        rows: Rows,
+        count: int,
+        rounding: Rounding | None = None,
+        exact: bool = False,
+    ) -> Problem:
+        return problem_of(
+            self.estimator, sampler, rows.edges(), count, self.variables, rounding, exact
+        )
+
+
+def _eps_of(dtype: Any) -> float:
+    return EPS if dtype.kind != "f" or dtype.itemsize == 8 else float(np.finfo(dtype).eps)
+
+
+def traits_of(bound: Bound) -> Traits:
+    estimator, variables, eps = bound.estimator, bound.data.variables, EPS
+    for sample in bound.data.samples:
+        for array in sample:
+            eps = eps if array.itemsize == 8 else max(eps, _eps_of(array.dtype))
+    count = math.prod(variables)
+    if bound.statistic:
+        return Traits(
+            estimator,
+            count,
+            eps,
+            ties.BUILT_IN,
+            _BUILT_IN_ROUNDING,
+            estimator.columns,
+            ties.BY_VARIABLE,
+        )
+    if not isinstance(estimator, Called):
+        return Traits(
+            estimator, count, eps, ties.COMPILED, 100 * EPS, estimator.columns, ties.BY_VARIABLE
+        )
+    order = ties.BY_VARIABLE if bound.shape[: len(variables)] == variables else ties.UNKNOWN
+    order = ties.BY_TERM if variables and bound.shape[-len(variables) :] == variables else order
+    return Traits(
+        estimator,
+        1,
+        eps,
+        ties.CALLED,
+        100 * EPS + 2 * _eps_of(estimator.dtype),
+        len(bound.table) // count,
+        order,
+    )
+
+
+def rows_of(bound: Bound) -> Rows:
+    data = bound.data
+    return Rows(data.sizes, data.matched, data.labels, data.label_values)
+
+
+def cells_of(rows: Rows, apart: bool) -> Array:
+    """Number the sets of rows that are resampled alone: strata, within samples if `apart`."""
+    apart = apart and len(rows.sizes) > 1
+    if "strata" not in rows.labels:
+        return rows.groups() if apart else ONE_CELL
+    strata = np.concatenate(rows.labels["strata"]).astype(np.int64)
+    return strata * len(rows.sizes) + rows.groups() if apart else strata
+
+
+def seconds_for(*problems: Problem | None) -> float:
+    return 2e-6 + sum(
+        each.count * each.each + 5e-9 * each.sampler.shape.source for each in problems if each
+    )
+
+
+def summaries_of(problem: Problem) -> Summaries:
+    return Summaries(problem, FIRST, seconds_for(problem), problem.python)
+
+
+def test_of(problem: Problem, side: int, **more: Any) -> Test:
+    return Test(problem, FIRST + 2, seconds_for(problem), problem.python, side, **more)
+
+
+def method_of(method: Any, scheme: Scheme, name: str = "method") -> int:
+    code = METHODS.index(choice(method, name, METHODS))
+    if code == BCA and not scheme.has_jackknife:
+        raise ValueError(f"{name} 'BCa' needs a jackknife, which scheme {scheme} does not define.")
+    return code
+
+
+@dataclasses.dataclass(eq=False)
+class BootstrapPlan:
+    """The parts of a bootstrap's analyses, each made when an interval first needs it."""
+
+    traits: Traits
+    scheme: Scheme
+    rows: Rows
+    count: int
+    standard_error: Estimator | None = None  # the user's own
+
+    def __post_init__(self) -> None:
+        self._analyses: dict[Any, Intervals] = {}
+        scheme, traits, estimator = self.scheme, self.traits, self.traits.estimator
+        if not isinstance(scheme, ResponseScheme):
+            sampler = scheme.bootstrap(self.rows)
+        else:
+            sampler = scheme.redraw(self.rows, getattr(estimator, "intercept", True), 0)[0]
+            if not sampler.power and not sampler.clustered:
+                raise ValueError(f"scheme {scheme} is for coefficient_test. Use Residuals().")
+            if isinstance(estimator, Coefficients):
+                traits = traits._replace(
+                    estimator=Refit(estimator.columns, estimator.terms, sampler)
+                )
+        self.problem = traits.problem(
+            sampler, self.rows, self.count, traits.rounding(cells_of(self.rows, True))
+        )
+
+    @once
+    def layout(self) -> Jackknife:
+        return self.scheme.jackknife(self.rows)
+
+    @once
+    def jackknife(self) -> Problem:
+        return self.traits.problem(self.layout, self.rows, self.layout.n_units)
+
+    @once
+    def closed_form(self) -> Estimator | None:
+        """The estimator of each replicate's standard error, if it needs no inner bootstrap."""
+        estimator, sampler = self.traits.estimator, self.problem.sampler
+        if self.standard_error:
+            return self.standard_error
+        if isinstance(sampler, Responses) and isinstance(estimator, Coefficients):
+            return Scores(estimator.columns, estimator.terms, sampler)
+        if self.scheme.has_jackknife and not estimator.is_users():
+            return estimator.errors(Units(self.layout, self.scheme.units(self.rows)))
+        return None
+
+    @once
+    def errors(self) -> Problem:
+        inner = self.problem.estimator
+        estimator = self.closed_form or InnerErrors(inner.columns, inner.terms, inner)
+        return self.traits._replace(estimator=estimator).problem(
+            self.problem.sampler, self.rows, self.count
+        )
+
+    @once
+    def default_method(self) -> int:
+        if self.standard_error:
+            return STUDENTIZED
+        return METHODS.index(self.scheme.default_method(lambda: self.closed_form is not None))
+
+    def analysis(self, methods: Sequence[int], confidence_level: float, side: int) -> Intervals:
+        key = (*methods, confidence_level, side)
+        if (known := self._analyses.get(key)) is None:
+            jackknife = (self.jackknife, self.layout) if BCA in methods else (None, None)
+            errors = (self.errors, self.closed_form) if STUDENTIZED in methods else (None, None)
+            problems = self.problem, jackknife[0], errors[0]
+            python = any(each.python for each in problems if each)
+            ends = intervals.ends(confidence_level, side)
+            known = Intervals(
+                self.problem,
+                FIRST + 2 * len(methods),
+                seconds_for(*problems),
+                python,
+                np.array(methods, np.int64),
+                *ends,
+                *jackknife,
+                *errors,
+            )
+            self._analyses = {key: known} | (self._analyses if len(self._analyses) < 8 else {})
+        return known
+
+
+def bootstrap_plan(
+    bound: Bound,
+    scheme: Scheme,
+    count: int,
+    standard_error: Estimator | None = None,
+    rows: Rows | None = None,
+) -> BootstrapPlan:
+    """`rows` is for data sets that differ in size from the bound data."""
+    data = bound.data
+    if (
+        bound.statistic
+        and type(scheme) is Independent
+        and not (rows or standard_error)
+        and bound.table.shape[1] <= SMALL
+    ):
+        return _remembered(traits_of(bound), data.sizes, data.matched, count)
+    if scheme.responses:
+        regression = len(data.samples) == 1 and len(data.samples[0]) == 2 and not data.variables
+        if not (isinstance(bound.estimator, Coefficients) if bound.statistic else regression):
+            raise ValueError(f"scheme {scheme} is for ols, or for your own function of (X, y).")
+    return BootstrapPlan(traits_of(bound), scheme, rows or rows_of(bound), count, standard_error)
+
+
+@functools.lru_cache(maxsize=128)
+def _remembered(traits: Traits, sizes: tuple[int, ...], paired: bool, count: int) -> BootstrapPlan:
+    return BootstrapPlan(traits, scheme_of(None), Rows(sizes, paired), count)

@@ -1,0 +1,168 @@
+"""A statistic under a scheme, and the source of its replicates for one data set."""
+
+import numpy as np
+
+from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Key, Record, empty, kernel
+from restrap.estimators.base import Estimator, Reducer
+from restrap.kernels.lists import copy_columns
+from restrap.kernels.vector import get, put
+from restrap.schemes.sampler import Sampler
+
+VARIABLES_AT_ONCE = 128  # few enough for their sums to stay in cache
+_RANGE_NANOSECONDS = 1e6
+_RANGE_VALUES = 1 << 15
+
+
+class Rounding(Record):
+    """What `ties` needs to know. Only `eps` matters to an estimator that bounds its own error."""
+
+    eps: float  # of the data's dtype
+    summation: int  # how carefully the statistic adds: one of the constants in `ties`
+    relative: float  # its own relative error
+    columns: int  # of one variable
+    order: int  # of its outputs: one of the constants in `ties`
+    cells: Ints  # each row's set, within which rows are resampled; empty for one set
+    signed: bool = False  # whether values are negated, and so vary about zero
+    closed: bool = False  # whether data that is constant in each cell makes every replicate a tie
+    rolls: bool = False  # whether proportional columns can do so too
+    simulated: bool = False  # whether the replicates come from a parent
+    probe: Sampler | None = None  # of single rows, if clusters with equal means can do so too
+
+
+class Problem(Record):
+    """All that replicates depend on but the data and the key."""
+
+    estimator: Estimator
+    sampler: Sampler
+    samples: Ints  # their edges in the table
+    count: int
+    exact: bool  # whether the replicates are an enumeration, and not a random sample
+    step: int  # the replicates in a range, which is what one thread takes at a time
+    rounding: Rounding | None
+    each: float  # roughly the seconds for one replicate
+    outputs: int
+    python: bool  # whether users' code keeps it from threads
+
+
+def problem_of(
+    estimator: Estimator,
+    sampler: Sampler,
+    samples: Array,
+    count: int,
+    variables: int = 1,
+    rounding: Rounding | None = None,
+    exact: bool = False,
+) -> Problem:
+    estimator, shape = estimator.under(sampler), sampler.shape
+    outputs = variables * estimator.terms
+    cost, unit = variables * estimator.cost(shape) + 2 * outputs, estimator.batch(shape)
+    unit = max(unit, 128) if variables > 8 and sampler.has_rows and unit <= 256 else unit
+    most = int(min(_RANGE_NANOSECONDS / cost, _RANGE_VALUES / max(outputs, 1)))
+    python = estimator.is_python() or sampler.is_python()
+    step = max(most - most % unit, unit)
+    return Problem(
+        estimator, sampler, samples, count, exact, step, rounding, cost * 1e-9, outputs, python
+    )
+
+
+class _Blocks(Reducer):
+    parts: list[Reducer]
+    outputs: int  # of each
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        for b in range(len(self.parts)):
+            self.parts[b].fill(
+                key, start, count, out[b * self.outputs : (b + 1) * self.outputs], to
+            )
+
+    @kernel
+    def bound(self, eps: float, out: Floats) -> bool:
+        known = True
+        for b in range(len(self.parts)):
+            known &= self.parts[b].bound(eps, out[b * self.outputs : (b + 1) * self.outputs])
+        return known
+
+    @kernel
+    def is_resolved(self, row: int, eps: float, narrow: bool) -> bool:
+        return self.parts[row // self.outputs].is_resolved(row % self.outputs, eps, narrow)
+
+    @kernel
+    def compare(self, row: int, eps: float, key: Key, numbers: Ints) -> tuple[int, int]:
+        return self.parts[row // self.outputs].compare(row % self.outputs, eps, key, numbers)
+
+
+@kernel
+def prepare(estimator: Estimator, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+    """Prepare any number of variables."""
+    if table.shape[0] <= VARIABLES_AT_ONCE * estimator.columns:
+        return estimator.prepare(sampler, table, samples)
+    return _prepare_blocks(estimator, sampler, table, samples)
+
+
+@kernel
+def _prepare_blocks(
+    estimator: Estimator, sampler: Sampler, table: Floats2, samples: Ints
+) -> Reducer:
+    height = VARIABLES_AT_ONCE * estimator.columns
+    parts = empty((table.shape[0] + height - 1) // height, Reducer)
+    for b in range(len(parts)):
+        parts[b] = estimator.prepare(sampler, table[b * height : (b + 1) * height], samples)
+    return _Blocks(parts, VARIABLES_AT_ONCE * estimator.terms)
+
+
+class Source(Record):
+    """Gives any range of a run's replicates, in any thread.
+
+    With a `base`, they are the pivots of that source's replicates, and its own are their errors.
+    """
+
+    problem: Problem
+    table: Floats2
+    reducer: Reducer
+    spans: Ints2  # each stretch of the run: its key's halves, its first replicate or -1, its length
+    values: Floats2  # room for all the replicates, or for just the first few
+    known: int  # how many of them are there already
+    base: "Source | None"
+    estimate: Floats
+
+    @kernel
+    def draw(self, start: int, stop: int, out: Floats2, to: int) -> None:
+        """Compute replicates, whether or not they are known."""
+        spans, passed = self.spans, 0
+        for s in range(0, spans.size, 4):
+            low, high = max(start - passed, 0), min(stop - passed, get(spans, s + 3))
+            if low < high:
+                key = Key(get(spans, s), get(spans, s + 1))
+                self.reducer.fill(
+                    key, get(spans, s + 2) + low, high - low, out, to + passed + low - start
+                )
+            passed += get(spans, s + 3)
+        if self.base:
+            _studentize(self.base, self.estimate, start, stop, out, to)
+
+    @kernel
+    def block(self, start: int, stop: int) -> tuple[Floats2, int]:
+        """Give an array that holds some replicates, and the column where they start."""
+        out, to, first = self.values, start, min(max(start, self.known), stop)
+        if stop > out.shape[1]:
+            out, to = empty((out.shape[0], stop - start), np.float64), 0
+            copy_columns(self.values, start, first - start, out, 0)
+        if first < stop:
+            self.draw(first, stop, out, to + first - start)
+        return out, to
+
+
+@kernel
+def _studentize(
+    base: Source, estimate: Floats, start: int, stop: int, errors: Floats2, to: int
+) -> None:
+    """A replicate that equals the estimate has the pivot 0, whatever its error."""
+    values, first = base.block(start, stop)
+    for row in range(errors.shape[0]):
+        here = row * values.shape[1] + first
+        there = row * errors.shape[1] + to
+        centre = get(estimate, row)
+        for r in range(stop - start):
+            distance = get(values, here + r) - centre
+            put(errors, there + r, distance / get(errors, there + r) if distance != 0 else 0.0)

@@ -1,0 +1,411 @@
+"""Runs that pass by in ranges, on any workers, and give the same answers kept or drawn again."""
+
+import dataclasses
+import functools
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from restrap.analysis import quantiles
+from restrap.analysis.answers import AT_LEAST, AT_MOST, COUNT, ESTIMATE, FIRST, NORM, TOLERANCE
+from restrap.analysis.problem import Problem, Source, prepare
+from restrap.analysis.runs import FOLDED, MOMENTS, TAILS, Analysis, Run, Runner
+from restrap.analysis.tallies import Brackets, Histogram, Moments, Sweep, Tails, Tally
+from restrap.analysis.ties import PILOT, find_tolerances
+from restrap.compiler import Arena, Array, Floats2, Key, interpreted
+from restrap.inputs.arguments import check_kept, flag
+from restrap.parallel import (
+    Progress,
+    Share,
+    check_progress,
+    check_workers,
+    in_process,
+    run,
+    thread_count,
+)
+from restrap.parallel.compiled import share
+
+LONG = 1 << 18  # replicates from which quantiles are sifted while their range is in cache
+_ALWAYS_KEPT = 1 << 21  # values that even keep=False holds, if they need not travel: it is quicker
+_SUMMARIES = 1 << 16  # of ranges, held until they can merge in order
+_BINS = 1024
+
+
+@dataclasses.dataclass(slots=True)
+class Execution:
+    """Where a run happens, and what is kept of it."""
+
+    keep: bool = True
+    workers: Any = None
+    progress: Any = None
+    unit: str = "replicates"
+
+    def __post_init__(self) -> None:
+        self.keep = flag(self.keep, "keep")
+        check_workers(self.workers)
+        check_progress(self.progress)
+
+    def threads(self) -> int:
+        return thread_count(self.workers if in_process(self.workers) else None)
+
+
+def one_span(key: Key, count: int) -> Array:
+    return np.array([[*key, 0, count]])
+
+
+@dataclasses.dataclass
+class _Recipe:
+    """A run as another process can make it."""
+
+    problem: Problem
+    table: Array
+    spans: Array
+    base: "_Recipe | None" = None
+    estimate: Array = dataclasses.field(default_factory=lambda: np.empty(0))
+    prepared: tuple[Any, Arena] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"prepared": None}
+
+    def source(self, values: Array, known: int, base: Source | None = None) -> tuple[Source, Any]:
+        """Also give what holds the reducers, which must outlive the source."""
+        prepared, problem, memory = self.prepared, self.problem, None
+        if prepared is None:
+            arena = Arena(1 << 18)
+            reducer = prepare(
+                problem.estimator, problem.sampler, self.table, problem.samples, arena=arena
+            )  # type: ignore[call-arg]
+            prepared = self.prepared = reducer, arena
+        if self.base and not base:
+            base, memory = self.base.source(values[:, :0], 0)
+        return Source(
+            problem, self.table, prepared[0], self.spans, values, known, base, self.estimate
+        ), (prepared, memory)
+
+    def tally(self, tallies: list[Tally], start: int, stop: int) -> list[Tally]:
+        step = self.problem.step
+        ranges = -(-(stop - start) // step)
+        own = [tally.blank(_ranges_sent(self.problem), step) for tally in tallies]
+        source, memory = self.source(np.empty((self.problem.outputs, 0)), 0)
+        share(Sweep(source, start, stop, own, memory), ranges, 1, 0.01, python=True)
+        return own
+
+    def block(self, first: int, start: int, stop: int) -> Array:
+        """Give the replicates of a range, from `first` on."""
+        start, out = min(max(start, first), stop), np.empty((self.problem.outputs, 0))
+        source, _memory = self.source(out, 0)
+        source.draw(start, stop, out := np.empty((len(out), stop - start)), 0)
+        return out
+
+
+def _ranges_sent(problem: Problem) -> int:
+    """Count the ranges that another process runs for one reply."""
+    return 1 if problem.python else 8
+
+
+class Streamed(Run):
+    recipe: _Recipe
+    execution: Execution
+    given: Any = None  # the first replicates, if they are known
+    base: "Any" = None  # the run that this one studentizes
+
+    def __post_init__(self) -> None:
+        problem = self.recipe.problem
+        self.known, self.count = 0 if self.given is None else self.given.shape[1], problem.count
+        small = self.count * problem.outputs <= (_ALWAYS_KEPT if self._is_local() else 4096)
+        self.kept = self.execution.keep or small or self.known == self.count
+        if self.kept:
+            check_kept(self.count * problem.outputs, "n_resamples")
+        self.values = (
+            self.given
+            if self.known == self.count
+            else np.empty((problem.outputs, self.count if self.kept else self.known))
+        )
+        if 0 < self.known < self.count:
+            self.values[:, : self.known] = self.given
+        self.given, self._found = None, 0  # the bits of what `_answers` holds
+        self._answers: Array = np.empty((0, FIRST))
+        self._brackets: Brackets | None = None
+        self._histogram: Histogram | None = None
+        self._pivots: Streamed | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_memory", "address")
+        }
+
+    def _is_local(self) -> bool:
+        return in_process(self.execution.workers, self.recipe.problem.python)
+
+    def detach(self) -> None:
+        """Let go of the user's executor, which may not outlive the call, and of the features."""
+        self.recipe.prepared = None
+        if not in_process(self.execution.workers):
+            self.execution = dataclasses.replace(self.execution, workers=None)
+        if self._pivots:
+            self._pivots.detach()
+
+    def _source(self) -> tuple[Source, Any]:
+        base, memory = self.base._source() if self.base else (None, None)
+        source, own = self.recipe.source(self.values, self.known, base)
+        return source, (own, memory)
+
+    def _bar(self, stop: int, draws: bool) -> Progress | Share:
+        progress = self.execution.progress
+        if isinstance(progress, Share) and draws:
+            return progress
+        return Progress(
+            stop,
+            self.execution.unit,
+            draws and (progress if stop == self.count else progress and None),
+        )
+
+    def _remotely(self, task: Any, stop: int) -> Any:
+        problem, execution = self.recipe.problem, self.execution
+        progress = execution.progress if stop == self.count else execution.progress and None
+        step = problem.step * _ranges_sent(problem)
+        return run(
+            task,
+            stop,
+            step,
+            workers=execution.workers,
+            progress=progress,
+            unit=execution.unit,
+            python=problem.python,
+        )
+
+    def _sweep_here(self, tallies: list[Tally], stop: int) -> None:
+        problem, draws = self.recipe.problem, self.known < stop
+        (source, memory), step = self._source(), problem.step
+        each = step * (problem.each if draws else 5e-10 * problem.outputs)
+        wave = step * self._summaries()
+        threads = self.execution.threads()
+        python = problem.python and draws
+        with closing(self._bar(stop, draws)) as bar:
+            done = 0
+
+            def advance(ranges: int) -> None:
+                nonlocal done
+                before, done = done, min(first + ranges * step, stop)
+                bar.advance(done - before)
+
+            for first in range(0, stop, wave):
+                end = min(first + wave, stop)
+                share(
+                    Sweep(source, first, end, tallies, memory),
+                    -(-(end - first) // step),
+                    threads,
+                    each,
+                    advance,
+                    python,
+                )
+                for tally in tallies:
+                    tally.flush()
+
+    def _summaries(self) -> int:
+        problem = self.recipe.problem
+        return min(
+            max(_SUMMARIES // problem.outputs, 4 * self.execution.threads()),
+            -(-self.count // problem.step),
+        )
+
+    def hold(self, count: int) -> Array:
+        """Draw and keep at least the first `count` replicates."""
+        if count > self.values.shape[1]:
+            self.values = np.hstack(
+                [self.values, np.empty((len(self.values), count - self.values.shape[1]))]
+            )
+        if self.known < count and self._is_local():
+            self._sweep_here([], count)
+        elif self.known < count:
+            for start, block in self._remotely(
+                functools.partial(self.recipe.block, self.known), count
+            ):
+                self.values[:, max(start, self.known) :][:, : block.shape[1]] = block
+        self.known = max(self.known, count)
+        return self.values
+
+    def sweep(self, tallies: list[Tally]) -> None:
+        """Pass every replicate by some tallies, drawing those that are not held."""
+        if self._is_local() or self.kept or (self.recipe.spans[:, 2] < 0).any():
+            if not self._is_local() and self.kept:
+                self.hold(self.count)
+            self._sweep_here(tallies, self.count)
+            self.known = self.values.shape[1]
+            return
+        for _, parts in self._remotely(functools.partial(self.recipe.tally, tallies), self.count):
+            for tally, part in zip(tallies, parts, strict=True):
+                tally.absorb(part)
+
+    def _pilot_size(self) -> int:
+        size = min(int(3 * self.count ** (2 / 3)), (1 << 20) // len(self.values))
+        return min(max(size, PILOT if self.count > LONG else 256), self.count)
+
+    def moments(self, answers: Array, kind: type[Moments] = Moments) -> Moments:
+        outputs = len(self.values)
+        return kind(
+            answers[:outputs, ESTIMATE].copy(),
+            np.zeros((self._summaries(), outputs, 3)),
+            np.zeros((outputs, 3)),
+        )
+
+    def _tallies(self, wanted: int, answers: Array) -> list[Tally]:
+        tallies: list[Tally] = [self.moments(answers)] if wanted & MOMENTS else []
+        if wanted & TAILS:
+            problem = self.recipe.problem
+            if problem.python and (self.kept or not problem.exact):  # so that no call is repeated
+                self.hold(
+                    self.count
+                    if self.kept
+                    else min(self.count, -(-PILOT // problem.step) * problem.step)
+                )
+            source, _memory = self._source()
+            bounded = find_tolerances(source, answers)
+            tallies.append(
+                Tails(
+                    np.zeros((len(answers), 3), np.int64), answers, bounded, bool(wanted & FOLDED)
+                )
+            )
+        return tallies
+
+    def _bracket(self, levels: Any, tallies: list[Tally], answers: Array) -> Brackets | None:
+        """Bracket quantiles by a pilot. `levels` gives them, from answers for that pilot alone."""
+        size, guess = self._pilot_size(), answers.copy()
+        self.hold(size)
+        own = [tally.blank(0, 0) for tally in tallies if isinstance(tally, Tails)]
+        own = own or [Tails(np.zeros((len(answers), 3), np.int64), guess, False, False)]
+        self._sweep_here(own, size)
+        _record(own, guess)
+        if not (found := levels(guess)).size or np.isnan(found).all():
+            return None
+        return quantiles.around(
+            self.values, size, guess[:, COUNT], found, self.count, self.execution.threads()
+        )
+
+    @interpreted
+    def summarise(self, wanted: int, analysis: Analysis | None, answers: Floats2) -> None:
+        own = self._answers.copy() if self._found else answers[:, :FIRST].copy()
+        if missing := wanted & ~self._found:
+            tallies = self._tallies(missing, own)
+            if analysis and missing & MOMENTS and (self.count > LONG or not self.kept):
+                brackets = self._bracket(
+                    lambda guess: analysis.levels(guess, guess, 0), tallies, own
+                )
+            else:
+                brackets = None
+            # Replicates that cannot be drawn here again need their histogram now.
+            early = (
+                not self.kept
+                and len(self.values) <= 64
+                and not (self._found or self.base)
+                and (self.recipe.problem.python or not self._is_local())
+            )
+            histogram = self._blank_histogram() if early else None
+            self.sweep([*tallies, *filter(None, (brackets, histogram))])
+            _record(tallies, own)
+            self._answers, self._found = own, self._found | missing
+            self._brackets, self._histogram = brackets, histogram or self._histogram
+        answers[:, :FIRST][:, _OWN_COLUMNS] = own[:, _OWN_COLUMNS]
+
+    @interpreted
+    def quantiles(self, levels: Floats2, answers: Floats2) -> None:
+        defined, threads = answers[:, COUNT].copy(), self.execution.threads()
+        brackets, self._brackets = self._brackets, None
+        if self.kept and self.count <= LONG:
+            rows, ranks = np.arange(len(levels))[:, None], quantiles.ranks_of(levels, defined)
+            levels[:] = quantiles.select(
+                self.values, rows, self.count, defined[:, None], ranks, threads
+            )
+            return
+        if brackets is None and (
+            brackets := self._bracket(lambda _: levels.copy(), [], answers.copy())
+        ):
+            self.sweep([brackets])
+        if brackets:
+            levels[:] = quantiles.quantiles(
+                brackets, levels, defined, self.count, threads, lambda more: self.sweep([more])
+            )
+
+    @interpreted
+    def studentized(self, errors: Problem, answers: Floats2) -> Run:
+        recipe = self.recipe
+        if (recipe.spans[:, 2] < 0).any():
+            raise ValueError("method 'studentized' needs a bootstrap_result that restrap made.")
+        if self._pivots is None:
+            own = _Recipe(errors, recipe.table, recipe.spans, recipe, answers[:, ESTIMATE].copy())
+            self._pivots = Streamed(own, self.execution, None, self)
+        return self._pivots
+
+    def _blank_histogram(self) -> Histogram:
+        size = self._pilot_size()
+        if self.recipe.problem.exact:
+            (source, _memory), size = self._source(), min(size, 255)
+            pilot = np.empty((len(self.values), size))
+            for i in range(size):
+                source.draw(i * self.count // size, i * self.count // size + 1, pilot, i)
+        else:
+            pilot = self.hold(size)[:, :size]
+        grids = np.array([_grid(row[np.isfinite(row)]) for row in pilot])
+        return Histogram(np.zeros((len(grids), _BINS + 3), np.int64), grids)
+
+    def histogram(self) -> tuple[Array, Array]:
+        if (tally := self._histogram) is None:
+            self.sweep([tally := self._blank_histogram()])
+            self._histogram = tally
+        edges = tally.grids[:, :1] + tally.grids[:, 1:] * np.arange(-1, _BINS + 2)
+        edges[:, 0], edges[:, -1] = -np.inf, np.inf
+        return tally.counts[:, :-1].copy(), edges
+
+
+_OWN_COLUMNS = np.isin(np.arange(FIRST), [*range(NORM + 1), TOLERANCE, AT_MOST, AT_LEAST])
+
+
+def _record(tallies: list[Any], answers: Array) -> None:
+    for tally in tallies:
+        if isinstance(tally, Moments):
+            answers[:, : NORM + 1] = np.resize(tally.summary, (len(answers), 3))
+        else:
+            answers[:, [COUNT, AT_MOST, AT_LEAST]] = tally.counts
+
+
+def _grid(values: Array) -> tuple[float, float]:
+    """Give an origin and a bin width that span twice the bulk of some values."""
+    low, high = np.quantile(values, [0.001, 0.999]).tolist() if values.size else (0.0, 0.0)
+    reach = max(high - low, abs(low) * 2.0**-40) if high > low else abs(low) or 1.0
+    width = 2.0 ** np.ceil(np.log2(2 * reach / _BINS))  # so that every edge is exact
+    return (np.floor((low / 2 + high / 2) / width) - _BINS // 2) * width, width
+
+
+def streamed(
+    problem: Problem, table: Array, spans: Array, execution: Execution, given: Array | None = None
+) -> Streamed:
+    if problem.sampler.is_unseeded() and in_process(execution.workers):  # which cannot be copied
+        execution = dataclasses.replace(execution, workers=1)
+    return Streamed(_Recipe(problem, table, spans), execution, given)
+
+
+def all_replicates(problem: Problem, table: Array, execution: Execution) -> Array:
+    """Compute a jackknife. That of a built-in is too quick to be worth sending anywhere."""
+    here = not problem.estimator.is_users() and not in_process(execution.workers)
+    aside = Execution(
+        True, None if here else execution.workers, execution.progress and None, "units"
+    )
+    return streamed(problem, table, one_span(Key(0, 0), problem.count), aside).hold(problem.count)
+
+
+class Streamer(Runner):
+    """Gives an analysis one run, and remembers its jackknife for later intervals."""
+
+    run: Streamed
+    jackknife: Any = None
+
+    @interpreted
+    def begin(self, problem: Problem, table: Floats2, key: Key, values: Floats2) -> Run:
+        return self.run
+
+    @interpreted
+    def replicate(self, problem: Problem, table: Floats2, out: Floats2) -> None:
+        if self.jackknife is None:
+            self.jackknife = all_replicates(problem, self.run.recipe.table, self.run.execution)
+        out[:] = self.jackknife

@@ -1,0 +1,246 @@
+"""The bootstrap: how much would the statistic vary in a new sample?"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from restrap.analysis.coefficients import check_leverage
+from restrap.analysis.intervals import Method
+from restrap.analysis.outcome import Outcome, each_part
+from restrap.analysis.plans import bootstrap_plan, method_of, rows_of
+from restrap.analysis.streaming import Execution
+from restrap.compiler import Array, Key
+from restrap.estimators.base import Estimator
+from restrap.inputs.arguments import Alternative, check_kept, flag, level, side_of, whole
+from restrap.inputs.columns import numbers_of
+from restrap.inputs.keys import key_of
+from restrap.inputs.missing import NanPolicy
+from restrap.results.bootstrap import BootstrapResult
+from restrap.schemes.base import Scheme, scheme_of
+from restrap.statistics.bind import bind
+from restrap.statistics.bound import Bound
+from restrap.statistics.one_sample import preferring_built_in
+
+
+def bootstrap(
+    data: Any,
+    statistic: Callable[..., Any],
+    *,
+    n_resamples: int = 9999,
+    batch: int | None = None,
+    vectorized: bool | None = None,
+    paired: bool | None = None,
+    axis: int = 0,
+    confidence_level: float = 0.95,
+    alternative: Alternative = "two-sided",
+    method: Method | None = None,
+    standard_error: Callable[..., Any] | None = None,
+    bootstrap_result: Any = None,
+    rng: Any = None,
+    random_state: Any = None,
+    scheme: Scheme | None = None,
+    by: Any = None,
+    order: Any = None,
+    pairs: Any = None,
+    nan_policy: NanPolicy | None = None,
+    keep: bool = True,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> BootstrapResult:
+    """Estimate a statistic's standard error, bias and confidence interval by resampling.
+
+    Parameters
+    ----------
+    data : sample, or sequence of samples
+        Regression data is ``(X, y)``.
+    statistic : Statistic or callable
+        A built-in or an ``@njit`` function runs in the kernels. Any other function is called on
+        batches in the calling thread.
+    n_resamples : int
+    batch : int, optional
+        The resamples in one call of a vectorized function. It never changes the result.
+    vectorized : bool, optional
+        Whether a plain function takes `axis`. By default its signature says.
+    paired : bool, optional
+        Resample the same rows of every sample. By default False, but it must be stated when your
+        own function is given a frame.
+    axis : int
+        The axis of the rows. The other axes are variables, which share their resamples.
+    confidence_level : float
+    alternative : {"two-sided", "less", "greater"}
+        "less" gives only an upper limit, and "greater" only a lower one.
+    method : {"BCa", "percentile", "basic", "normal", "studentized"}, optional
+        By default BCa; under `Clusters` studentized, if the standard error has a closed form; and
+        otherwise percentile.
+    standard_error : callable, optional
+        Gives the statistic's standard error from the same arguments, for the studentized interval,
+        which it makes the default.
+    bootstrap_result : BootstrapResult, optional
+        An earlier result, to which `n_resamples` new replicates are added.
+    rng, random_state : seed, Generator or Key, optional
+        By default, fresh entropy. `random_state` is the older name.
+    scheme : Strata, Clusters, Blocks, Residuals or Wild, optional
+        By default, rows are independent.
+    by : array_like, optional
+        Labels that split the rows of `data` into samples.
+    order : sequence, optional
+        The labels of `by` in the order wanted; by default sorted, or as ordered categories are.
+    pairs : array_like, optional
+        Labels that say which rows of the groups of `by` belong together. It implies `paired`.
+    nan_policy : {"raise", "omit", "propagate"}, optional
+        By default missing values are refused, unless your own function is seen to ignore them.
+        "propagate" hands them to it regardless.
+    keep : bool
+        False keeps only summaries, in constant memory.
+    workers : int, Executor or Dask Client, optional
+        By default, a thread for each core. It never changes the result.
+    progress : bool, optional
+        By default a bar shows for long work, on a terminal or in a notebook.
+
+    Returns
+    -------
+    BootstrapResult
+
+    References
+    ----------
+    Efron and Tibshirani (1993), An Introduction to the Bootstrap.
+
+    Examples
+    --------
+    >>> result = rs.bootstrap([96, 98, 112, 101, 114, 106], rs.mean, n_resamples=100_000, rng=1)
+    >>> float(result.estimate), round(float(result.standard_error), 1)
+    (104.5, 2.8)
+    """
+    scheme, execution = scheme_of(scheme), Execution(keep, workers, progress)
+    count = whole(n_resamples, "n_resamples", 1 if bootstrap_result is None else 0)
+    code = None if method is None else method_of(method, scheme)
+    confidence_level = level(confidence_level)
+    side, key = side_of(alternative), key_of(rng, random_state)
+    if execution.keep:
+        check_kept(count, "n_resamples")
+    reading: dict[str, Any] = {
+        "axis": axis,
+        "paired": scheme.responses or (paired if paired is None else flag(paired, "paired")),
+        "by": by,
+        "order": order,
+        "pairs": pairs,
+        "labels": scheme.labels(),
+        "nan_policy": nan_policy,
+        "batch": batch,
+        "floats": scheme.responses or standard_error is not None,
+    }
+    bound = bind(data, preferring_built_in(statistic), vectorized=vectorized, **reading)
+    errors = {} if standard_error is None else _errors(bound, data, standard_error, reading)
+    earlier = None if bootstrap_result is None else _Earlier(bootstrap_result, bound, scheme)
+
+    def run(part: Bound) -> Outcome:
+        spans, given = earlier.continued(part, key, count) if earlier else (None, None)
+        plan = bootstrap_plan(
+            part, scheme, count if spans is None else int(spans[:, 3].sum()), errors.get(id(part))
+        )
+        if scheme.responses:
+            check_leverage(plan.problem.sampler, part.table)  # type: ignore[arg-type]
+        analysis = plan.analysis(
+            (plan.default_method if code is None else code,), confidence_level, side
+        )
+        return Outcome(part, analysis, key, execution, plan, spans, given)
+
+    return BootstrapResult(each_part(bound, run), confidence_level)
+
+
+def _parts(bound: Bound) -> list[Bound]:
+    return [part for _, part in bound.parts] or [bound]
+
+
+def _errors(
+    bound: Bound, data: Any, function: Any, reading: dict[str, Any]
+) -> dict[int, Estimator]:
+    """Give the estimator of a user's standard error, for each part of the data by its `id`."""
+    if not callable(function):
+        raise TypeError(f"standard_error must be a function, not {function!r}.")
+    if bound.statistic and bound.statistic.columns > 1:  # whose columns share their rows
+        reading = reading | {"paired": reading["paired"] or bound.statistic.samples == 1}
+    found, own = {}, bind(data, preferring_built_in(function), **reading)
+    for part, errors in zip(_parts(bound), _parts(own), strict=True):
+        if errors.shape != part.shape or errors.table.shape != part.table.shape:
+            raise ValueError(
+                f"standard_error must take the statistic's arguments and give its shape, {part.shape}, not {errors.shape}."
+            )
+        found[id(part)] = errors.estimator
+    return found
+
+
+class _Earlier:
+    """A result that a run goes on from."""
+
+    def __init__(self, result: Any, bound: Bound, scheme: Scheme) -> None:
+        self.outcomes: dict[int, Outcome] = {}
+        if isinstance(result, BootstrapResult):
+            before = result._outcome
+            parts = getattr(before, "parts", [before])
+            same = before.bound.shape == bound.shape and len(parts) == len(_parts(bound))
+            same = same and all(
+                _is_same(old, new, scheme) for old, new in zip(parts, _parts(bound), strict=True)
+            )
+            slack = 1e-9 * np.nan_to_num(result.standard_error, posinf=0)
+            if not (
+                same
+                and np.allclose(result.estimate, bound.shaped(bound.estimate), 1e-6, slack, True)
+            ):
+                raise ValueError(
+                    "bootstrap_result is of other data, another statistic, another scheme or other labels."
+                )
+            self.outcomes = {id(new): old for old, new in zip(parts, _parts(bound), strict=True)}
+            return
+        if not hasattr(result, "bootstrap_distribution"):
+            raise ValueError("bootstrap_result must have the attribute bootstrap_distribution.")
+        values = numbers_of(result.bootstrap_distribution, "bootstrap_result")
+        if values.shape[:-1] != bound.shape or not values.size or not values.ndim:
+            raise ValueError(
+                f"bootstrap_result has shape {values.shape}, but statistic has {bound.shape}."
+            )
+        values = bound.flat(values.astype(np.float64))
+        self.foreign = {
+            id(part): values[rows] for rows, part in bound.parts or [(slice(None), bound)]
+        }
+
+    def continued(self, part: Bound, key: Key, count: int) -> tuple[Array, Array]:
+        """Give the spans of the whole run, and the first replicates that need not be drawn."""
+        if old := self.outcomes.get(id(part)):
+            run, spans = old.run, old.run.recipe.spans
+            known = run.values[:, : run.known if run.kept else spans[0, 3] * (spans[0, 2] < 0)]
+            given = part.flat(old.bound.shaped(known))
+        else:
+            given = self.foreign[id(part)]
+            spans = np.array([[0, 0, -1, given.shape[1]]])
+        start = max(
+            [
+                first + length
+                for *own, first, length in spans.tolist()
+                if Key(*own) == key and first >= 0
+            ],
+            default=0,
+        )
+        return np.vstack([spans, [*key, start, count]]), np.ascontiguousarray(given)
+
+
+def _is_same(old: Outcome, new: Bound, scheme: Scheme) -> bool:
+    before, now = old.plan.rows, rows_of(new)
+    strata = [
+        getattr(each, "strata", each) if "clusters" in now.labels else each
+        for each in (old.plan.scheme, scheme)
+    ]
+    if len({getattr(each, "small_sample", None) for each in strata}) > 1:
+        return False
+    if (str(old.plan.scheme), before.sizes, before.paired, list(before.labels)) != (
+        str(scheme),
+        now.sizes,
+        now.paired,
+        list(now.labels),
+    ):
+        return False
+    return all(
+        np.array_equal(*map(np.concatenate, (before.labels[name], now.labels[name])))
+        for name in now.labels
+    )

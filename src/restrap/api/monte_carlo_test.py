@@ -1,0 +1,115 @@
+"""Monte Carlo tests: could data from a given distribution give a statistic this extreme?"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from restrap.analysis.outcome import Outcome, each_part
+from restrap.analysis.plans import rows_of, test_of, traits_of
+from restrap.analysis.streaming import Execution
+from restrap.api.simulating import datasets_of, for_parents
+from restrap.inputs.arguments import Alternative, side_of, whole
+from restrap.inputs.columns import numbers_of
+from restrap.inputs.keys import key
+from restrap.inputs.missing import NanPolicy, policy_of
+from restrap.parallel import in_process
+from restrap.parents.reading import Unseeded, check_like_data, check_seeded, example_of, rvs_of
+from restrap.results.tests import MonteCarloTestResult
+from restrap.statistics.base import Statistic
+from restrap.statistics.bind import bind
+from restrap.statistics.bound import Bound
+from restrap.statistics.one_sample import preferring_built_in
+
+
+def monte_carlo_test(
+    data: Any = None,
+    rvs: Any = None,
+    statistic: Callable[..., Any] | None = None,
+    *,
+    vectorized: bool | None = None,
+    n_resamples: int = 9999,
+    batch: int | None = None,
+    alternative: Alternative | None = None,
+    axis: int = 0,
+    sample: Any = None,
+    nan_policy: NanPolicy | None = None,
+    rng: Any = None,
+    keep: bool = True,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> MonteCarloTestResult:
+    """Test whether data come from given distributions.
+
+    Parameters
+    ----------
+    data, sample : sample, or a sequence with one for each of `rvs`
+        `sample` is the older name.
+    rvs : parent or callable, or a sequence of them
+        A SciPy distribution or a function ``(rng, size)``, which `rng` makes reproducible; or a
+        function of `size` alone, as in SciPy, which brings its own generator.
+    statistic, vectorized, n_resamples, batch, axis, nan_policy, rng, keep, workers, progress
+        As for `bootstrap`.
+    alternative : {"two-sided", "less", "greater"}, optional
+        By default two-sided, but "greater" for `anova_f`.
+
+    Returns
+    -------
+    MonteCarloTestResult
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> result = rs.monte_carlo_test([2.1, 3.3, 2.8], stats.norm(), rs.mean, n_resamples=99, rng=1)
+    >>> float(result.pvalue)
+    0.02
+    """
+    if (data is None) == (sample is None):
+        raise TypeError("data must be given once, under that name or its older one, sample.")
+    data, execution = data if sample is None else sample, Execution(keep, workers, progress)
+    count, statistic = whole(n_resamples, "n_resamples"), preferring_built_in(statistic)
+    built_in, own = statistic if isinstance(statistic, Statistic) else None, key(rng)
+    side = side_of(alternative, built_in.alternative if built_in else "two-sided")
+    several = isinstance(rvs, Sequence)
+    named = [(f"rvs[{j}]", each) for j, each in enumerate(rvs)] if several else [("rvs", rvs)]
+    parents = [rvs_of(each, name, {}) for name, each in named]
+    check_seeded(parents, rng, in_process(workers))
+    seeded = not any(isinstance(parent, Unseeded) for parent in parents)
+    if several and not (hasattr(data, "__len__") and len(data) == len(parents)):
+        raise ValueError(
+            f"data must have one sample for each of the {len(parents)} entries of rvs."
+        )
+    # A tuple of arrays goes with one parent that returns such a tuple.
+    columns = not several and seeded and isinstance(data, tuple) and hasattr(data[0], "__len__")
+    bound = bind(
+        data if several or columns else (data,),
+        statistic,
+        axis=axis,
+        paired=columns and built_in is None,
+        nan_policy=nan_policy,
+        vectorized=vectorized,
+        batch=batch,
+        least=1,
+    )
+
+    def run(part: Bound) -> Outcome:
+        lengths = tuple(array.shape[-1] for _, array in part.data.arrays())
+        sizes, variables = lengths if several else lengths[:1], part.data.variables
+        estimator = for_parents(part, parents, policy_of(nan_policy))
+        part.known_estimate = part.estimate
+        check_like_data(parents[0], sizes[0], part.data)
+        datasets = datasets_of(part, parents, sizes)
+        if not part.compiled:
+            if variables and part.shape != variables:
+                raise ValueError("statistic must give one number for each variable of N-d data.")
+            if variables:  # which all share one null distribution
+                estimator.shape = ()
+                estimator.variables = ()
+                estimator.terms = 1
+                estimator.columns = datasets.columns
+            examples = example_of(parents, sizes) if seeded else ()
+            if len(examples) == len(estimator.dtypes):
+                estimator.dtypes = [numbers_of(array, "rvs").dtype for array in examples]
+        traits = traits_of(part)._replace(estimator=estimator, variables=1)
+        problem = traits.problem(datasets, rows_of(part), count, traits.rounding(simulated=True))
+        return Outcome(part, test_of(problem, side), own, execution)
+
+    return MonteCarloTestResult(each_part(bound, run), "the data come from the given distribution")

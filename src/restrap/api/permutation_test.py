@@ -1,0 +1,95 @@
+"""Permutation tests: could rearranging the data alone give a statistic this extreme?"""
+
+from collections.abc import Callable
+from typing import Any
+
+from restrap.analysis.outcome import Outcome, each_part
+from restrap.analysis.streaming import Execution
+from restrap.api.permuting import PermutationType, plan_permutation
+from restrap.inputs.arguments import Alternative
+from restrap.inputs.keys import key_of
+from restrap.inputs.missing import NanPolicy
+from restrap.results.tests import PermutationTestResult
+from restrap.schemes.base import Scheme
+
+
+def permutation_test(
+    data: Any,
+    statistic: Callable[..., Any],
+    *,
+    permutation_type: PermutationType | None = None,
+    vectorized: bool | None = None,
+    n_resamples: float = 9999,
+    batch: int | None = None,
+    alternative: Alternative | None = None,
+    axis: int = 0,
+    rng: Any = None,
+    random_state: Any = None,
+    scheme: Scheme | None = None,
+    by: Any = None,
+    order: Any = None,
+    pairs: Any = None,
+    nan_policy: NanPolicy | None = None,
+    keep: bool = True,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> PermutationTestResult:
+    """Test a null hypothesis under which some rearrangements of the data are equally likely.
+
+    Permuting `mean_difference` tests "the same distribution". To compare means when the spreads
+    may differ, use `welch_t`.
+
+    Parameters
+    ----------
+    data, statistic
+        As for `bootstrap`.
+    permutation_type : {"independent", "samples", "pairings"}, optional
+        Deal the pooled rows among the samples; swap matched values between the samples, or flip
+        the signs of one sample; or reorder the samples against each other. By default the
+        statistic's own, and otherwise "independent", or with `pairs` "samples". It must be stated
+        when your own function is given a frame.
+    vectorized, batch, axis, by, order, pairs, nan_policy
+        As for `bootstrap`.
+    rng, random_state, keep, workers, progress
+        As for `bootstrap`.
+    n_resamples : int or numpy.inf
+        If there are no more arrangements than this, each is used once and the test is exact.
+    alternative : {"two-sided", "less", "greater"}, optional
+        By default two-sided, but "greater" for `anova_f`.
+    scheme : Strata or Clusters, optional
+        Permute within strata, or move whole clusters.
+
+    Returns
+    -------
+    PermutationTestResult
+
+    References
+    ----------
+    Phipson and Smyth (2010), Permutation p-values should never be zero.
+
+    Examples
+    --------
+    >>> groups = [2, 2, 3], [1, 2, 2]
+    >>> result = rs.permutation_test(groups, rs.mean_difference, alternative="greater")
+    >>> float(result.pvalue), result.exact
+    (0.3, True)
+    """
+    key, execution = key_of(rng, random_state), Execution(keep, workers, progress)
+    bound, test, null = plan_permutation(
+        data,
+        statistic,
+        permutation_type=permutation_type,
+        n_resamples=n_resamples,
+        alternative=alternative,
+        scheme=scheme,
+        vectorized=vectorized,
+        batch=batch,
+        axis=axis,
+        by=by,
+        order=order,
+        pairs=pairs,
+        nan_policy=nan_policy,
+    )
+    return PermutationTestResult(
+        each_part(bound, lambda part: Outcome(part, test(part), key, execution)), null
+    )

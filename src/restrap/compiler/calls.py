@@ -1,0 +1,207 @@
+"""Kernels: functions with one signature, which Python and compiled code both call by pointer."""
+
+import contextlib
+import ctypes
+import functools
+import inspect
+import pkgutil
+import sys
+import typing
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, TypeVar, cast
+
+from llvmlite import binding
+from numba import types
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from restrap.compiler import cache, codegen, words
+from restrap.compiler.runtime import Arena, runtime
+from restrap.compiler.words import WORD, Layout, Reference
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_idle: list[Arena] = []  # kept between calls, so that a small call touches no new memory
+
+
+class once:
+    """A cached property that takes no lock, which a fork could inherit. The first value stands."""
+
+    def __init__(self, method: Callable[[Any], Any]) -> None:
+        self.method = method
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.method.__name__, self.method(instance))
+
+
+def emit_call(context: Any, builder: Any, cell: Any, signature: Any, arguments: Any) -> Any:
+    """Call through a cell from compiled code, and pass on any exception."""
+    result = signature.return_type
+    size = max(len(words.codes(types.Tuple(signature.args))), len(words.codes(result)), 1)
+    frame = builder.ptrtoint(cgutils.alloca_once(builder, WORD, size), WORD)
+    words.write(context, builder, frame, signature.args, arguments)
+    code = builder.load(words.word_at(builder, cell, 0))
+    status = builder.call(builder.inttoptr(code, codegen.ENTRY.as_pointer()), [frame, cell])
+    with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+        context.call_conv.return_exc(builder)
+    if words.holds_memory(result):  # which the caller now has to release
+        cgutils.get_or_insert_function(builder.module, codegen.ENTRY, "restrap.holds")
+    return words.read(context, builder, frame, result)
+
+
+def with_arity(count: int, typer: Callable[[], tuple[Any, Any]]) -> Any:
+    """Make an intrinsic of so many arguments, which Numba casts to the signature that it gives."""
+
+    def definition(*_: Any) -> Any:
+        return typer()
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(f"argument{i}", kind) for i in range(count + 1)]
+    definition.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return intrinsic(definition)
+
+
+def records_in(kind: Any) -> list[Any]:
+    if isinstance(kind, types.BaseTuple):
+        return [record for part in kind for record in records_in(part)]
+    kind = getattr(kind, "dtype", kind)
+    return [kind.record] if isinstance(kind, Reference) else []
+
+
+@functools.cache
+def _announce() -> None:
+    with contextlib.suppress(AttributeError, ValueError):  # it may be a logger, or closed
+        if sys.stderr.isatty():
+            print("restrap is compiling for this CPU, which it does only once.", file=sys.stderr)
+
+
+class Kernel:
+    def __init__(self, function: Any, compiled: bool) -> None:
+        self.function, self.compiled, self.owner = function, compiled, None
+        self.__module__, self.__doc__ = function.__module__, function.__doc__
+        self.name = f"{function.__module__}:{function.__qualname__}"
+        self._cell = (ctypes.c_int64 * 2)()
+        self._intrinsic = with_arity(function.__code__.co_argcount, self._typed)
+
+    def __set_name__(self, owner: Any, name: str) -> None:
+        self.owner = owner
+
+    def __get__(self, record: Any, owner: Any = None) -> Any:
+        if record is None:
+            return self
+        return MethodType(self if self.compiled else self.function, record)
+
+    def __reduce__(self) -> Any:
+        return pkgutil.resolve_name, (self.name,)
+
+    @once
+    def signature(self) -> Any:
+        hints = typing.get_type_hints(self.function, include_extras=True) | {"self": self.owner}
+        names = self.function.__code__.co_varnames[: self.function.__code__.co_argcount]
+        return words.type_of(hints["return"])(*[words.type_of(hints[name]) for name in names])
+
+    def outline(self) -> tuple[str, list[Any]]:
+        """Give what the code of a caller depends on, for `cache`."""
+        kinds = types.Tuple([self.signature.return_type, *self.signature.args])
+        return f"{self.name}{self.signature}", records_in(kinds)
+
+    def _typed(self) -> tuple[Any, Any]:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            cell = codegen.symbol(builder, self.name)
+            return emit_call(context, builder, cell, signature, arguments)
+
+        return self.signature, emit
+
+    @property
+    def _numba_type_(self) -> Any:
+        return cpu_target.typing_context.resolve_value_type(self._intrinsic)
+
+    @property
+    def symbol(self) -> int:
+        """The address of its cell, which leads back to Python until the code is loaded."""
+        with global_compiler_lock:
+            if not self._cell[0]:
+                self._callback = self._load_and_run if self.compiled else self._interpret
+                self._cell[:] = runtime().call_python, id(self._callback)
+        return ctypes.addressof(self._cell)
+
+    def load(self) -> None:
+        """Compile it or read it from the cache, unless that is done."""
+        with global_compiler_lock:
+            if self.symbol and self._cell[0] != runtime().call_python:
+                return
+            name = self.name.removeprefix("restrap.").replace(":", ".")
+            stamp = cache.fingerprint(self.function, self)
+            stored = cache.load(name, stamp)
+            if stored is None:
+                _announce()
+                code, others = codegen.object_code(name, self.function, self.signature)
+                cache.save(name, stamp, stored := " ".join(others).encode() + b"\n" + code)
+            header, _, code = stored.partition(b"\n")
+            for other in header.decode().split():
+                binding.add_symbol(codegen.SYMBOL + other, pkgutil.resolve_name(other).symbol)
+            linker = runtime().linker
+            linker.add_object_file(binding.ObjectFileRef.from_data(code))
+            linker.finalize_object()
+            self._cell[0] = linker.get_function_address(name)
+
+    def _load_and_run(self, frame: int) -> None:
+        self.load()
+        runtime().enter(frame, self._cell, runtime().arena())
+
+    @once
+    def _layouts(self) -> tuple[Layout, Layout, Any]:
+        arguments, result = Layout(self.signature.args), Layout([self.signature.return_type])
+        return arguments, result, ctypes.c_char * max(arguments.format.size, result.format.size, 8)
+
+    def _interpret(self, address: int) -> None:
+        """Run the function for a compiled caller. What it returns must outlive that caller."""
+        arguments, result, frame_type = self._layouts
+        frame = frame_type.from_address(address)
+        result.pack([self.function(*arguments.unpack(frame))], frame)
+
+    @once
+    def _enter(self) -> Any:
+        self.load()
+        return runtime().enter
+
+    def __call__(self, *values: Any, arena: Arena | None = None) -> Any:
+        """Run without the GIL. Arrays and records that it returns live in the `arena` given."""
+        arguments, result, frame_type = self._layouts
+        frame, own = frame_type(), arena
+        arguments.pack(values, frame)
+        if own is None:
+            try:
+                own = _idle.pop()
+            except IndexError:
+                own = Arena()
+        self._enter(frame, self._cell, own.words)
+        if not result.format.size:
+            answer = None
+        elif arena is None and words.holds_memory(result.kinds[0]):
+            answer = _copied(result.unpack(frame)[0])
+        else:
+            answer = result.unpack(frame)[0]
+        if arena is None:
+            own.clear()
+            _idle.append(own)
+        return answer
+
+
+def _copied(value: Any) -> Any:
+    return tuple(map(_copied, value)) if type(value) is tuple else value.copy()
+
+
+def kernel(function: F) -> F:
+    """Compile a function on its first call, for the types in its annotations."""
+    return cast(F, Kernel(function, compiled=True))
+
+
+def interpreted(function: F) -> F:
+    """Let kernels call a method that stays in Python. The call takes the GIL."""
+    return cast(F, Kernel(function, compiled=False))

@@ -1,0 +1,223 @@
+"""The estimator of a plain Python function, which is called on batches in the way SciPy would."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import Array, Floats2, Ints, Key, interpreted, kernel
+from restrap.estimators.base import Estimator, Reducer, resamples_at_once
+from restrap.estimators.compiled import Layout
+from restrap.inputs.ignoring import check_drawn
+from restrap.inputs.returned import narrowed, stack_values, values_of
+from restrap.schemes.sampler import Sampler, Shape, resampled
+
+_BATCH_VALUES = 1 << 17
+
+
+def pack(values: Array) -> Array:
+    """Put numbers in a table of doubles without loss: 64-bit integers travel as their bits."""
+    wide = values.dtype.kind in "iu" and values.itemsize == 8
+    return values.view(np.float64) if wide else values
+
+
+def _unpack(values: Array, dtype: Any, packed: bool) -> Array:
+    if dtype is None:
+        return values
+    if not packed:
+        return narrowed(values, dtype)
+    wide = dtype.kind in "iu" and dtype.itemsize == 8
+    return values.view(dtype) if wide else values.astype(dtype, copy=False)
+
+
+class Called(Estimator):
+    """It takes all the variables at once, so `columns` and `terms` count those of them all."""
+
+    function: Callable[..., Any]
+    layout: Layout
+    dtypes: list[Any]  # of the arguments; None leaves one as the table has it
+    packed: bool
+    variables: tuple[int, ...]
+    vectorized: bool
+    batch_size: int | None
+    batch_first: bool  # whether batches lie on the first axis, and not the last but one
+    shape: tuple[int, ...] = ()  # of the statistic, once `first_call` has seen it
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    batch_axis: int | None = None
+    drawn_policy: str | None = "propagate"  # the nan_policy for data sets that parents draw
+
+    def first_call(self, table: Array, edges: Array) -> Array:
+        """Compute the statistic of the data, and note its shape."""
+        value = self._single(table.copy(), edges)
+        self.shape, self.dtype, self.terms = value.shape, value.dtype, value.size
+        return value.astype(np.float64).ravel()
+
+    def first_batch(self, table: Array, edges: Array, count: int) -> Array:
+        """Like `first_call`, for resamples of one size and a function that puts its batch last."""
+        self._check_drawn(table, edges, count)
+        if self.vectorized and not any(width for _, _, width in self.layout):
+            arguments = self._arguments(table.reshape(len(table), count, -1), edges)
+            values = values_of(self.function(*arguments, axis=-1))
+            if values.shape[-1:] != (count,):
+                raise ValueError(self._wrong_shape(values.shape, count))
+        else:
+            values = self._one_by_one(table, edges, count)
+        self.shape, self.terms = values.shape[:-1], math.prod(values.shape[:-1])
+        return values.reshape(-1, count)
+
+    def _check_drawn(self, table: Array, edges: Array, count: int) -> None:
+        """Try the function on the first data set with a gap, before it is given any others."""
+        if self.drawn_policy == "propagate" or table.dtype.kind != "f":
+            return
+        gaps = np.isnan(table[:, edges[0] : edges[-1]])
+        if gaps.any():
+            first = gaps.reshape(len(table), count, -1).any(axis=(0, 2)).argmax()
+            arguments = self._arguments(table, edges[first * ((edges.size - 1) // count) :])
+            check_drawn(self.function, [a.T for a in arguments], self.vectorized, self.drawn_policy)
+            self.drawn_policy = "propagate"
+
+    def _one_by_one(self, table: Array, edges: Array, count: int) -> Array:
+        groups = (edges.size - 1) // count
+        each = [self._single(table, edges[r * groups :]) for r in range(count)]
+        return np.moveaxis(values_of(each), 0, -1)
+
+    def batch(self, shape: Shape) -> int:
+        return self.batch_size or max(_BATCH_VALUES // (shape.length * self.columns), 1)
+
+    def cost(self, shape: Shape) -> float:
+        return (2 + 2000 * (not self.vectorized) + 2 * shape.length) * self.columns
+
+    def is_python(self) -> bool:
+        return True
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return _Batches(self, sampler, sampler.shape.length, table)
+
+    @interpreted
+    def call(
+        self,
+        sampler: Sampler,
+        length: int,
+        table: Floats2,
+        key: Key,
+        start: int,
+        count: int,
+        out: Floats2,
+        to: int,
+    ) -> None:
+        batch = self.batch_size or max(_BATCH_VALUES // (length * self.columns), 1)
+        step = batch * max(_BATCH_VALUES // (length * self.columns * batch), 1)
+        if isinstance(sampler, Sampler):  # one for an inner bootstrap is known only by its address
+            step = batch * max(
+                resamples_at_once(sampler.shape, self.columns) // batch * sampler.has_rows, 1
+            )
+        for first in range(0, count, step):
+            number = min(step, count - first)
+            data, edges = resampled(sampler, table, key, start + first, number)
+            groups = (edges.size - 1) // number
+            for low in range(0, number, batch):
+                size = min(batch, number - low)
+                self._evaluate(
+                    data,
+                    edges[low * groups : (low + size) * groups + 1],
+                    size,
+                    out,
+                    to + first + low,
+                )
+
+    @interpreted
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        if count == 1:
+            out[:, to] = self._single(table.copy(), edges).ravel()
+        else:
+            self._evaluate(table.copy(), edges, count, out, to)
+
+    def _evaluate(self, table: Array, edges: Array, count: int, out: Array, to: int) -> None:
+        self._check_drawn(table, edges, count)
+        groups, sizes = (edges.size - 1) // count, np.diff(edges).reshape(count, -1)
+        matrices = any(width for _, _, width in self.layout)
+        cuts = [0, *np.flatnonzero((sizes[1:] != sizes[:-1]).any(axis=1)) + 1, count]
+        if 2 < len(cuts) <= count // 2:  # long runs of equal sizes, as in a jackknife
+            for low, high in itertools.pairwise(cuts):
+                some = edges[low * groups : high * groups + 1]
+                self._evaluate(table, some, high - low, out, to + low)
+            return
+        if matrices or len(cuts) > 2:
+            values = self._one_by_one(table, edges, count)
+        else:
+            stacked = table[:, edges[0] : edges[-1]].reshape(table.shape[0], count, -1)
+            values = self._batched(self._arguments(stacked, edges - edges[0]), count)
+        if values.shape != (*self.shape, count):
+            raise ValueError(self._wrong_shape(values.shape[:-1]))
+        out[:, to : to + count] = values.reshape(-1, count)
+
+    def _arguments(self, table: Array, edges: Array) -> list[Array]:
+        table = table.reshape(*self.variables, -1, *table.shape[1:])
+        before, arguments = (slice(None),) * len(self.variables), []
+        for (group, column, width), dtype in zip(self.layout, self.dtypes, strict=True):
+            values = table[(*before, slice(column, column + width) if width else column)]
+            values = _unpack(values[..., edges[group] : edges[group + 1]], dtype, self.packed)
+            arguments.append(np.ascontiguousarray(values.T) if width else values)
+        return arguments
+
+    def _single(self, table: Array, edges: Array) -> Array:
+        arguments = self._arguments(table, edges)
+        if not self.vectorized:
+            return self._slice_by_slice(arguments, self.variables)
+        matrices = any(width for _, _, width in self.layout)
+        return values_of(self.function(*arguments, axis=0 if matrices else -1))
+
+    def _slice_by_slice(self, arguments: list[Array], shape: tuple[int, ...]) -> Array:
+        if not shape:
+            return values_of(self.function(*arguments))
+        rows = [a if a.ndim == 2 else a.reshape(-1, a.shape[-1]) for a in arguments]
+        values = stack_values(itertools.starmap(self.function, zip(*rows, strict=True)))
+        return np.moveaxis(values, 0, -1).reshape(*values.shape[1:], *shape)
+
+    def _batched(self, arguments: list[Array], count: int) -> Array:
+        """Call on arguments of shape (variables..., count, rows), and put the batch last."""
+        if not self.vectorized:
+            return self._slice_by_slice(arguments, (*self.variables, count))
+        if self.batch_first and self.variables:
+            arguments = [np.moveaxis(a, -2, 0) for a in arguments]
+        values = values_of(self.function(*arguments, axis=-1))
+        axis = self._find_batch_axis(values.shape, arguments, count)
+        return values if axis == values.ndim - 1 else np.moveaxis(values, axis, -1)
+
+    def _find_batch_axis(self, found: tuple[int, ...], arguments: list[Array], count: int) -> int:
+        """A function may put the axis of its several values before the batch's, or after."""
+        shape = self.shape
+        fits = [i for i in range(len(shape) + 1) if (*shape[:i], count, *shape[i:]) == found]
+        if not fits:
+            raise ValueError(self._wrong_shape(found, count))
+        if len(fits) == 1 or count == 1:
+            return fits[0]
+        if self.batch_axis is None:  # try a batch whose size is no other axis's
+            size = next(i for i in itertools.count(2) if i not in shape)
+            axis = 0 if self.batch_first else -2
+            probe = [np.take(a, np.zeros(size, np.intp), axis) for a in arguments]
+            found = np.shape(self.function(*probe, axis=-1))
+            self.batch_axis = self._find_batch_axis(found, probe, size)
+        return self.batch_axis
+
+    def _wrong_shape(self, found: tuple[int, ...], count: int = 1) -> str:
+        return (
+            f"statistic gave shape {self.shape} for the data, but {found} for {count} "
+            "resample(s). If it does not work along `axis`, pass vectorized=False."
+        )
+
+
+class _Batches(Reducer):
+    estimator: Called
+    sampler: Sampler
+    length: int
+    table: Floats2
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        self.estimator.call(self.sampler, self.length, self.table, key, start, count, out, to)

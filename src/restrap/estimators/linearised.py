@@ -1,0 +1,205 @@
+"""Closed-form standard errors, from the influence of each row or cluster on a statistic of sums.
+
+The variance is that of the drawn units' influences within their strata, as in Taylor
+linearisation for surveys. A stratum of two keeps both its units here: a resample of it often
+holds one unit twice, which would show no variance at all.
+"""
+
+import math
+
+import numpy as np
+
+from restrap.compiler import (
+    Array,
+    Bytes3,
+    Floats,
+    Floats2,
+    Floats3,
+    Ints,
+    Key,
+    empty,
+    inline,
+    interpreted,
+    kernel,
+    reshaped,
+    zeros,
+)
+from restrap.estimators.base import Estimator, Reducer
+from restrap.kernels.lists import copy_columns
+from restrap.kernels.vector import (
+    convert,
+    fma,
+    get,
+    load,
+    magnitude,
+    put,
+    root,
+    splat,
+    store,
+    where,
+)
+from restrap.kernels.weighted import CountWeights
+from restrap.schemes.features import Features, add_lists
+from restrap.schemes.jackknife import Jackknife
+from restrap.schemes.sampler import Sampler, rounded_to_tiles, whole_tiles
+
+_ROUNDING = 2.0**-44  # what is left of a sum of squares below this share of it is taken for 0
+
+
+class LinearisedErrors(Estimator):
+    layout: Jackknife
+    sampler: Sampler  # of the units
+
+    @interpreted
+    def linearise(self, table: Floats2, samples: Ints) -> "Linearised":
+        raise NotImplementedError
+
+    @kernel
+    def by_unit(self, features: Features) -> Floats3:
+        """Sum the features of each unit's rows in each sample, and then count those rows."""
+        layout, width = self.layout, features.stored.shape[0]
+        groups, edges = layout.samples.size - 1, layout.edges
+        out = empty((groups, width + 1, layout.n_units), np.float64)
+        add_lists(features, layout.members, edges, out)
+        for unit in range(layout.n_units):
+            for g in range(groups):
+                out[g, width, unit] = get(edges, unit * groups + g + 1) - get(
+                    edges, unit * groups + g
+                )
+        return out
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return self.linearise(table, samples)
+
+    @kernel
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        """Only for the data itself."""
+        pools, ones = self.layout.pools, empty((1, self.layout.n_units, 16), np.uint8)
+        for i in range(ones.size):
+            put(ones, i, 1)
+        counts = empty(pools.size - 1, CountWeights)
+        for pool in range(pools.size - 1):
+            counts[pool] = CountWeights(ones)
+        self.linearise(table, edges).of_counts(counts, 16, 0, 1, out, to)
+
+
+class Linearised(Reducer):
+    estimator: LinearisedErrors
+    units: Floats3  # from `by_unit`
+
+    @interpreted
+    def errors(self, totals: Floats3, counts: list[CountWeights], out: Floats2) -> None:
+        """Fill `out`, which is zero, from the replicates' sums and each pool's counts."""
+        raise NotImplementedError
+
+    @kernel
+    def of_counts(
+        self, counts: list[CountWeights], width: int, skip: int, count: int, out: Floats2, to: int
+    ) -> None:
+        (groups, height, n_units), pools = self.units.shape, self.estimator.layout.pools
+        totals = empty((groups, height, width), np.float64)
+        errors = zeros((out.shape[0], width), np.float64)
+        rows = height if len(counts) > 1 else groups * height
+        for pool in range(len(counts)):
+            own, first = reshaped(self.units[pool], (rows, n_units)), get(pools, pool)
+            counts[pool].multiply(
+                own,
+                first,
+                0,
+                get(pools, pool + 1) - first,
+                False,
+                reshaped(totals[pool], (rows, width)),
+            )
+        self.errors(totals, counts, errors)
+        copy_columns(errors, skip, count, out, to)
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        shape, end = self.estimator.sampler.shape, start + count
+        step = rounded_to_tiles(
+            shape.tile, min((1 << 15) // shape.source, (1 << 16) // self.units.shape[1])
+        )
+        for first in range(start - start % shape.tile, end, step):
+            skip = max(start - first, 0)
+            _fill_tiles(
+                self, key, first, skip, min(step, end - first), out, to + first + skip - start
+            )
+
+
+@kernel
+def _fill_tiles(
+    reducer: Linearised, key: Key, first: int, skip: int, count: int, out: Floats2, to: int
+) -> None:
+    sampler = reducer.estimator.sampler
+    width = whole_tiles(sampler.shape.tile, first, count)[1]
+    counts = empty(sampler.shape.sizes.size, CountWeights)
+    for pool in range(len(counts)):
+        counts[pool] = CountWeights(sampler.counts(pool, key, first, count, width))
+    reducer.of_counts(counts, width, skip, count - skip, out, to)
+
+
+@inline
+def drawn(counts: Array, column: int, unit: int, stratum: int, pool: int) -> Array:
+    """Give sixteen replicates' weights of a unit, in a stratum and a pool of these sizes."""
+    if stratum == 2 and pool > 2:
+        return splat(1.0, 16)
+    return convert(
+        convert(load(counts, column * counts.shape[1] + 16 * unit, 16), np.int32), np.float64
+    )
+
+
+@inline
+def stratum_variance(total: Array, squares: Array, n: int) -> Array:
+    centred = squares - total * total * (1 / n)
+    return where(centred <= squares * _ROUNDING, 0.0, centred * (n / max(n - 1, 1)))
+
+
+@kernel
+def add_variance(
+    units: Floats2,
+    rows: Ints,
+    slopes: Floats2,
+    layout: Jackknife,
+    pool: int,
+    counts: Bytes3,
+    out: Floats,
+) -> None:
+    """Add in quadrature to `out` the error of a pool, whose influences are ``slopes.T @ units[rows]``."""
+    first, end, strata, width = layout.pools[pool], layout.pools[pool + 1], layout.strata, out.size
+    scaled = empty(16 * rows.size, np.float64)
+    reach = zeros(rows.size, np.float64)
+    errors = empty(16, np.float64)
+    for k in range(rows.size):
+        for unit in range(first, end):
+            reach[k] = max(reach[k], abs(get(units, get(rows, k) * units.shape[1] + unit)))
+    for r in range(0, width, 16):
+        scale = splat(1e-300, 16)  # which keeps the squares within range
+        for k in range(rows.size):
+            scale = fma(magnitude(load(slopes, k * width + r, 16)), get(reach, k), scale)
+        inverse, variance = splat(1.0, 16) / scale, splat(0.0, 16)
+        for k in range(rows.size):
+            store(scaled, 16 * k, load(slopes, k * width + r, 16) * inverse)
+        for s in range(strata.size - 1):
+            low, high = max(get(strata, s), first), min(get(strata, s + 1), end)
+            total = squares = splat(0.0, 16)
+            for unit in range(low, high):
+                influence = load(scaled, 0, 16) * get(units, get(rows, 0) * units.shape[1] + unit)
+                for k in range(1, rows.size):
+                    influence = fma(
+                        load(scaled, 16 * k, 16),
+                        get(units, get(rows, k) * units.shape[1] + unit),
+                        influence,
+                    )
+                weighted = influence * drawn(counts, r, unit - first, high - low, end - first)
+                total, squares = total + weighted, fma(weighted, influence, squares)
+            if high > low:
+                variance = variance + stratum_variance(total, squares, high - low)
+        error = root(variance) * scale
+        error = where(error == error, error, 0.0)  # as for a spread of 0, which has no derivative
+        store(errors, 0, error)
+        for i in range(16 if pool else 0):
+            put(errors, i, math.hypot(get(errors, i), get(out, r + i)))
+        store(out, r, load(errors, 0, 16))

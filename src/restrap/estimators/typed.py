@@ -1,0 +1,294 @@
+"""Telling ties from near misses, in the data as typed.
+
+A column of short decimals is taken to hold exactly those decimals. Any other value is taken as it
+is if it is whole or has few digits to spare, and otherwise as uncertain in its last bits.
+"""
+
+import decimal
+import math
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Ints,
+    Key,
+    Record,
+    empty,
+    inline,
+    interpreted,
+    kernel,
+    zeros,
+)
+from restrap.estimators.base import resamples_at_once
+from restrap.formulas import programs
+from restrap.formulas.calculus import EPS
+from restrap.formulas.expressions import Expression, translate
+from restrap.formulas.machine import Program, begin, output, run_steps
+from restrap.formulas.precise import PRECISE_EPS, in_decimals, precisely
+from restrap.formulas.summed import Expansion
+from restrap.kernels.selection import middle
+from restrap.kernels.vector import floor, fma, get, put
+from restrap.schemes.sampler import Sampler
+
+_MOST_PLACES = 22  # the last power of ten that a double holds exactly
+_RESOLVED = 2.0**-16  # rounding this far below the data's finest step cannot hide a difference
+
+
+class Judge(Record):
+    """What is needed to compute a formula more precisely."""
+
+    degree: int  # how many of the data's values the formula may multiply together
+    sums: bool  # whether it adds up rows, rather than picking some
+    groups: int
+    made: list[Program]  # holds the precise program, once that is needed
+    formulas: tuple[Expression, ...]
+    columns: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"made": np.zeros(1, np.int64)}
+
+    @interpreted
+    def assemble(self) -> Program:
+        made = programs.assemble(precisely(self.formulas, self.columns), 3 * self.columns)
+        program = vars(self).setdefault("program", made)
+        self.made[0] = program.address
+        return program
+
+    @interpreted
+    def decide(
+        self,
+        term: int,
+        digits: int,
+        error: float,
+        data: Floats2,
+        samples: Ints,
+        other: Floats2,
+        edges: Ints,
+    ) -> int:
+        """Give the sign of a resample's value minus that of the data, in decimal arithmetic.
+
+        `error` bounds that of twice double precision.
+        """
+        with decimal.localcontext(decimal.Context(prec=digits + 40, traps=[])):
+            first, second = (
+                in_decimals(
+                    self.formulas[term],
+                    [
+                        _decimals(table[: self.columns, a:b])
+                        for a, b in zip(own, own[1:], strict=False)
+                    ],
+                )
+                for table, own in ((data, samples[: self.groups + 1]), (other, edges))
+            )
+            gap = second - first
+            return (
+                0 if not abs(gap) > decimal.Decimal(error).scaleb(-digits) else 1 if gap > 0 else -1
+            )
+
+
+_decimals = np.frompyfunc(lambda value: decimal.Decimal(repr(float(value))), 1, 1)
+
+
+def judge_of(formulas: tuple[Expression, ...], columns: int, expansion: Expansion) -> Judge:
+    def degree(each: Expression, *operands: int) -> int:
+        if (
+            each.operation == "column"
+            and isinstance(each.detail, tuple)
+            and each.detail[0] == "sum"
+        ):
+            feature = expansion.features[expansion.pool(each.detail[1])][each.detail[2]]
+            return translate([feature], degree, is_number)[0]
+        if not operands:
+            return int(each.operation == "column")
+        if each.operation in ("multiply", "pair"):
+            return sum(operands)
+        linear = each.operation in ("add", "subtract", "absolute") or (
+            each.operation == "divide" and not operands[1]
+        )
+        return max(operands) if linear else max(*operands, 2)
+
+    def is_number(each: Expression) -> bool:
+        return each.sample is None
+
+    highest = min(max(translate(expansion.values, degree, is_number)), 4)
+    sums = any(expansion.features.values()) or any(trims for *_, trims in expansion.windows)
+    return Judge(
+        max(highest, 1), sums, expansion.resampling.groups, np.zeros(1, np.int64), formulas, columns
+    )
+
+
+@inline
+def _is_whole(value: float) -> bool:
+    return floor(value) == value and not 2.0**53 <= abs(value) < np.inf
+
+
+@kernel
+def _decimal_scale(values: Floats, eps: float) -> float:
+    """Find the least power of ten that makes every value whole, as typed; 0 if there is none."""
+    scale, typical, i = 1.0, -1.0, 0
+    while i < values.size:
+        value = get(values, i)
+        if _is_whole(value):
+            i += 1
+            continue
+        typical = abs(middle(values)) if typical < 0 else typical
+        miss, ulp = abs(floor(value * scale + 0.5) / scale - value), abs(value) * eps
+        slack = 4 * max(ulp, typical * eps)  # for decimals that have been through some arithmetic
+        if miss <= ulp / 2 and 2 * ulp * scale <= 1 or miss <= slack and 1024 * slack * scale <= 1:
+            i += 1
+        elif ulp * scale > 1 or scale >= 10.0**_MOST_PLACES or abs(value) >= 2.0**53:
+            return 0.0
+        else:
+            scale, i = scale * 10, 0
+    return scale
+
+
+@kernel
+def typing_precision(table: Floats2, eps: float) -> float:
+    """Give the precision of a short dtype if some column is decimal, and else that of doubles."""
+    for c in range(table.shape[0]):
+        if _decimal_scale(table[c], eps) > 1:
+            return eps
+    return EPS
+
+
+@kernel
+def _extent(values: Floats, scale: float) -> tuple[float, float, float]:
+    """Give the largest size of the finite values, their range, and their finest step."""
+    low, high, gap, stride = np.inf, -np.inf, np.inf, values.size // 32 + 1
+    for i in range(values.size):
+        if math.isfinite(get(values, i)):
+            low, high = min(low, get(values, i)), max(high, get(values, i))
+    for i in range(0, 0 if scale else values.size, stride):
+        for j in range(0, i, stride):
+            apart = abs(get(values, i) - get(values, j))
+            gap = min(gap, apart) if apart > 0 else gap
+    return max(-low, high), high - low, 1 / scale if scale else min(gap, high - low)
+
+
+@inline
+def _fineness(judge: Judge, values: Array, scale: float) -> float:
+    """Bound the ratio of the formula's terms to the least difference that the data can make."""
+    top, reach, step = _extent(values, scale)
+    terms = values.size if judge.sums else 1
+    return top / step * (reach / step) ** (judge.degree - 1.0) * terms if reach > 0 else 0.0
+
+
+@kernel
+def is_coarse(judge: Judge, table: Floats2, eps: float) -> bool:
+    """Say whether the fast kernels' rounding is far below any difference that the data can make."""
+    for c in range(table.shape[0]):
+        scale = _decimal_scale(table[c], eps)
+        if not _fineness(judge, table[c], scale) * (eps if scale > 1 else EPS) < _RESOLVED:
+            return False
+    return True
+
+
+@kernel
+def _as_typed(table: Floats2, scales: Floats, eps: float) -> Floats2:
+    """Give the leading parts, the trailing parts and the errors of the columns."""
+    k, n = table.shape
+    out = zeros((3 * k, n), np.float64)
+    for c in range(k):
+        scale, reach = scales[c], _extent(table[c], 1.0)[1]
+        for i in range(c * n, c * n + n):
+            value = get(table, i)
+            if scale and not _is_whole(value):
+                whole = floor(value * scale + 0.5)
+                value = whole / scale
+                put(out, k * n + i, fma(-value, scale, whole) / scale)
+                put(out, 2 * k * n + i, abs(value) * PRECISE_EPS)
+            elif not _is_whole(value) and eps <= EPS and abs(value) < 2.0**20 * reach:
+                put(out, 2 * k * n + i, 2 * abs(value) * EPS)
+            put(out, i, value)
+    return out
+
+
+@inline
+def _precisely(
+    program: Program,
+    table: Array,
+    edges: Array,
+    groups: int,
+    replicate: int,
+    term: int,
+    work: Array,
+    lane: Array,
+) -> tuple[float, float, float]:
+    put(lane, 1, replicate)
+    run_steps(program.steps, table, edges, groups, lane, work, table)
+    return (
+        output(program, work, 3 * term, 0),
+        output(program, work, 3 * term + 1, 0),
+        output(program, work, 3 * term + 2, 0),
+    )
+
+
+class _Comparison(Record):
+    judge: Judge
+    program: Program
+    sampler: Sampler
+    typed: Floats2
+    samples: Ints
+    term: int
+    digits: int  # beyond twice double precision, which decimal data needs; often none
+
+
+@kernel
+def compare_typed(
+    judge: Judge,
+    sampler: Sampler,
+    table: Floats2,
+    samples: Ints,
+    term: int,
+    eps: float,
+    key: Key,
+    numbers: Ints,
+) -> tuple[int, int]:
+    """Count the replicates that truly lie below the estimate, and above, of some that are close."""
+    program = judge.made[0] if judge.made[0] else judge.assemble()
+    scales, finest, decimals = empty(table.shape[0], np.float64), 0.0, True
+    for c in range(scales.size):
+        scales[c] = _decimal_scale(table[c], eps)
+        finest = max(finest, _fineness(judge, table[c], scales[c]))
+        decimals = decimals and scales[c] > 0
+    digits = (
+        int(math.log10(min(finest, 1e300))) if decimals and finest * PRECISE_EPS > _RESOLVED else 0
+    )
+    comparison = _Comparison(
+        judge, program, sampler, _as_typed(table, scales, eps), samples, term, digits
+    )
+    step, below, above, low = resamples_at_once(sampler.shape, 3 * scales.size), 0, 0, 0
+    for high in range(1, numbers.size + 1):
+        gap = numbers[high] - numbers[high - 1] if high < numbers.size else 0
+        if not gap or gap > sampler.shape.tile or numbers[high] - numbers[low] >= step:
+            lower, higher = _compare_some(comparison, key, numbers[low:high])
+            below, above, low = below + lower, above + higher, high
+    return below, above
+
+
+@kernel
+def _compare_some(own: _Comparison, key: Key, numbers: Ints) -> tuple[int, int]:
+    program, groups, first = own.program, own.judge.groups, numbers[0]
+    work, lane = begin(program, empty(0, np.float64)), zeros((1, 2), np.int64)
+    high, low, error = _precisely(program, own.typed, own.samples, groups, 0, own.term, work, lane)
+    data, edges = own.sampler.resample(
+        own.typed, key, first, numbers[numbers.size - 1] + 1 - first, False
+    )
+    below = above = 0
+    for i in range(numbers.size):
+        r = numbers[i] - first
+        found = _precisely(program, data, edges, groups, r, own.term, work, lane)
+        gap, slack = (found[0] - high) + (found[1] - low), 2 * (error + found[2])
+        if own.digits and not abs(gap) > slack:
+            its = edges[r * groups : (r + 1) * groups + 1]
+            gap = float(
+                own.judge.decide(own.term, own.digits, slack, own.typed, own.samples, data, its)
+            )
+            slack = 0.0
+        below, above = below + (gap < -slack), above + (gap > slack)
+    return below, above

@@ -1,0 +1,80 @@
+"""The derivatives of a formula, and how far rounding can move it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from restrap.formulas.expressions import ONE, ZERO, Expression, apply, expression, walk, where
+
+EPS = 2.0**-52
+
+# From an operation's value and its operands, the derivative in each operand.
+_PARTIALS: dict[str, Callable[..., tuple[Expression | float, ...]]] = {
+    "add": lambda v, x, y: (1, 1),
+    "subtract": lambda v, x, y: (1, -1),
+    "multiply": lambda v, x, y: (y, x),
+    "divide": lambda v, x, y: (1 / y, -v / y),
+    "fma": lambda v, x, y, z: (y, x, 1),
+    "sqrt": lambda v, x: (where(v, 0.5 / v, 0),),
+    "absolute": lambda v, x: (where(x < 0, -1, 1),),
+    "minimum": lambda v, x, y: (x < y, y <= x),
+    "maximum": lambda v, x, y: (y < x, x <= y),
+    "where": lambda v, c, x, y: (0, where(c, 1, 0), where(c, 0, 1)),
+    "exp": lambda v, x: (v,),
+    "expm1": lambda v, x: (v + 1,),
+    "log": lambda v, x: (1 / x,),
+    "log1p": lambda v, x: (1 / (1 + x),),
+    "power": lambda v, x, y: (y * apply("power", x, y - 1), where(v, v * np.log(abs(x)), 0)),
+    "sin": lambda v, x: (np.cos(x),),
+    "cos": lambda v, x: (-np.sin(x),),
+    "tanh": lambda v, x: (1 - v * v,),
+    "arctan2": lambda v, y, x: (x / (x * x + y * y), -y / (x * x + y * y)),
+    "erfc": lambda v, x: (np.exp(-x * x) * (-2 / math.sqrt(math.pi)),),
+}
+
+
+def _partials(
+    operation: str, value: Expression, operands: Sequence[Expression]
+) -> list[Expression]:
+    """Those of comparisons and of rounding are 0."""
+    found = (
+        _PARTIALS[operation](value, *operands) if operation in _PARTIALS else [0] * len(operands)
+    )
+    return [expression(each) for each in found]
+
+
+def gradient(value: Expression) -> dict[Expression, Expression]:
+    """Differentiate an expression of rows in each of its parts, in reverse mode."""
+    found = {value: ONE}
+    for each in reversed(walk([value], lambda each: each.sample is None)):
+        if each.sample is None or each not in found:
+            continue
+        slopes = _partials(each.operation, each, each.operands)
+        for operand, slope in zip(each.operands, slopes, strict=True):
+            if slope is not ZERO:
+                found[operand] = found.get(operand, ZERO) + found[each] * slope
+    return found
+
+
+def carried_error(
+    operation: str,
+    value: Expression,
+    operands: Sequence[Expression],
+    errors: Sequence[Expression],
+    eps: float,
+) -> Expression:
+    """Bound the error of one operation, from those of its operands and its own rounding."""
+    if operation not in _PARTIALS:
+        return ZERO
+    if operation == "where":
+        return where(operands[0], *errors[1:])
+    if operation in ("absolute", "minimum", "maximum"):
+        return errors[0] if len(errors) == 1 else np.maximum(*errors)
+    if operation == "sqrt":  # whose slope has no bound at 0
+        return errors[0] / np.maximum(value, np.sqrt(errors[0]) + 2.0**-1022) + eps * value
+    error = eps * abs(value)
+    for slope, own in zip(_partials(operation, value, operands), errors, strict=True):
+        if own is not ZERO:
+            error += own if operation in ("add", "subtract") else abs(slope) * own
+    return error

@@ -1,0 +1,83 @@
+"""A formula as it is computed from a resample's own rows, which is the statistic's definition."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.formulas import programs
+from restrap.formulas.expressions import ONE, ZERO, Expression, apply, column, translate, where
+
+
+class Split(NamedTuple):
+    """A value as a large part and a small one, so that a difference of means keeps its digits."""
+
+    base: Expression
+    offset: Expression = ZERO
+
+    @property
+    def whole(self) -> Expression:
+        return self.base + self.offset
+
+
+def combine(operation: str, *parts: Split) -> Split:
+    """Add or subtract numbers part by part, and apply any other operation to their wholes."""
+    if operation not in ("add", "subtract"):
+        return Split(apply(operation, *(part.whole for part in parts)))
+    first, second = parts
+    base, offset = (apply(operation, *pair) for pair in zip(first, second, strict=True))
+    if base.sample is None:
+        return Split(base, offset)
+    return Split(apply(operation, base + first.offset, second.offset))
+
+
+def weighted(rows: Expression, weights: Expression) -> Expression:
+    return rows if weights is ONE else where(weights, rows * weights, 0)
+
+
+def rank_window(each: Expression, n: Expression) -> tuple[Expression, Expression]:
+    """Give the first rank and the length of an L-statistic's window among n values."""
+    fraction, trims = each.detail
+    first = np.floor(fraction * n) if trims else (n - 1) * fraction
+    return first, n - 2 * first if trims else ONE + 0 * n
+
+
+def _sum(rows: Expression, sample: int) -> Expression:
+    return programs.count(sample) if rows is ONE else np.add(*programs.total(rows, sample))
+
+
+def _mean(rows: Expression, weights: Expression, sample: int) -> Split:
+    (total, remainder), n = programs.total(weighted(rows, weights), sample), _sum(weights, sample)
+    mean = (total + remainder) / n
+    left = (apply("fma", -mean, n, total) + remainder) / n
+    return Split(mean, where(np.equal(left, left), left, 0))
+
+
+def _rule(each: Expression, *parts: Split) -> Split:
+    operation, rows = each.operation, [part.whole for part in parts]
+    sample: Any = each.operands[0].sample if parts else each.detail
+    if operation == "constant":
+        return Split(each)
+    if operation == "column":
+        return Split(column(each.detail))
+    if operation == "size":
+        return Split(programs.count(sample))
+    if operation == "sum":
+        return Split(_sum(rows[0], sample))
+    if operation == "mean":
+        return _mean(*rows, sample)
+    if operation == "scatter":
+        *pair, weights = rows
+        x, y = (combine("subtract", Split(own), _mean(own, weights, sample)).base for own in pair)
+        return Split(_sum(weights, sample) * _sum(weighted(x * y, weights), sample))
+    if operation == "range":
+        return Split(programs.largest(rows[0], sample) + programs.largest(-rows[0], sample))
+    if operation == "l_statistic":
+        values, kept = (*rows, ONE)[:2]
+        ranks = rank_window(each, _sum(kept, sample))
+        return Split(programs.window(where(kept, values, np.inf), sample, *ranks))
+    return combine(operation, *parts)
+
+
+def from_rows(formulas: Sequence[Expression]) -> list[Expression]:
+    return [part.whole for part in translate(formulas, _rule)]

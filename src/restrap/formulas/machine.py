@@ -1,0 +1,265 @@
+"""The one evaluator of formulas, which runs a program over blocks that fit in cache.
+
+All registers lie in one array, `work`. A register holds a block of rows, or a number for each of
+a block of *lanes* (data sets), or one value sixteen times over. An operand is an offset and a
+mask, and a mask of 0 reads the same sixteen values again and again.
+"""
+
+import math
+
+import numpy as np
+
+from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Record, empty, inline, kernel
+from restrap.formulas.expressions import ARITHMETIC, OPERATIONS
+from restrap.kernels.ranks import average_window
+from restrap.kernels.selection import middle
+from restrap.kernels.totals import compensated_sum, power_of_two, two_sum
+from restrap.kernels.vector import (
+    bits,
+    exchange,
+    floor,
+    fma,
+    get,
+    lane,
+    load,
+    load_some,
+    magnitude,
+    put,
+    root,
+    splat,
+    store,
+    where,
+)
+
+BLOCK = 256
+(_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _FMA, _SQRT, _ABSOLUTE, _MINIMUM, _MAXIMUM, _LESS, _LESS_EQUAL, _EQUAL, _WHERE, _FLOOR, _POWER_OF_TWO) = range(len(ARITHMETIC))  # fmt: skip
+(_EXP, _EXPM1, _LOG, _LOG1P, _POWER, _SIN, _COS, _TANH, _ARCTAN2, _ERFC) = range(len(ARITHMETIC), len(OPERATIONS))  # fmt: skip
+
+# What can be made of a register of rows. Those from `centre` on need all the rows at once.
+REDUCTIONS = ("count", "total", "largest", "store", "centre", "window")
+_COUNT, _TOTAL, _LARGEST, _STORE, _CENTRE, _WINDOW = range(len(REDUCTIONS))
+POOL = -1  # stands for all the samples together
+
+
+class Step(Record):
+    """One pass over a sample's rows, and then some arithmetic on the numbers that it gave."""
+
+    sample: int
+    loads: Ints2  # register; row of the table: its start, its rise with each variable, and with all
+    splats: Ints2  # register; the number to fill it with
+    code: Ints2  # operation, register, and three operands
+    reductions: Ints2  # kind, register, result, and two more numbers that depend on the kind
+    held: int  # how many of the reductions need all the rows at once
+    after: Ints2  # code
+
+
+class Program(Record):
+    steps: list[Step]
+    constants: Floats2  # register, value. The first are parameters, which the caller fills in.
+    outputs: Ints2  # operands
+    size: int  # of `work`
+
+
+@kernel
+def run_code(code: Ints2, work: Floats, count: int) -> None:
+    for at in range(0, code.size, 8):
+        operation, target = get(code, at), get(code, at + 1)
+        a = get(code, at + 2)
+        a_mask = get(code, at + 3)
+        b = get(code, at + 4)
+        b_mask = get(code, at + 5)
+        c, c_mask = get(code, at + 6), get(code, at + 7)
+        if operation >= _POWER_OF_TWO:
+            _run_elementary(code[at // 8], work, count)
+            continue
+        for i in range(0, count, 16):
+            x, y = load(work, a + (i & a_mask), 16), load(work, b + (i & b_mask), 16)
+            if operation == _ADD:
+                store(work, target + i, x + y)
+            elif operation == _SUBTRACT:
+                store(work, target + i, x - y)
+            elif operation == _MULTIPLY:
+                store(work, target + i, x * y)
+            elif operation == _DIVIDE:
+                store(work, target + i, x / y)
+            elif operation == _FMA:
+                store(work, target + i, fma(x, y, load(work, c + (i & c_mask), 16)))
+            elif operation == _SQRT:
+                store(work, target + i, root(x))
+            elif operation == _ABSOLUTE:
+                store(work, target + i, magnitude(x))
+            elif operation == _MINIMUM:
+                store(work, target + i, where((x < y) | (x != x), x, y))
+            elif operation == _MAXIMUM:
+                store(work, target + i, where((x > y) | (x != x), x, y))
+            elif operation == _LESS:
+                store(work, target + i, where(x < y, 1.0, 0.0))
+            elif operation == _LESS_EQUAL:
+                store(work, target + i, where(x <= y, 1.0, 0.0))
+            elif operation == _EQUAL:
+                store(work, target + i, where(x == y, 1.0, 0.0))
+            elif operation == _WHERE:
+                store(work, target + i, where(x != 0, y, load(work, c + (i & c_mask), 16)))
+            else:
+                store(work, target + i, floor(x))
+
+
+@kernel
+def _run_elementary(instruction: Ints, work: Floats, count: int) -> None:
+    operation = get(instruction, 0)
+    for i in range(count):
+        x = get(work, get(instruction, 2) + (i & get(instruction, 3)))
+        y = get(work, get(instruction, 4) + (i & get(instruction, 5)))
+        if operation == _POWER_OF_TWO:
+            x = power_of_two(x)
+        elif operation == _EXP:
+            x = math.exp(x)
+        elif operation == _EXPM1:
+            x = math.expm1(x)
+        elif operation == _LOG:
+            x = math.log(x)
+        elif operation == _LOG1P:
+            x = math.log1p(x)
+        elif operation == _POWER:
+            x = x**y
+        elif operation == _SIN:
+            x = math.sin(x)
+        elif operation == _COS:
+            x = math.cos(x)
+        elif operation == _TANH:
+            x = math.tanh(x)
+        elif operation == _ARCTAN2:
+            x = math.atan2(x, y)
+        else:
+            x = math.erfc(x)
+        put(work, get(instruction, 1) + i, x)
+
+
+@inline
+def begin(program: Program, parameters: Array) -> Array:
+    """Make the registers of a program."""
+    work, constants = empty(program.size, np.float64), program.constants
+    for i in range(constants.shape[0]):
+        value = get(parameters, i) if i < parameters.size else get(constants, 2 * i + 1)
+        store(work, int(get(constants, 2 * i)), splat(value, 16))
+    return work
+
+
+@inline
+def output(program: Program, work: Array, position: int, at: int) -> float:
+    return get(
+        work, get(program.outputs, 2 * position) + (at & get(program.outputs, 2 * position + 1))
+    )
+
+
+@inline
+def _copy(source: Array, first: int, count: int, target: Array, to: int) -> bool:
+    """Also say whether any value is NaN."""
+    missing = 0
+    for i in range(0, count - 15, 16):
+        values = load(source, first + i, 16)
+        store(target, to + i, values)
+        missing |= bits(values != values)
+    for i in range(count & -16, count):
+        put(target, to + i, get(source, first + i))
+        missing |= math.isnan(get(source, first + i))
+    return missing != 0
+
+
+@kernel
+def run_rows(
+    step: Step,
+    table: Floats2,
+    variable: int,
+    variables: int,
+    low: int,
+    high: int,
+    at: int,
+    work: Floats,
+    stored: Floats2,
+    to: int,
+) -> bool:
+    """Pass over some rows of one variable, as lane `at`. Say whether any value stored is NaN.
+
+    What is stored goes to the columns of `stored` from `to`.
+    """
+    loads = step.loads
+    splats = step.splats
+    reductions = step.reductions
+    n = high - low
+    missing = False
+    whole = empty((step.held, n), np.float64) if step.held else table
+    for i in range(0, splats.size, 2):
+        store(work, get(splats, i), splat(get(work, get(splats, i + 1) + at), 16))
+    for done in range(0, max(n, 1), BLOCK):
+        count = min(BLOCK, n - done)
+        for i in range(0, loads.size, 4):
+            row = get(loads, i + 1) + get(loads, i + 2) * variable + get(loads, i + 3) * variables
+            source, register = row * table.shape[1] + low + done, get(loads, i)
+            for j in range(0, count, 16):
+                store(work, register + j, load_some(table, source + j, count - j, splat(1.0, 16)))
+        if step.code.size:
+            run_code(step.code, work, count)
+        for i in range(0, reductions.size, 5):
+            kind = get(reductions, i)
+            register = get(reductions, i + 1)
+            result = get(reductions, i + 2) + at
+            if kind == _COUNT:
+                put(work, result, float(n))
+            elif kind == _TOTAL:
+                total, error = compensated_sum(work, register, register + count)
+                rest = get(reductions, i + 3) + at
+                if done:
+                    total, error = two_sum(get(work, result), get(work, rest) + error, total)
+                put(work, result, total)
+                put(work, rest, error if math.isfinite(total) else 0.0)
+            elif kind == _LARGEST:
+                top = splat(get(work, result) if done else -np.inf, 8)
+                for j in range(0, count, 8):
+                    some = load_some(work, register + j, count - j, top)
+                    top = where(some > top, some, top)
+                top = where(exchange(top, 4) > top, exchange(top, 4), top)
+                top = where(exchange(top, 2) > top, exchange(top, 2), top)
+                put(work, result, max(lane(top, 0), lane(top, 1)))
+            elif kind == _STORE:
+                row = get(reductions, i + 3) + get(reductions, i + 4) * variable
+                missing |= _copy(work, register, count, stored, row * stored.shape[1] + to + done)
+            else:
+                _copy(work, register, count, whole, i // 5 * n + done)
+    for i in range(step.held):
+        put(work, get(reductions, 5 * i + 2) + at, _of_all(reductions[i], whole[i], work, at))
+    return missing
+
+
+@kernel
+def _of_all(reduction: Ints, values: Floats, work: Floats, at: int) -> float:
+    if get(reduction, 0) == _WINDOW:
+        first, length = get(work, get(reduction, 3) + at), get(work, get(reduction, 4) + at)
+        return average_window(first, length, values)
+    # A centre is one of the values, so that whole numbers stay whole. Unless it is always wanted,
+    # it is 0 if some value is nearer to that, since a mean of such values would lose digits.
+    centre, helps = middle(values), True
+    for i in range(0 if get(reduction, 3) else values.size):
+        helps &= not abs(get(values, i) - centre) > abs(get(values, i))
+    return centre if helps else 0.0
+
+
+@kernel
+def run_steps(
+    steps: list[Step],
+    table: Floats2,
+    edges: Ints,
+    groups: int,
+    lanes: Ints2,
+    work: Floats,
+    stored: Floats2,
+) -> None:
+    """Run up to a `BLOCK` of lanes, each a variable and a resample whose samples have `edges`."""
+    for s in range(steps.size):  # type: ignore[attr-defined]
+        step = steps[s]
+        for at in range(lanes.shape[0] if step.reductions.size else 0):
+            first = get(lanes, 2 * at + 1) * groups
+            low = get(edges, first + max(step.sample, 0))
+            high = get(edges, first + (groups if step.sample == POOL else step.sample + 1))
+            run_rows(step, table, get(lanes, 2 * at), 0, low, high, at, work, stored, low)
+        run_code(step.after, work, lanes.shape[0])

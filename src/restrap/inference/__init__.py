@@ -1,1 +1,0 @@
-"""From replicates to answers: summaries, ties, intervals and p-values."""

@@ -1,0 +1,1 @@
+"""Parents: the distributions and functions that data sets are simulated from."""

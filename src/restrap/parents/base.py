@@ -1,0 +1,37 @@
+"""What every parent can do."""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import Array, Floats2, Key, Record, interpreted
+
+
+class Parent(Record):
+    unseeded = False  # whether it brings its own generator, which no key fixes
+
+    def tile(self, size: int) -> int:
+        """Count the data sets that it draws together."""
+        raise NotImplementedError
+
+    def example(self, size: int) -> tuple[Any, ...]:
+        """Give one data set, to show its layout."""
+        raise NotImplementedError
+
+    def generate(self, key: Key, start: int, count: int, size: int) -> Array:
+        """Give (columns x `count` data sets of `size` rows, end to end), in its own dtype."""
+        raise NotImplementedError
+
+    def is_python(self) -> bool:
+        """Say whether it runs users' code that must not be on two threads at once."""
+        return False
+
+    @interpreted
+    def draw(self, key: Key, start: int, count: int, size: int, out: Floats2) -> None:
+        """Like `generate`, for the kernels."""
+        values = self.generate(key, start, count, size)
+        if len(values) != len(out):
+            raise ValueError("parent must return the same number of columns every time.")
+        if not np.isfinite(values).all():
+            raise ValueError(f"{vars(self)['name']} returned NaN or infinite values.")
+        out[:] = values

@@ -1,0 +1,116 @@
+"""The jackknife as a sampler: replicate u is the data without unit u."""
+
+import numpy as np
+
+from restrap.compiler import (
+    Array,
+    Floats2,
+    Floats3,
+    Indices,
+    Ints,
+    Key,
+    empty,
+    inline,
+    kernel,
+    zeros,
+)
+from restrap.kernels.complements import is_exact, leave_out
+from restrap.kernels.labels import group_rows
+from restrap.kernels.lists import copy_columns
+from restrap.kernels.ranks import leave_out_windows
+from restrap.kernels.vector import get, put
+from restrap.schemes.features import Features, add_lists, totals
+from restrap.schemes.sampler import Sampler, Sorted, Sums, shape_of
+
+
+class Jackknife(Sampler):
+    samples: Ints  # the edges of the samples in the data
+    members: Indices  # each unit's rows in each sample, ascending, as lists
+    edges: Ints
+    strata: Ints  # the edges of the sets of units that are resampled independently
+    pools: Ints  # and of those that make up a sample, which is what loses a unit
+    n_units: int
+
+    @kernel
+    def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Indices, Ints]:
+        samples, members, edges = self.samples, self.members, _lists(self, start, count)
+        groups, at, ends = samples.size - 1, 0, zeros(edges.size, np.int64)
+        out = empty(count * samples[groups] - (edges[count * groups] - edges[0]), np.int32)
+        for i in range(count * groups):
+            low = samples[i % groups]
+            for j in range(edges[i], edges[i + 1] + 1):
+                high = members[j] if j < edges[i + 1] else samples[i % groups + 1]
+                for row in range(high - low):
+                    put(out, at + row, low + row)
+                at, low = at + high - low, high + 1
+            ends[i + 1] = at
+        return out, ends
+
+    @kernel
+    def tabulate(self, features: Features) -> Sums:
+        out = zeros((self.samples.size - 1, 2, features.stored.shape[0]), np.float64)
+        for g in range(out.shape[0]):
+            totals(features, get(self.samples, g), get(self.samples, g + 1), out[g])
+        return _Remainders(
+            self, features, out, bool(features.recipe) or not is_exact(features.stored)
+        )
+
+    @kernel
+    def rank(self, columns: Sorted) -> Sums:
+        groups, units, windows = self.samples.size - 1, self.n_units, columns.windows
+        out = empty((windows.shape[0], units), np.float64)
+        owners = empty(self.members.size, np.int64)
+        edges = zeros((groups, units + 1), np.int64)
+        for i in range(units * groups):
+            unit, g = i // groups, i % groups
+            edges[g, unit + 1] = edges[g, unit] + self.edges[i + 1] - self.edges[i]
+            for j in range(self.edges[i], self.edges[i + 1]):
+                owners[self.members[j]] = unit
+        by_rank = empty(owners.size, np.int64)
+        for w in range(windows.shape[0]):
+            g, c = int(windows[w, 0]), int(windows[w, 1])
+            low, high = self.samples[g], self.samples[g + 1]
+            for rank in range(low, high):
+                by_rank[rank] = owners[low + columns.order[c, rank]]
+            values, trims = columns.values[c][low:high], windows[w, 3] != 0
+            leave_out_windows(windows[w, 2], trims, values, by_rank[low:high], edges[g], out[w])
+        return _Known(out)
+
+
+@inline
+def _lists(sampler: Jackknife, start: int, count: int) -> Array:
+    groups = sampler.samples.size - 1
+    return sampler.edges[start * groups : (start + count) * groups + 1]
+
+
+class _Remainders(Sums):
+    sampler: Jackknife
+    features: Features
+    totals: Floats3
+    rounds: bool  # whether the subtraction can lose digits
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        edges = _lists(self.sampler, start, count)
+        add_lists(self.features, self.sampler.members, edges, out)
+        leave_out(self.totals, self.sampler.shape.sizes, edges, self.rounds, out)
+
+
+class _Known(Sums):
+    values: Floats2
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        copy_columns(self.values, start, count, out[0], 0)
+
+
+def leaving_out(samples: Array, owners: Array, strata: Array, pools: Array) -> Jackknife:
+    """Leave out units, where row i of the pooled samples belongs to unit ``owners[i]``."""
+    sizes, n, units = np.diff(samples), owners.size, int(strata[-1])
+    if sizes.size == 1 and n == units and (owners[1:] > owners[:-1]).all():
+        members, edges = owners.astype(np.int32), np.arange(n + 1)
+    else:
+        lists = owners.astype(np.int64) * sizes.size + np.repeat(np.arange(sizes.size), sizes)
+        members, edges = group_rows(lists, units * sizes.size)
+    shape = shape_of(sizes, n, 1, 16 * (n // units + 1), regular=False)
+    return Jackknife(shape, samples, members, edges, strata, pools, units)

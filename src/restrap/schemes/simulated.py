@@ -1,0 +1,112 @@
+"""Data sets drawn from parent distributions."""
+
+import numpy as np
+
+from restrap.compiler import Array, Floats2, Ints, Key, empty, kernel
+from restrap.kernels.lists import columns, copy_columns, regular_edges
+from restrap.kernels.stream import fold
+from restrap.parents.base import Parent
+from restrap.schemes.sampler import Sampler, shape_of
+
+
+class Simulated(Sampler):
+    """The parents' columns, in turn, are shared among samples of so many `columns` each."""
+
+    parents: list[Parent]
+    sizes: Ints  # the rows that each parent draws
+    widths: Ints  # and its columns
+    columns: int
+    has_rows = False
+
+    @kernel
+    def resample(
+        self, table: Floats2, key: Key, start: int, count: int, ordered: bool
+    ) -> tuple[Floats2, Ints]:
+        shape, single = self.shape, len(self.parents) == 1
+        out = empty((self.columns, count * shape.length), np.float64)
+        edges = regular_edges(shape.sizes, count)
+        if single and shape.sizes.size == 1:
+            self.parents[0].draw(key, start, count, shape.length, out)
+            return out, edges
+        filled = 0
+        for j in range(len(self.parents)):
+            size, own = self.sizes[j], empty((self.widths[j], count * self.sizes[j]), np.float64)
+            self.parents[j].draw(key if single else fold(key, j), start, count, size, own)
+            for c in range(own.shape[0]):
+                group, row = (filled + c) // self.columns, (filled + c) % self.columns
+                for r in range(count):
+                    copy_columns(
+                        own[c : c + 1],
+                        r * size,
+                        size,
+                        out[row : row + 1],
+                        edges[r * shape.sizes.size + group],
+                    )
+            filled += own.shape[0]
+        return out, edges
+
+    def datasets(self, table: Array, key: Key, start: int, count: int) -> tuple[Array, Array]:
+        """A plain function gets the parents' own dtype, and their gaps."""
+        single, groups = len(self.parents) == 1, self.shape.sizes.size
+        edges = np.append(0, np.tile(self.shape.sizes, count).cumsum())
+        parts = [
+            parent.generate(key if single else fold(key, j), start, count, int(self.sizes[j]))
+            for j, parent in enumerate(self.parents)
+        ]
+        if list(map(len, parts)) != self.widths.tolist():
+            raise ValueError("parent must return the same number of columns every time.")
+        if single and groups == 1:
+            return parts[0], edges
+        out = np.empty((self.columns, count, self.shape.length), np.result_type(*parts))
+        for i, column in enumerate(column for part in parts for column in part):
+            group, c = divmod(i, self.columns)
+            out[c, :, edges[group] : edges[group + 1]] = column.reshape(count, -1)
+        return out.reshape(self.columns, -1), edges
+
+    def is_python(self) -> bool:
+        return any(parent.is_python() for parent in self.parents)
+
+    def is_unseeded(self) -> bool:
+        return any(parent.unseeded for parent in self.parents)
+
+
+def simulated(
+    parents: list[Parent], sizes: tuple[int, ...], groups: tuple[int, ...], columns: int
+) -> Simulated:
+    """`groups` are the sizes of the samples that the parents' columns make up."""
+    total, pairs = columns * len(groups), list(zip(parents, sizes, strict=True))
+    if len(parents) in (1, total):
+        widths = [total // len(parents)] * len(parents)
+    else:
+        widths = [
+            1 if parent.unseeded else len(parent.generate(Key(0, 0), 0, 1, size))
+            for parent, size in pairs
+        ]
+    if (
+        sum(widths) != total
+        or np.repeat(sizes, widths).tolist() != np.repeat(groups, columns).tolist()
+    ):
+        raise ValueError(
+            f"parent must give the {total} column(s) that the data has, of the same lengths."
+        )
+    shape = shape_of(
+        groups, sum(groups), max(parent.tile(size) for parent, size in pairs), 8 * sum(groups)
+    )
+    return Simulated(shape, parents, np.array(sizes), np.array(widths), columns)
+
+
+class Stored(Sampler):
+    """Data sets that have been drawn already, from number `first` on."""
+
+    data: Floats2
+    first: int
+    has_rows = False
+
+    @kernel
+    def resample(
+        self, table: Floats2, key: Key, start: int, count: int, ordered: bool
+    ) -> tuple[Floats2, Ints]:
+        low = (start - self.first) * self.shape.length
+        return columns(self.data, low, low + count * self.shape.length), regular_edges(
+            self.shape.sizes, count
+        )

@@ -1,0 +1,70 @@
+"""What a built-in statistic is: a formula in its columns, and its defaults."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from restrap.compiler import Array
+from restrap.compiler.constants import Constant
+from restrap.estimators.base import Estimator
+from restrap.estimators.formula import formula_estimator
+from restrap.formulas.expressions import Expression, column
+from restrap.inputs.data import Data
+
+Samples = Sequence[Sequence[Expression]]  # each sample's columns
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Definition(Constant):
+    name: str
+    function: Callable[..., Expression] | None  # of each sample's columns in turn
+    samples: int | None = 1
+    columns: int = 1
+    least: int = 1  # the rows that each sample needs
+    sums: bool = True  # whether an infinite value spoils it
+    whole_rows: bool = False  # whether its first array may be a matrix of predictors
+    permutation_type: str = "independent"
+    alternative: str = "two-sided"
+    comparison: str = ""  # how it sets the first sample against the second
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def inner(self) -> Any:
+        """The statistic of one sample that it compares, which may be a user's; or else itself."""
+        return self
+
+    def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
+        """Write its values as formulas, if it has any. `permuted` asks for exact ties above all."""
+        return self.function and [self.function(*itertools.chain(*samples))]
+
+    def model(self, width: int) -> Estimator:
+        """Give its estimator for so many columns, if it has no formulas."""
+        raise NotImplementedError
+
+    def adapt(self, data: Any) -> tuple["Definition", Any]:
+        """Give the form of this statistic that suits the data, and the data as it needs it."""
+        return self, data
+
+    def terms(self, data: Data) -> list[str] | None:
+        """Name its values, if it has several."""
+        return None
+
+    def check_shape(self, data: Data) -> None:
+        """Refuse the shapes that it can never be computed from."""
+
+    def check_values(self, data: Data, table: Array) -> None:
+        """Refuse data, of the right shape, that it cannot be computed from."""
+
+
+@functools.lru_cache(maxsize=256)
+def estimator_of(
+    statistic: Definition, groups: int, width: int, permuted: bool = False
+) -> Estimator:
+    formulas = statistic.expressions(
+        [[column(c, g) for c in range(width)] for g in range(groups)], permuted
+    )
+    return formula_estimator(tuple(formulas), width, groups) if formulas else statistic.model(width)
