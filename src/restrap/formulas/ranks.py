@@ -1,0 +1,115 @@
+"""Statistics of ranks and of counts in classes. All ranks are built from `rank_sum`."""
+
+from collections.abc import Sequence
+
+from restrap.formulas.classical import Group, Subset, correlation, subset, total
+from restrap.formulas.expressions import ONE, Expression, apply, node, walk, where
+
+REDUCTIONS = frozenset({"size", "sum", "mean", "scatter", "l_statistic", "rank_sum", "range"})
+
+
+def is_feature(x: Expression) -> bool:
+    """Tell whether each row's value depends on that row alone."""
+    return not any(part.operation in REDUCTIONS for part in walk([x]))
+
+
+def rank_sum(
+    x: Expression, y: Expression, weights: Expression = ONE, inclusive: bool = False
+) -> Expression:
+    """For each row of x, add the weights of the rows with y < x, or y <= x if `inclusive`."""
+    if not (is_feature(x) and is_feature(y)):
+        raise NotImplementedError("A formula cannot rank values that depend on other rows.")
+    return node("rank_sum", (x, y, weights), inclusive, x.sample)
+
+
+def _count_below(x: Group, groups: Sequence[Group], inclusive: bool) -> Expression:
+    # The engine knows this sum, in this order, as one that permuting the groups leaves alone.
+    own = subset(x).padded
+    return total(rank_sum(own, g.padded, g.mask, inclusive) for g in map(subset, groups))
+
+
+def midranks(x: Group, among: Sequence[Group] = ()) -> Subset:
+    """Rank x from 1, alone or `among` groups that include it. Ties share their mean rank."""
+    below, up_to = (_count_below(x, among or [x], inclusive) for inclusive in (False, True))
+    return Subset((below + up_to + 1) / 2, subset(x).mask)
+
+
+def spearman(x: Group, y: Group) -> Expression:
+    return correlation(midranks(x), midranks(y))
+
+
+def mann_whitney(x: Group, y: Group) -> Expression:
+    """Give U, the number of pairs in which x is the greater. A tie counts a half."""
+    return midranks(x, [x, y]).sum() - x.size * (x.size + 1) / 2
+
+
+def kruskal(*groups: Group) -> Expression:
+    """Give H, corrected for ties: n - 1 times the share of the ranks' variance between groups."""
+    n = total(g.size for g in groups)
+    ranks = [midranks(g, groups) for g in groups]
+    middle = (n + 1) / 2
+    between = total((r.sum() - r.size * middle) ** 2 / r.size for r in ranks)
+    squares = total(Subset(r.values**2, r.mask).sum() for r in ranks)
+    return (n - 1) * between / (squares - n * middle**2)
+
+
+def ks(x: Group, y: Group, alternative: str = "two-sided") -> Expression:
+    """Give the greatest gap between two empirical distribution functions."""
+
+    def lead(inclusive: bool) -> Expression:
+        return _count_below(x, [x], inclusive) * y.size - _count_below(x, [y], inclusive) * x.size
+
+    # The function of x is furthest ahead at one of its steps, and furthest behind just before one.
+    ahead, behind = lead(True), -lead(False)
+    gaps = {"greater": ahead, "less": behind, "two-sided": apply("maximum", ahead, behind)}
+    return where(subset(x).mask, gaps[alternative], 0).quantile(1) / (x.size * y.size)
+
+
+def signed_rank_sums(x: Group, zeros: str = "wilcox") -> tuple[Expression, Expression]:
+    """Give Wilcoxon's sums for the positive and the negative values.
+
+    Zeros are dropped ("wilcox"), dropped after ranking ("pratt"), or shared out ("zsplit").
+    """
+    values, mask = subset(x).padded, subset(x).mask
+    zero = mask * apply("equal", values, 0)
+    ranks = midranks(Subset(abs(values), mask - zero if zeros == "wilcox" else mask)).values
+    shared = {"wilcox": 0, "pratt": 0, "zsplit": (zero * ranks).sum() / 2}[zeros]
+    return ((values > 0) * ranks).sum() + shared, ((values < 0) * ranks).sum() + shared
+
+
+def auc(positive: Expression, score: Expression, weights: Expression = ONE) -> Expression:
+    """Give the area under the ROC curve. `positive` is 1 or 0 in each row."""
+    hits, misses = weights * positive, weights * (1 - positive)
+    beaten = rank_sum(score, score, misses) + rank_sum(score, score, misses, inclusive=True)
+    negatives = _weight(score, weights) - hits.sum()
+    return (hits * beaten).sum() / (2 * hits.sum() * negatives)
+
+
+def average_precision(
+    positive: Expression, score: Expression, weights: Expression = ONE
+) -> Expression:
+    """Average, over the positive rows, the precision of a threshold at that row's score."""
+    hits = weights * positive
+    found = hits.sum() - rank_sum(score, score, hits)
+    called = _weight(score, weights) - rank_sum(score, score, weights)
+    return where(hits, hits * found / called, 0).sum() / hits.sum()
+
+
+def _weight(x: Expression, weights: Expression) -> Expression:
+    return x.size if weights is ONE else weights.sum()
+
+
+def chi_square(
+    x: Expression, y: Expression, x_classes: Sequence[float], y_classes: Sequence[float]
+) -> Expression:
+    """Give Pearson's statistic of independence. A class with no rows adds nothing."""
+    table = [
+        [(apply("equal", x, a) * apply("equal", y, b)).sum() for b in y_classes] for a in x_classes
+    ]
+    across = [total(counts) for counts in zip(*table, strict=True)]
+    terms = []
+    for counts in table:
+        for count, margin in zip(counts, across, strict=True):
+            product = total(counts) * margin
+            terms.append(where(product, (count * x.size - product) ** 2 / product, 0))
+    return total(terms) / x.size
