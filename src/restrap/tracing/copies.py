@@ -1,0 +1,203 @@
+"""Copy a function into a world that holds only what is known to be pure.
+
+`admit` decides what each outside value becomes there. It looks at exact types only, so that it
+runs none of the user's code. What it does not know becomes `Opaque`.
+"""
+
+import builtins
+import collections
+import contextlib
+import functools
+import math
+import sys
+from collections.abc import Callable
+from types import CellType, FunctionType, ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from restrap.tracing import numpy_rules, python_rules, scipy_rules, sklearn_rules
+from restrap.tracing.bytecode import global_names
+from restrap.tracing.recording import Untraceable, insist
+from restrap.tracing.standins import PYTHON_TYPES, Fixed, Opaque, is_real
+
+Rule = Callable[..., Any]
+LONGEST_CONTAINER = 2000  # copying a longer list at every call would cost more than it could save
+NUMPY_SCALARS = {np.dtype(code).type for code in "?bhilqBHILQefd"}
+IMMUTABLE = {bool, int, float, str, type(None), range, slice, type(...), *NUMPY_SCALARS}
+LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "statsmodels", *sys.stdlib_module_names}
+# These are looked up among the modules that the user has imported, and never imported here.
+OPTIONAL = {
+    "scipy": ("scipy.stats", scipy_rules.RULES),
+    "sklearn": ("sklearn.metrics", sklearn_rules.RULES),
+}
+
+
+def _changed(*args: Any, **keywords: Any) -> NoReturn:
+    raise Untraceable("The function changes a list or dict that outlives the call.")
+
+
+class FrozenList(list[Any]):
+    append = extend = insert = pop = remove = clear = sort = reverse = _changed
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _changed
+
+
+class FrozenDict(dict[Any, Any]):
+    pop = popitem = clear = update = setdefault = __setitem__ = __delitem__ = __ior__ = _changed
+
+
+class Labelled(Opaque):
+    """A pandas Series, which can only be returned."""
+
+    def __init__(self, data: Any, index: Any = None) -> None:
+        super().__init__("A Series is traced only as the function's result.")
+        insist(isinstance(data, dict) == (index is None), "A Series needs one set of labels.")
+        self.entries = data if index is None else dict(zip(index, data, strict=True))
+        insist(len(self.entries) == len(data), "A Series repeats a label.")
+
+
+class Module(Opaque):
+    def __init__(self, module: ModuleType) -> None:
+        super().__init__("A module is used as a value.")
+        self._contents = vars(module)  # not `getattr`, with which a module may import another
+
+    def __getattr__(self, name: str) -> Any:
+        full_name = f"{self._contents['__name__']}.{name}"
+        insist(name in self._contents, f"`{full_name}` is not traced.")
+        return admit(self._contents[name], full_name)
+
+
+class Callee(Opaque):
+    """A function that can be called, and neither compared nor looked into."""
+
+    def __init__(self, function: Rule) -> None:
+        super().__init__("A function is used as a value.")
+        self._function = function
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self._function(*args, **keywords)
+
+
+def _varies(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_varies, value))
+    return isinstance(value, Opaque) or hasattr(value, "__next__")
+
+
+@functools.cache  # so that a function stays equal to itself
+def _known(real: Rule, rule: Rule) -> Rule:
+    """Follow the rule, unless all arguments are constants, which the real function can take."""
+
+    def function(*args: Any, **keywords: Any) -> Any:
+        if not (_varies(args) or _varies(tuple(keywords.values()))):
+            result = real(*args, **keywords)
+            return result.view(Fixed) if type(result) is np.ndarray else result
+        if isinstance(real, np.ufunc):
+            insist(len(args) == real.nin and not keywords, "A ufunc has further arguments.")
+        return rule(*args, **keywords)
+
+    return function
+
+
+def _scalar_type(real: type) -> Rule:
+    """Stand in for a type such as `float`, which both converts a value and names a dtype."""
+    dtype = np.dtype(real)
+    convert = python_rules.number if real in PYTHON_TYPES else numpy_rules.astype
+    function = _known(real, lambda value: convert(value, dtype))
+    vars(function)["dtype"] = dtype
+    return function
+
+
+def _errstate(**actions: str) -> contextlib.nullcontext[None]:
+    insist(set(actions.values()) <= {"ignore", "warn"}, "Floating-point errors are trapped.")
+    return contextlib.nullcontext()
+
+
+def _import(name: str, _: Any = None, __: Any = None, members: Any = (), level: int = 0) -> Module:
+    insist(level == 0 and name in sys.modules, f"The function imports {name}.")
+    return admit(sys.modules[name if members else name.partition(".")[0]], name)
+
+
+def _calling(real: Rule) -> Rule:
+    """Hide a type's methods, or `list.append(frozen, 1)` would change a frozen list."""
+    return lambda *args, **keywords: real(*args, **keywords)
+
+
+_TABLES = ((np, numpy_rules.RULES), (math, python_rules.MATH), (builtins, python_rules.BUILTINS))
+KNOWN: dict[int, Any] = {  # by the identity of the real object, which its module keeps alive
+    **{
+        id(getattr(module, name)): _known(getattr(module, name), rule)
+        for module, rules in _TABLES
+        for name, rule in rules.items()
+    },
+    **{id(real): _scalar_type(real) for real in (*PYTHON_TYPES, *NUMPY_SCALARS)},
+    **{id(real): _calling(real) for real in (*python_rules.PURE_BUILTINS, functools.partial)},
+    id(np.errstate): _errstate,
+}
+BUILTINS = {"__import__": _import}  # the others are among each copy's globals
+
+
+def admit(value: Any, name: str) -> Any:
+    """Give what a copied function sees in place of a value from outside it."""
+    kind = type(value)
+    if kind in IMMUTABLE:
+        return value
+    if id(value) in KNOWN:
+        return KNOWN[id(value)]
+    if kind is ModuleType:
+        return Module(value)
+    if kind is FunctionType:
+        return _function(value, name)
+    if kind is functools.partial:
+        parts = (admit(part, name) for part in (value.func, value.args, value.keywords))
+        function, args, keywords = parts
+        return Callee(functools.partial(function, *args, **keywords))
+    if kind is np.ndarray and is_real(value.dtype):
+        view = value.view(Fixed)
+        view.flags.writeable = False
+        return view
+    if kind in (tuple, list, dict) and len(value) <= LONGEST_CONTAINER:
+        if kind is not dict:
+            return (tuple if kind is tuple else FrozenList)(admit(each, name) for each in value)
+        if all(type(key) in IMMUTABLE for key in value):
+            return FrozenDict({key: admit(each, name) for key, each in value.items()})
+    if kind is type and value.__bases__ == (tuple,) and "_fields" in vars(value):
+        defaults = admit(tuple(value._field_defaults.values()), name)
+        return _named_tuple(value._fields, defaults)
+    if "pandas" in sys.modules and value is vars(sys.modules["pandas"]).get("Series"):
+        return Callee(Labelled)
+    return Opaque(f"`{name}` is not traced.")
+
+
+@functools.lru_cache(maxsize=256)
+def _named_tuple(fields: tuple[str, ...], defaults: tuple[Any, ...]) -> Any:
+    """Make a class with the same fields, and without the methods that the user may have added."""
+    return collections.namedtuple("Result", fields, defaults=defaults)
+
+
+def _function(real: FunctionType, name: str) -> Any:
+    library = real.__globals__.get("__name__", "").partition(".")[0]
+    if library not in LIBRARIES:
+        return Callee(functools.partial(_run_copy, real))
+    module, rules = OPTIONAL.get(library, ("", {}))
+    if real.__name__ in rules and getattr(sys.modules.get(module), real.__name__, None) is real:
+        return _known(real, rules[real.__name__])
+    return Opaque(f"`{name}` is not traced.")
+
+
+def _run_copy(real: FunctionType, /, *args: Any, **keywords: Any) -> Any:
+    """Call a copy of one of the user's functions, with what it reads admitted afresh."""
+    code = real.__code__
+    world: dict[str, Any] = {"__builtins__": BUILTINS}
+    for name in global_names(code):
+        scope = real.__globals__ if name in real.__globals__ else real.__builtins__
+        if name in scope:
+            world[name] = admit(scope[name], name)
+    cells = zip(code.co_freevars, real.__closure__ or (), strict=True)
+    closure = tuple(CellType(admit(cell.cell_contents, name)) for name, cell in cells)
+    copy = FunctionType(code, world, None, admit(real.__defaults__, "a default"), closure)
+    copy.__kwdefaults__ = real.__kwdefaults__ and dict(admit(real.__kwdefaults__, "a default"))
+    return copy(*args, **keywords)

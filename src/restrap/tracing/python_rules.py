@@ -1,0 +1,82 @@
+"""What Python's built-in functions, and those of `math`, mean for stand-ins."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from restrap.formulas.expressions import apply, where
+from restrap.tracing import numpy_rules
+from restrap.tracing.recording import insist, require
+from restrap.tracing.standins import BOOL, FLOAT, INT, Number, Numbers, Rows, call, cast, lift
+
+Rule = Callable[..., Any]
+
+
+def number(value: Any, type: Any = FLOAT) -> Number:
+    """Convert to Python's own float, int or bool."""
+    value = lift(value)
+    value = value[()] if isinstance(value, Numbers) else value
+    insist(isinstance(value, Number), "An array is used as one number.")
+    return Number(cast(value, type).expression, type, python=True)
+
+
+def _sum(items: Any, start: Any = 0) -> Any:
+    if not isinstance(items, Rows):
+        return sum(items, start)
+    insist(items.type in (BOOL, INT, FLOAT), f"Python's sum would add in {items.type}.")
+    return start + numpy_rules.sum_(items)
+
+
+def _extreme(greatest: bool, *items: Any) -> Any:
+    if len(items) == 1 and isinstance(items[0], Rows):
+        return (numpy_rules.max_ if greatest else numpy_rules.min_)(items[0])
+    best, *others = map(lift, items[0] if len(items) == 1 else items)
+    for other in others:
+        plain = all(isinstance(v, Number) and v.type in (INT, FLOAT) for v in (best, other))
+        insist(plain, "Python's min and max are traced for int64 and float64 numbers only.")
+        # Unlike NumPy, Python keeps the earlier of two values if either is NaN.
+        old, new = best.expression, other.expression
+        chosen = where(new > old if greatest else new < old, new, old)
+        type = INT if best.type == other.type == INT else FLOAT
+        best = Number(chosen, type, python=best.python or other.python)
+    return best
+
+
+def _real(ufunc: str, *values: Any, type: Any = FLOAT) -> Number:
+    """Apply a function of `math`, which raises where the ufunc gives inf or NaN."""
+    result = call(ufunc, *map(number, values))
+    if type == FLOAT:
+        require(abs(result.expression) < math.inf)
+    return number(result, type)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    natural: Any = _real("log", x)
+    return natural if base is None else natural / _real("log", base)
+
+
+BUILTINS: dict[str, Rule] = {
+    "len": lambda a: a.size if isinstance(a, Rows) else len(a),
+    "sum": _sum,
+    "min": functools.partial(_extreme, False),
+    "max": functools.partial(_extreme, True),
+    "any": lambda a: bool(numpy_rules.any_(a)) if isinstance(a, Rows) else any(a),
+    "all": lambda a: bool(numpy_rules.all_(a)) if isinstance(a, Rows) else all(a),
+}
+# These reach a value only through its operators, so they need no rule.
+PURE_BUILTINS = (abs, pow, round, range, zip, enumerate, reversed, map, sorted, list, tuple, dict)
+
+_UFUNCS = {
+    **{name: name for name in ("sqrt", "cbrt", "exp", "expm1", "log1p", "log2", "log10", "fabs")},
+    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "hypot")},
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{"pow": "power", "degrees": "degrees", "radians": "radians"},
+}
+MATH: dict[str, Rule] = {
+    **{name: functools.partial(_real, ufunc) for name, ufunc in _UFUNCS.items()},
+    **{name: functools.partial(_real, name, type=INT) for name in ("floor", "ceil", "trunc")},
+    **{name: functools.partial(_real, name, type=BOOL) for name in ("isnan", "isinf", "isfinite")},
+    "log": _log,
+    "erfc": lambda x: Number(apply("erfc", number(x).expression), FLOAT, python=True),
+}

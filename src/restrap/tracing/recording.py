@@ -1,0 +1,98 @@
+"""What one trace gathers besides its values: guards, and the fixed arrays that it reads."""
+
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from restrap.formulas.classical import total
+from restrap.formulas.expressions import ONE, Expression, apply, node, where
+from restrap.formulas.ranks import is_feature
+from restrap.tracing.observed import evaluate
+
+LARGEST_WHOLE = 2**53 - 1  # above this, float64 no longer tells all integers apart
+MOST_STEPS = 5000  # a longer formula comes from a loop, and is no quicker than the function
+
+
+class Untraceable(Exception):
+    """The function must be called. `file`, `line` and `source` are None if it is not Python."""
+
+    def __init__(
+        self,
+        reason: str,
+        file: str | None = None,
+        line: int | None = None,
+        source: str | None = None,
+    ) -> None:
+        super().__init__(reason, file, line, source)
+        self.reason, self.file, self.line, self.source = reason, file, line, source
+
+    def __str__(self) -> str:
+        place = f'\n  File "{self.file}", line {self.line}' if self.file else ""
+        return self.reason + place + (f"\n    {self.source}" if self.source else "")
+
+
+def insist(condition: Any, reason: str) -> None:
+    if not condition:
+        raise Untraceable(reason)
+
+
+class Recording:
+    def __init__(self) -> None:
+        self.arrays: dict[Expression, np.ndarray] = {}  # of each column and fixed array
+        self.known: dict[Expression, Any] = {}  # values on the data, as far as they were needed
+        self.fixed: list[np.ndarray] = []
+        self.required: dict[Expression, None] = {}  # truth values that must be 1
+        self.forbidden: dict[Expression, None] = {}  # truth values that must be 0 in every row
+        self.rewritten: set[Expression] = set()  # computed by other steps than NumPy takes
+        self.steps = 0
+
+    def add(self, leaf: Expression, array: np.ndarray) -> Expression:
+        if array.dtype.kind in "iu" and array.itemsize == 8:
+            reach = max(int(array.max(initial=0)), -int(array.min(initial=0)))
+            insist(reach <= LARGEST_WHOLE, "The data hold integers too large for float64.")
+        self.arrays[leaf] = self.known[leaf] = array
+        self.known[leaf.size] = len(array)
+        return leaf
+
+    def line_up(self, array: np.ndarray, rows: Expression) -> Expression:
+        """Give the expression for an array that stays in place beside some moving `rows`."""
+        insist(array.shape == (self.known[rows.size],), "An array does not match the rows.")
+        same = [i for i, other in enumerate(self.fixed) if np.array_equal(array, other, True)]
+        index = same[0] if same else len(self.fixed)
+        if not same:
+            self.fixed.append(np.array(array))
+        return self.add(node("fixed", (), index, rows.sample), self.fixed[index])
+
+    def step(self) -> None:
+        self.steps += 1
+        insist(self.steps <= MOST_STEPS, f"The function takes more than {MOST_STEPS} steps.")
+
+    def guards(self) -> list[Expression]:
+        """List the guards. All faults that a sample's rows can have on their own cost one sum."""
+        faults: dict[tuple[int | None, bool], list[Expression]] = {}
+        for fault in self.forbidden:
+            faults.setdefault((fault.sample, is_feature(fault)), []).append(fault)
+        return [*self.required, *(apply("equal", total(f).sum(), 0) for f in faults.values())]
+
+
+current: ContextVar[Recording] = ContextVar("recording")
+
+
+def observe(value: Expression) -> Any:
+    return evaluate(value, current.get().known)
+
+
+def require(truth: Expression, mask: Expression = ONE) -> None:
+    """Leave a replicate to the real function unless `truth` is 1, in all rows of the `mask`."""
+    if truth.sample is None:
+        current.get().required[truth] = None
+    else:
+        current.get().forbidden[where(mask, 1 - truth, 0)] = None
+
+
+def require_finite(value: Expression, mask: Expression = ONE) -> None:
+    arrays = current.get().arrays
+    # Rows may move between columns, so a column stays finite only if all of them are.
+    if not (value in arrays and all(np.isfinite(each).all() for each in arrays.values())):
+        require(abs(value) < np.inf, mask)

@@ -1,0 +1,74 @@
+"""Guards for the places where a difference in rounding would grow into a different answer.
+
+The engine adds in another order than NumPy, and has its own `exp` and `log`. So a mean that
+equals a threshold may fall on either side, and only the real function knows which.
+"""
+
+from restrap.formulas.classical import Subset
+from restrap.formulas.expressions import ELEMENTARY, Expression, node, translate, walk, where
+from restrap.tracing.recording import current, insist, require
+
+EPSILON = 2.0**-52
+MARGIN = 256 * EPSILON  # well above the relative error of a pairwise sum of any length
+ROUNDED_OTHERWISE = frozenset({"sum", "mean", "scatter", *ELEMENTARY})
+WHOLE = frozenset({"less", "less_equal", "equal", "floor"})  # exact, or guarded where made
+
+
+def is_rounded(value: Expression) -> bool:
+    """Tell whether the engine and NumPy may differ in the last digits of a float."""
+    rewritten = current.get().rewritten
+    return any(
+        part.operation in ROUNDED_OTHERWISE
+        or part in rewritten
+        or (part.operation == "l_statistic" and part.detail not in ((0, False), (1, False)))
+        for part in walk([value], lambda part: part.operation in WHOLE)
+    )
+
+
+def is_own_quantile(value: Expression, rows: Expression, mask: Expression) -> bool:
+    """Tell whether a value is a quantile of these rows, which no rounding moves past any."""
+    if value.operation != "l_statistic" or rows.sample is None:
+        return False
+    return value is Subset(rows, mask).quantile(value.detail[0])
+
+
+def insist_on_same_ties(value: Expression) -> None:
+    """Refuse to rank values such as log(x) - log(y), in which rounding decides what ties."""
+    inner = value.operands if value.operation in ("log", "log1p", "exp") else (value,)
+    insist(not any(map(is_rounded, inner)), "Ties among these values would depend on rounding.")
+
+
+def _magnitude(part: Expression, *inner: Expression) -> Expression:
+    """Give the size that a value would have if none of its terms cancelled."""
+    match part.operation:
+        case "add" | "subtract" | "minimum" | "maximum":
+            return inner[0] + inner[1]
+        case "multiply":
+            return inner[0] * inner[1]
+        case "divide":
+            return inner[0] / abs(part.operands[1])
+        case "absolute":
+            return inner[0]
+        case "sqrt":
+            return inner[0] ** 0.5
+        case "log":
+            return abs(part) + inner[0] / part.operands[0]
+        case "where":
+            return where(part.operands[0], *inner[1:])
+        case "sum" | "mean":
+            return node(part.operation, (inner[0], *part.operands[1:]))
+        case "scatter":
+            x, y, weights = part.operands
+            return (node("scatter", (x, x, weights)) * node("scatter", (y, y, weights))) ** 0.5
+    return abs(part)
+
+
+def is_clear_of(value: Expression, threshold: Expression) -> Expression:
+    """Give 1 unless the two are equal to within rounding."""
+    gap = value - threshold
+    return 1 - (abs(gap) <= MARGIN * translate([gap], _magnitude)[0])
+
+
+def require_spread(x: Subset) -> None:
+    """Guard against values so nearly constant that libraries treat them as a special case."""
+    require(x.var() > (16 * EPSILON * x.size * x.mean()) ** 2)

@@ -1,0 +1,298 @@
+"""What the functions of `scipy.stats` mean for stand-ins. Only statistics are traced.
+
+As in `numpy_rules`, an argument that a rule does not name stops the trace.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from restrap.formulas import classical, ranks
+from restrap.formulas.classical import Subset
+from restrap.formulas.expressions import Expression
+from restrap.tracing import numpy_rules
+from restrap.tracing.numpy_rules import check_axis, doubles, kept, sortable, without_nan
+from restrap.tracing.recording import insist, require, require_finite
+from restrap.tracing.rounding import insist_on_same_ties, require_spread
+from restrap.tracing.standins import FLOAT, Number, Opaque, Rows, call, cast, lift, lined_up
+
+P_VALUE = Opaque("P-values are not traced.")
+ALTERNATIVES = ("two-sided", "less", "greater")
+
+
+class Result(tuple[Any, ...]):
+    """One of SciPy's results: a tuple of its `fields`, which may have further attributes."""
+
+    def __new__(cls, fields: dict[str, Any], **further: Any) -> "Result":
+        made = super().__new__(cls, fields.values())
+        vars(made).update(fields, **further)
+        return made
+
+    def __getattr__(self, name: str) -> Any:
+        return Opaque(f"The `{name}` of a result is not traced.")
+
+
+def _test(statistic: Expression, *aliases: str) -> Result:
+    value = Number(statistic, FLOAT)
+    return Result({"statistic": value, "pvalue": P_VALUE}, **dict.fromkeys(aliases, value))
+
+
+def _samples(
+    *given: Any,
+    axis: Any,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
+    paired: bool = False,
+) -> list[Any]:
+    """Check the arguments that the functions share, and give their samples as float64."""
+    check_axis(axis)
+    insist(alternative in ALTERNATIVES, f"There is no alternative {alternative!r}.")
+    insist(nan_policy in ("propagate", "omit", "raise"), f"There is no policy {nan_policy!r}.")
+    samples = lined_up(*given) if paired else list(given)
+    for each in samples:
+        doubles(each)
+        insist(each.type.itemsize >= 4, f"SciPy may compute {each.type} in low precision.")
+    if nan_policy == "omit" and paired:
+        x, y = samples
+        samples = [each[~(call("isnan", x) | call("isnan", y))] for each in samples]
+    elif nan_policy == "omit":
+        samples = [without_nan(each) for each in samples]
+    for each in samples:
+        require(each.subset.size > 0)
+        if nan_policy == "raise":
+            require_finite(each.expression, each.mask)
+    return [cast(each, FLOAT) for each in samples]
+
+
+def _varying(*given: Any, **options: Any) -> list[Subset]:
+    samples = [each.subset for each in _samples(*given, **options)]
+    for each in samples:
+        require_spread(each)
+    return samples
+
+
+def _ranked(*given: Any, **options: Any) -> list[Subset]:
+    samples = _samples(*given, **options)
+    for each in samples:
+        insist_on_same_ties(each.expression)
+    return [sortable(each) for each in samples]
+
+
+def pearsonr(x: Any, y: Any, *, alternative: str = "two-sided", axis: Any = 0) -> Result:
+    pair = _varying(x, y, axis=axis, alternative=alternative, paired=True)
+    return _test(classical.correlation(*pair), "correlation")
+
+
+def spearmanr(
+    a: Any, b: Any, axis: Any = 0, nan_policy: str = "propagate", alternative: str = "two-sided"
+) -> Result:
+    x, y = _ranked(a, b, axis=axis, nan_policy=nan_policy, alternative=alternative, paired=True)
+    require(x.size > 2)
+    for each in (x, y):
+        require(ranks.midranks(each).var() > 0)
+    return _test(ranks.spearman(x, y), "correlation")
+
+
+def linregress(
+    x: Any, y: Any, alternative: str = "two-sided", *, axis: Any = 0, nan_policy: str = "propagate"
+) -> Result:
+    x, y = _varying(x, y, axis=axis, nan_policy=nan_policy, alternative=alternative, paired=True)
+    require(x.size > 2)
+    slope, r = classical.slope(x, y), classical.correlation(x, y)
+    error = ((1 - r**2) * y.var() / x.var() / (x.size - 2)) ** 0.5
+    fields = {"slope": slope, "intercept": y.mean() - slope * x.mean(), "rvalue": r}
+    numbers = {name: Number(value, FLOAT) for name, value in fields.items()}
+    return Result(
+        {**numbers, "pvalue": P_VALUE, "stderr": Number(error, FLOAT)},
+        intercept_stderr=Number(error * (x.var() + x.mean() ** 2) ** 0.5, FLOAT),
+    )
+
+
+def _require_spread_within(groups: list[Subset]) -> None:
+    """One constant group is no special case, so this asks less than `require_spread` of each."""
+    require(classical.total(g.var() for g in groups) > 0)
+
+
+def ttest_ind(
+    a: Any,
+    b: Any,
+    *,
+    axis: Any = 0,
+    equal_var: bool = True,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
+) -> Result:
+    given = _samples(a, b, axis=axis, nan_policy=nan_policy, alternative=alternative)
+    groups = [each.subset for each in given]
+    _require_spread_within(groups)
+    return _test((classical.student_t if equal_var else classical.welch_t)(*groups))
+
+
+def ttest_1samp(
+    a: Any,
+    popmean: Any,
+    axis: Any = 0,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
+) -> Result:
+    (x,) = _varying(a, axis=axis, nan_policy=nan_policy, alternative=alternative)
+    insist(isinstance(lift(popmean), Number), "The null value is an array.")
+    return _test(classical.one_sample_t(x, lift(popmean).expression))
+
+
+def _differences(a: Any, b: Any, **options: Any) -> Rows:
+    a, b = lined_up(a, b)
+    call("subtract", a, b)  # for its guard, since SciPy may subtract integers in their own type
+    x, y = _samples(a, b, paired=True, **options)
+    return x - y
+
+
+def ttest_rel(
+    a: Any, b: Any, axis: Any = 0, nan_policy: str = "propagate", alternative: str = "two-sided"
+) -> Result:
+    differences = _differences(a, b, axis=axis, nan_policy=nan_policy)
+    return ttest_1samp(differences, 0, alternative=alternative)
+
+
+def f_oneway(
+    *samples: Any, axis: Any = 0, equal_var: bool = True, nan_policy: str = "propagate"
+) -> Result:
+    groups = [each.subset for each in _samples(*samples, axis=axis, nan_policy=nan_policy)]
+    insist(len(groups) > 1, "There is only one group.")
+    _require_spread_within(groups)
+    return _test((classical.one_way_f if equal_var else classical.welch_f)(*groups))
+
+
+def _check_method(method: Any, *known: str) -> None:
+    insist(method in ("auto", "exact", *known), "This method for the p-value is not traced.")
+
+
+def mannwhitneyu(
+    x: Any,
+    y: Any,
+    use_continuity: bool = True,
+    alternative: str = "two-sided",
+    axis: Any = 0,
+    method: str = "auto",
+    *,
+    nan_policy: str = "propagate",
+) -> Result:
+    _check_method(method, "asymptotic")
+    groups = _ranked(x, y, axis=axis, nan_policy=nan_policy, alternative=alternative)
+    return _test(ranks.mann_whitney(*groups))
+
+
+def wilcoxon(
+    x: Any,
+    y: Any = None,
+    zero_method: str = "wilcox",
+    correction: bool = False,
+    alternative: str = "two-sided",
+    method: str = "auto",
+    *,
+    axis: Any = 0,
+    nan_policy: str = "propagate",
+) -> Result:
+    _check_method(method, "asymptotic", "approx")
+    if y is not None:
+        x, nan_policy = _differences(x, y, axis=axis, nan_policy=nan_policy), "propagate"
+    (differences,) = _ranked(x, axis=axis, nan_policy=nan_policy, alternative=alternative)
+    insist_on_same_ties(abs(differences.values))
+    plus, minus = ranks.signed_rank_sums(differences, zero_method)
+    require((plus + minus > 0) * (differences.size > 1))
+    smaller = call("minimum", Number(plus, FLOAT), Number(minus, FLOAT)).expression
+    return _test(smaller if alternative == "two-sided" else plus)
+
+
+def kruskal(*samples: Any, nan_policy: str = "propagate", axis: Any = 0) -> Result:
+    insist(len(samples) > 1, "There is only one group.")
+    statistic = ranks.kruskal(*_ranked(*samples, axis=axis, nan_policy=nan_policy))
+    require_finite(statistic)
+    return _test(statistic)
+
+
+def ks_2samp(
+    data1: Any,
+    data2: Any,
+    alternative: str = "two-sided",
+    method: str = "auto",
+    *,
+    axis: Any = 0,
+    nan_policy: str = "propagate",
+) -> Result:
+    _check_method(method, "asymp")
+    x, y = _ranked(data1, data2, axis=axis, nan_policy=nan_policy, alternative=alternative)
+    return _test(ranks.ks(x, y, alternative))
+
+
+def skew(a: Any, axis: Any = 0, bias: bool = True, nan_policy: str = "propagate") -> Number:
+    (x,) = _varying(a, axis=axis, nan_policy=nan_policy)
+    if not bias:
+        require(x.size > 2)
+    return Number(classical.skewness(x, bias), FLOAT)
+
+
+def kurtosis(
+    a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True, nan_policy: str = "propagate"
+) -> Number:
+    (x,) = _varying(a, axis=axis, nan_policy=nan_policy)
+    if not bias:
+        require(x.size > 3)
+    return Number(classical.kurtosis(x, bias) + (0 if fisher else 3), FLOAT)
+
+
+def sem(a: Any, axis: Any = 0, ddof: int = 1, nan_policy: str = "propagate") -> Number:
+    (x,) = _samples(a, axis=axis, nan_policy=nan_policy)
+    require(x.subset.size > max(ddof, 1))
+    return Number(classical.standard_error(x.subset, ddof), FLOAT)
+
+
+def variation(a: Any, axis: Any = 0, nan_policy: str = "propagate", ddof: int = 0) -> Number:
+    (x,) = _samples(a, axis=axis, nan_policy=nan_policy)
+    return x.std(ddof=ddof) / x.mean()
+
+
+def _power_mean(forward: Callable[[Any], Any], back: Callable[[Any], Any]) -> Callable[..., Any]:
+    def rule(a: Any, axis: Any = 0, *, weights: Any = None, nan_policy: str = "propagate") -> Any:
+        given = [a] if weights is None else [a, weights]
+        x, *w = _samples(*given, axis=axis, nan_policy=nan_policy, paired=len(given) > 1)
+        require(x.expression > 0, x.mask)
+        return back(numpy_rules.average(forward(x), None, *w))
+
+    return rule
+
+
+def trim_mean(
+    a: Any, proportiontocut: float, axis: Any = 0, *, nan_policy: str = "propagate"
+) -> Number:
+    insist(0 <= proportiontocut < 0.5, "The proportion to cut leaves no values.")
+    (x,) = _samples(a, axis=axis, nan_policy=nan_policy)
+    return Number(sortable(x).trimmed_mean(proportiontocut), FLOAT)
+
+
+def iqr(
+    x: Any,
+    axis: Any = None,
+    rng: Any = (25, 75),
+    scale: Any = 1.0,
+    nan_policy: str = "propagate",
+    interpolation: str = "linear",
+) -> Number:
+    (x,) = _samples(x, axis=axis, nan_policy=nan_policy)
+    low, high = numpy_rules.percentile(x, sorted(rng), method=interpolation)
+    normal = 1.3489795003921634  # the interquartile range of the standard normal distribution
+    return (high - low) / (normal if scale == "normal" else scale)
+
+
+def _with_keepdims(rule: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, keepdims=False, **keywords: kept(rule(*args, **keywords), keepdims)
+
+
+_TESTS = (pearsonr, spearmanr, linregress, ttest_ind, ttest_1samp, ttest_rel, f_oneway)
+_RANK_TESTS = (mannwhitneyu, wilcoxon, kruskal, ks_2samp)
+_SUMMARIES = (skew, kurtosis, sem, variation, trim_mean, iqr)
+RULES: dict[str, Callable[..., Any]] = {
+    **{rule.__name__: rule for rule in (*_TESTS, *_RANK_TESTS)},
+    **{rule.__name__: _with_keepdims(rule) for rule in _SUMMARIES},
+    "gmean": _with_keepdims(_power_mean(lambda x: call("log", x), lambda m: call("exp", m))),
+    "hmean": _with_keepdims(_power_mean(lambda x: 1 / x, lambda m: 1 / m)),
+}

@@ -1,0 +1,86 @@
+"""Run a copy of a function on stand-ins, and read its result as expressions."""
+
+import linecache
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.formulas.expressions import Expression, column
+from restrap.tracing.copies import BUILTINS, Labelled, admit
+from restrap.tracing.numpy_rules import asarray
+from restrap.tracing.recording import Recording, Untraceable, current, insist
+from restrap.tracing.standins import Numbers, Opaque, Rows, is_real
+
+
+class Trace(NamedTuple):
+    """A function as formulas, which hold for the replicates in which no guard is 0."""
+
+    values: list[Expression]  # the result, flattened
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    names: tuple[Any, ...] | None  # of the entries along the first axis
+    guards: list[Expression]
+    fixed: list[np.ndarray]  # the array of each "fixed" expression, by its index
+
+
+def trace(
+    function: Callable[..., Any],
+    arguments: Sequence[tuple[int, int, np.ndarray]],
+    keywords: Mapping[str, Any],
+) -> Trace:
+    """Give the formulas of a function, or raise `Untraceable`. It has no side effects meanwhile.
+
+    Each of `arguments` is a sample's number, a column's number, and that column's data.
+    """
+    recording = Recording()
+    token = current.set(recording)
+    try:
+        columns = [_stand_in(recording, *argument) for argument in arguments]
+        name = function.__name__ if type(function) is FunctionType else "The statistic"
+        with np.errstate(all="ignore"):
+            result, names = _entries(admit(function, name)(*columns, **keywords))
+        values = [cell.expression for cell in result.cells.flat]
+        return Trace(values, result.shape, result.type, names, recording.guards(), recording.fixed)
+    except Exception as error:
+        # Whether the fault is the function's or a rule's, calling the function will settle it.
+        raise _located(error, function) from error
+    finally:
+        current.reset(token)
+
+
+def _stand_in(recording: Recording, sample: int, position: int, data: np.ndarray) -> Opaque:
+    if type(data) is not np.ndarray or data.ndim != 1 or not is_real(data.dtype):
+        return Opaque("Only one-dimensional arrays of real numbers are traced.")
+    return Rows(recording.add(column(position, sample), data), data.dtype)
+
+
+def _entries(result: Any) -> tuple[Numbers, tuple[Any, ...] | None]:
+    names = None
+    if isinstance(result, Labelled):
+        result = result.entries
+    if isinstance(result, dict):
+        names, result = tuple(result), list(result.values())
+    elif isinstance(result, tuple):
+        names = vars(type(result)).get("_fields")
+    result = asarray(result)
+    insist(isinstance(result, Numbers), "The function returns a value for each row.")
+    return result, names
+
+
+def _located(error: Exception, function: Any) -> Untraceable:
+    """Name the last line of the user's code that ran, or else where the function begins."""
+    if not isinstance(error, Untraceable):
+        reason, file, line = f"A step is not traced ({type(error).__name__}: {error}).", None, None
+    else:
+        reason, file, line = error.reason, error.file, error.line
+    if file is None:
+        if type(function) is FunctionType:
+            file, line = function.__code__.co_filename, function.__code__.co_firstlineno
+        for frame, number in traceback.walk_tb(error.__traceback__):
+            if frame.f_builtins is BUILTINS:
+                file, line = frame.f_code.co_filename, number
+    source = linecache.getline(file, line).strip() if file and line else None
+    return Untraceable(reason, file, line, source)
