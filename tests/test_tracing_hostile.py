@@ -89,6 +89,7 @@ REFUSED = {
     "x[k > 5] - x[k < 6]": "by position",
     "x * table": "does not match",
     "x.astype(np.float32)": "float32",
+    "np.clip(np.int8(k), 0.1, np.float32(5))": "float32",
     "np.sqrt(k > 1)": "float16",
     "(k > 1) - (k > 2)": "TypeError",
     "~k": "Bitwise",

@@ -193,7 +193,7 @@ def _run_copy(real: FunctionType, /, *args: Any, **keywords: Any) -> Any:
     code = real.__code__
     world: dict[str, Any] = {"__builtins__": BUILTINS}
     for name in global_names(code):
-        scope = real.__globals__ if name in real.__globals__ else real.__builtins__
+        scope = real.__globals__ if name in real.__globals__ else vars(builtins)
         if name in scope:
             world[name] = admit(scope[name], name)
     cells = zip(code.co_freevars, real.__closure__ or (), strict=True)

@@ -25,6 +25,7 @@ from restrap.tracing.standins import (
     Number,
     Numbers,
     Rows,
+    StandIn,
     broadcast,
     call,
     cast,
@@ -270,6 +271,9 @@ def ravel(a: Any) -> Any:
 
 
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    # NumPy promotes all three together, which in low precision differs from two steps.
+    for each in (a, a_min, a_max, min, max):
+        insist_on_double(each.type if isinstance(each, StandIn) else np.asarray(each).dtype)
     for name, bound in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
         a = a if bound is None else call(name, a, bound)
     return a
