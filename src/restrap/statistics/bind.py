@@ -49,6 +49,8 @@ def bind(
     floats: bool = False,
     simulated: bool = False,
     permuted: bool = False,
+    trace: bool | None = None,
+    weights: Any = None,
 ) -> Bound:
     """Read the data for a statistic, and refuse what it cannot use.
 
@@ -61,6 +63,7 @@ def bind(
     nan_policy = policy_of(nan_policy)
     vectorized = vectorized if vectorized is None else flag(vectorized, "vectorized")
     batch = batch if batch is None else whole(batch, "batch")
+    trace = trace if trace is None else flag(trace, "trace")
     built_in, clean = _read_for(
         built_in,
         data,
@@ -82,7 +85,9 @@ def bind(
         raise ValueError(
             f"by gives {len(clean.samples)} group(s), but {built_in} takes {_takes(built_in)}."
         )
-    options = Calling(vectorized, batch, batch_first, pooled, signed, floats, simulated, permuted)
+    options = Calling(
+        vectorized, batch, batch_first, pooled, signed, floats, simulated, permuted, trace
+    )
     least = max(least, built_in.least) if built_in else least
     if not clean.gappy:
         return _join(built_in or statistic, clean, options, least, nan_policy)

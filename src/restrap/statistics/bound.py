@@ -28,6 +28,7 @@ class Bound:
     comparison: str = ""  # how the first sample is set against the second, as in "{} - {}"
     # If variables have gaps of their own: each group of them, and the outputs that it gives
     parts: Sequence[tuple[Array, "Bound"]] = ()
+    traced: bool = False  # whether a user's function runs as formulas
 
     @property
     def outputs(self) -> int:

@@ -32,6 +32,7 @@ class Calling(NamedTuple):
     floats: bool
     simulated: bool
     permuted: bool
+    trace: bool | None
 
 
 def is_vectorized(function: Any, vectorized: bool | None) -> bool:
