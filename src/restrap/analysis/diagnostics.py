@@ -58,19 +58,22 @@ def describe(flags: int, name: str, undefined: str, needed: float, lost: str) ->
         return [f"The statistic {name} has no value (NaN) on the data itself."]
     least = f"at least {needed:.0f}" if needed < 1e15 else "more than can be drawn"
     what = "value (NaN)" if flags & SOME_UNDEFINED else "standard error"
+    some = undefined if flags & SOME_UNDEFINED else lost
     texts = {
-        SOME_UNDEFINED
-        * (
-            not flags & MOSTLY_UNDEFINED
-        ): f"{undefined} replicates have no value (NaN), and are left out.",
-        MOSTLY_UNDEFINED: f"{undefined if flags & SOME_UNDEFINED else lost} replicates have no {what}. Where that is over half, "
-        "the rest are not a fair sample, so there is no interval or standard error.",
-        fields.ERRORS_LOST: f"{lost} replicates have no standard error, and are left out of the interval.",
-        fields.TOO_FEW: f"n_resamples is too small: the interval ends beyond the replicates. It needs {least}.",
+        SOME_UNDEFINED: f"{undefined} replicates have no value (NaN), and are left out.",
+        MOSTLY_UNDEFINED: f"{some} replicates have no {what}. Where that is over half, the rest "
+        "are not a fair sample, so there is no interval or standard error.",
+        fields.ERRORS_LOST: f"{lost} replicates have no standard error, and are left out of the "
+        "interval.",
+        fields.TOO_FEW: "n_resamples is too small: the interval ends beyond the replicates. It "
+        f"needs {least}.",
         fields.ONE_SIDED: "BCa is undefined: every replicate is on one side of the estimate.",
-        fields.OFF_CENTRE: "The estimate lies far outside its own replicates, so resampling changes what "
-        f"{name} measures. If the samples are columns of the same rows, pass paired=True.",
+        fields.OFF_CENTRE: "The estimate lies far outside its own replicates, so resampling "
+        f"changes what {name} measures. If the samples are columns of the same rows, pass "
+        "paired=True.",
     }
+    if flags & MOSTLY_UNDEFINED:
+        flags &= ~SOME_UNDEFINED
     return [text for flag, text in texts.items() if flags & flag]
 
 

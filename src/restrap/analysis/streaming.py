@@ -223,6 +223,8 @@ class Streamed(Run):
                 functools.partial(self.recipe.block, self.known), count
             ):
                 self.values[:, max(start, self.known) :][:, : block.shape[1]] = block
+        elif isinstance(self.execution.progress, Share) and count == self.count:
+            self.execution.progress.advance(count)
         self.known = max(self.known, count)
         return self.values
 

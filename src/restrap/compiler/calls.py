@@ -11,7 +11,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeVar, cast
 
-from llvmlite import binding
+import numpy as np
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
@@ -50,7 +51,7 @@ def emit_call(context: Any, builder: Any, cell: Any, signature: Any, arguments: 
     with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
         context.call_conv.return_exc(builder)
     if words.holds_memory(result):  # which the caller now has to release
-        cgutils.get_or_insert_function(builder.module, codegen.ENTRY, "restrap.holds")
+        codegen.declared(builder, codegen.HOLDS, ir.VoidType())
     return words.read(context, builder, frame, result)
 
 
@@ -170,31 +171,38 @@ class Kernel:
         self.load()
         return runtime().enter
 
+    @once
+    def _reader(self) -> Callable[[Any], Any]:
+        """Make the function that takes the result from a frame."""
+        result = self._layouts[1]
+        if result.kinds[0] in (types.int64, types.float64):
+            return lambda frame: result.format.unpack_from(frame)[0]
+        if result.kinds[0] == types.boolean:
+            return lambda frame: frame[0] != b"\0"
+        return (lambda frame: result.unpack(frame)[0]) if result.format.size else lambda _: None
+
     def __call__(self, *values: Any, arena: Arena | None = None) -> Any:
         """Run without the GIL. Arrays and records that it returns live in the `arena` given."""
-        arguments, result, frame_type = self._layouts
-        frame, own = frame_type(), arena
-        arguments.pack(values, frame)
-        if own is None:
-            try:
-                own = _idle.pop()
-            except IndexError:
-                own = Arena()
-        self._enter(frame, self._cell, own.words)
-        if not result.format.size:
-            answer = None
-        elif arena is None and words.holds_memory(result.kinds[0]):
-            answer = _copied(result.unpack(frame)[0])
-        else:
-            answer = result.unpack(frame)[0]
-        if arena is None:
-            own.clear()
-            _idle.append(own)
+        arguments, _, frame_type = self._layouts
+        arguments.pack(values, frame := frame_type())
+        if arena is not None:
+            self._enter(frame, self._cell, arena.words)
+            return self._reader(frame)
+        try:
+            arena = _idle.pop()
+        except IndexError:
+            arena = Arena()
+        self._enter(frame, self._cell, arena.words)
+        answer = _copied(self._reader(frame))
+        arena.clear()
+        _idle.append(arena)
         return answer
 
 
 def _copied(value: Any) -> Any:
-    return tuple(map(_copied, value)) if type(value) is tuple else value.copy()
+    if type(value) is tuple:
+        return tuple(map(_copied, value))
+    return value.copy() if type(value) is np.ndarray else value
 
 
 def kernel(function: F) -> F:

@@ -25,6 +25,7 @@ from restrap.compiler.words import WORD
 F = TypeVar("F", bound=Callable[..., Any])
 
 ENTRY = ir.FunctionType(ir.IntType(32), [WORD, WORD])  # (frame, cell) -> status
+HOLDS = "llvm.donothing"  # a call of this marks code that is given memory by another kernel
 SYMBOL = "restrap:"  # the prefix of the kernels and records that an object file refers to
 
 
@@ -160,7 +161,7 @@ def object_code(name: str, function: Any, signature: Any) -> tuple[bytes, list[s
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature.args]
     body = compiled.library._get_module_for_linking()
-    allocates = any(each.name in ("restrap.allocate", "restrap.holds") for each in body.functions)
+    allocates = any(each.name in ("restrap.allocate", HOLDS) for each in body.functions)
     releases = allocates and not words.holds_memory(signature.return_type)
     module = binding.parse_assembly(str(_entry(name, compiled, releases)))
     module.link_in(body, preserve=True)

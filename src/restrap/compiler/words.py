@@ -33,6 +33,8 @@ Words2 = Annotated[Array, types.uint64[:, ::1]]
 Bytes3 = Annotated[Array, types.uint8[:, :, ::1]]
 
 WORD = ir.IntType(64)
+# NumPy's C interface has an array's address first in the object. `array.ctypes` is far slower.
+_DATA, _word_at = object.__basicsize__, ctypes.c_int64.from_address
 
 
 class Key(NamedTuple):
@@ -193,9 +195,13 @@ def _encoder(kind: Any) -> Callable[[Any], Iterable[Any]]:
         dtype, ndim = dtype_of(kind), kind.ndim
 
         def encode(array: Array) -> Iterable[int]:
-            if array.dtype != dtype or array.ndim != ndim or not array.flags.c_contiguous:
+            if (
+                (array.dtype is not dtype and array.dtype != dtype)
+                or array.ndim != ndim
+                or not array.flags.c_contiguous
+            ):
                 raise TypeError(f"A kernel needs {kind}, not {array.dtype} of shape {array.shape}.")
-            return array.ctypes.data, *array.shape
+            return _word_at(id(array) + _DATA).value, *array.shape
 
         return encode
     if isinstance(kind, types.BaseTuple) and kind != KEY:
@@ -205,7 +211,9 @@ def _encoder(kind: Any) -> Callable[[Any], Iterable[Any]]:
         return lambda record: (0 if record is None else record.address,)
     if kind == types.boolean:
         return lambda flag: (bool(flag),)
-    return tuple if kind == KEY else lambda _: () if kind == types.none else (_,)
+    if kind == types.none:
+        return lambda _: ()
+    return tuple if kind == KEY else lambda number: (number,)
 
 
 def view(address: int, shape: list[int], dtype: np.dtype[Any]) -> Array:
@@ -229,6 +237,6 @@ def _decode(kind: Any, words: Iterator[Any]) -> Any:
         if address and ctypes.c_int64.from_address(address + 8).value:
             return ctypes.py_object.from_address(address + 8).value
         return Address(address) if address else None
-    return (
-        None if kind == types.none else bool(next(words)) if kind == types.boolean else next(words)
-    )
+    if kind is types.none:
+        return None
+    return bool(next(words)) if kind is types.boolean else next(words)
