@@ -25,6 +25,7 @@ class Data:
     named: bool = False  # whether every array brought a name of its own
     matched: bool = False  # whether the samples share their rows
     gappy: bool = False  # whether variables still have gaps to omit: see `missing.by_gaps`
+    weighted: bool = False  # whether the last array of each sample holds its weights
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -33,9 +34,8 @@ class Data:
     @property
     def sample_names(self) -> list[str]:
         """Name what a statistic sets against each other: the samples, or the columns of one."""
-        if len(self.names) == 1:
-            return self.groups or self.names[0]
-        return self.groups or [", ".join(names) for names in self.names]
+        own = [names[:-1] for names in self.names] if self.weighted else self.names
+        return self.groups or (own[0] if len(own) == 1 else [", ".join(names) for names in own])
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         return zip(itertools.chain(*self.names), itertools.chain(*self.samples), strict=True)

@@ -57,9 +57,11 @@ def drop_missing(data: Data, omit: bool) -> None:
     for g, sample in enumerate(data.samples):
         missing = np.zeros(sample[0].shape[-1], bool)
         for name, codes in data.labels.items():
-            missing |= codes[g] < 0
+            numeric = codes[g].dtype.kind == "f"
+            missing |= np.isnan(codes[g]) if numeric else codes[g] < 0
             if not omit and missing.any():
-                raise ValueError(describe_missing(name, missing, "missing label"))
+                what = "NaN value" if numeric else "missing label"
+                raise ValueError(describe_missing(name, missing, what))
         if omit:
             gaps = gaps_of(sample, data.variables)
             missing |= gaps.all(axis=0)

@@ -12,6 +12,7 @@ from restrap.inputs.columns import name_of, numbers_of
 from restrap.inputs.data import Data
 from restrap.inputs.labels import parts_of, read_labels
 from restrap.inputs.missing import drop_missing, policy_of
+from restrap.inputs.weights import NUMERIC, read_numbers
 from restrap.kernels.labels import group_rows
 
 
@@ -147,7 +148,10 @@ def _read_labels(
 ) -> None:
     """Number the labels, and check that they and the columns of each block are of the same rows."""
     for name, given in labels.items():
-        data.labels[name], data.label_values[name] = read_labels(given, name, data.sizes)
+        if name in NUMERIC:
+            data.labels[name] = read_numbers(given, name, data.sizes)
+        else:
+            data.labels[name], data.label_values[name] = read_labels(given, name, data.sizes)
         for block, part in zip(blocks, parts_of(given), strict=True):
             block.append((part, -1))
     for block in blocks:

@@ -25,6 +25,8 @@ def _anova_f(*groups: Expression) -> Expression:
     return between / (len(groups) - 1) / (sum(x.size * x.var() for x in scaled) / (n - len(groups)))
 
 
-mean_difference = Statistic("mean_difference", _mean_difference, samples=2, comparison="{} - {}")
+mean_difference = Statistic(
+    "mean_difference", _mean_difference, samples=2, comparison="{} - {}", takes_weights=True
+)
 welch_t = Statistic("welch_t", _welch_t, samples=2, least=2, comparison="{} - {}")
 anova_f = Statistic("anova_f", _anova_f, samples=None, alternative="greater")

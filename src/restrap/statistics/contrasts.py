@@ -1,5 +1,6 @@
 """Any statistic of one sample, compared between two."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,11 +18,12 @@ from restrap.statistics.one_sample import mean, preferring_built_in
 class Comparison(Statistic):
     lift = False
 
-    def __init__(self, statistic: Statistic | Callable[..., Any]) -> None:
-        self._inner = inner = preferring_built_in(statistic)
+    def __init__(self, statistic: Definition | Callable[..., Any]) -> None:
+        inner = statistic if isinstance(statistic, Definition) else preferring_built_in(statistic)
+        self._inner = inner
         own = (
             inner
-            if isinstance(inner, Statistic)
+            if isinstance(inner, Definition)
             else Statistic(getattr(inner, "__name__", "statistic"), None, sums=False)
         )
         if own.samples != 1:
@@ -55,7 +57,10 @@ class Comparison(Statistic):
         if not self.whole_rows:
             return mean_difference if self._own is mean and not self.lift else self, data
         inner, data = self._own.adapt(data)
-        return self if inner is self._own else type(self)(inner), data  # type: ignore[arg-type]
+        return self if inner is self._own else type(self)(inner), data
+
+    def weighted(self) -> Definition:
+        return _compared(type(self), self._own.weighted())
 
     def terms(self, data: Data) -> list[str] | None:
         return self._own.terms(data)
@@ -65,6 +70,12 @@ class Comparison(Statistic):
 
     def check_values(self, data: Data, table: Array) -> None:
         self._own.check_values(data, table)
+
+
+@functools.lru_cache(maxsize=256)
+def _compared(kind: type[Comparison], statistic: Definition) -> Comparison:
+    """Remembered, since estimators are looked up by their statistic's identity."""
+    return kind(statistic)
 
 
 class Difference(Comparison):

@@ -11,6 +11,7 @@ from restrap.compiler.constants import Constant
 from restrap.estimators.base import Estimator
 from restrap.estimators.formula import formula_estimator
 from restrap.formulas.expressions import Expression, column
+from restrap.formulas.weights import reweighted
 from restrap.inputs.data import Data
 
 Samples = Sequence[Sequence[Expression]]  # each sample's columns
@@ -28,6 +29,9 @@ class Definition(Constant):
     permutation_type: str = "independent"
     alternative: str = "two-sided"
     comparison: str = ""  # how it sets the first sample against the second
+    # Whether its formula, with weighted sums for plain ones, ignores the scale of the weights and
+    # is the standard weighted statistic
+    takes_weights: bool = False
 
     def __repr__(self) -> str:
         return self.name
@@ -49,6 +53,15 @@ class Definition(Constant):
         """Give the form of this statistic that suits the data, and the data as it needs it."""
         return self, data
 
+    def weighted(self) -> "Definition":
+        """Give its weighted form, which takes each sample's weights as one more, last, column."""
+        if not self.takes_weights:
+            raise ValueError(
+                f"weights cannot go with {self}, which has no standard weighted form that ignores "
+                "their scale. Use your own function, with an argument called weights."
+            )
+        return _weighted(self)
+
     def terms(self, data: Data) -> list[str] | None:
         """Name its values, if it has several."""
         return None
@@ -58,6 +71,38 @@ class Definition(Constant):
 
     def check_values(self, data: Data, table: Array) -> None:
         """Refuse data, of the right shape, that it cannot be computed from."""
+
+
+class _Weighted(Definition):
+    def __init__(self, plain: Definition) -> None:
+        fields = {
+            field.name: getattr(plain, field.name) for field in dataclasses.fields(Definition)
+        }
+        super().__init__(**fields | {"columns": plain.columns + 1, "takes_weights": False})
+        self.plain, self.several = plain, plain.several
+
+    def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
+        formulas = self.plain.expressions([sample[:-1] for sample in samples], permuted)
+        weights = {sample[-1].sample: sample[-1] for sample in samples}
+        return reweighted(formulas or (), weights)
+
+    def terms(self, data: Data) -> list[str] | None:
+        return self.plain.terms(data)
+
+    def check_shape(self, data: Data) -> None:
+        self.plain.check_shape(data)
+
+    def check_values(self, data: Data, table: Array) -> None:
+        plain = dataclasses.replace(
+            data,
+            samples=[sample[:-1] for sample in data.samples],
+            names=[names[:-1] for names in data.names],
+            weighted=False,
+        )
+        self.plain.check_values(plain, plain.table())
+
+
+_weighted = functools.lru_cache(maxsize=256)(_Weighted)
 
 
 @functools.lru_cache(maxsize=256)

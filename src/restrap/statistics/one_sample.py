@@ -6,29 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from restrap.formulas.expressions import Expression, rescaled, unit
+from restrap.formulas.expressions import ONE, Expression, rescaled, unit, where
 from restrap.inputs.arguments import real
 from restrap.statistics.base import Statistic
 
 
-def _variance(x: Expression, ddof: int) -> Expression:
-    return rescaled(x).var(ddof) * unit(x) * unit(x)
+def _spread(x: Expression, weights: Expression = ONE, *, ddof: int, root: bool) -> Expression:
+    if weights is ONE:
+        variance = rescaled(x).var(ddof)
+    else:  # degrees of freedom count rows, whatever they weigh
+        n = (weights > 0).sum() if ddof else ONE
+        variance = rescaled(x).var(0, weights) * where(n > ddof, n / (n - ddof), np.nan)
+    return np.sqrt(variance) * unit(x) if root else variance * unit(x) * unit(x)
 
 
-def _deviation(x: Expression, ddof: int) -> Expression:
-    return np.sqrt(rescaled(x).var(ddof)) * unit(x)
+class _Spread(Statistic):
+    def __init__(self, name: str, ddof: int, root: bool) -> None:
+        super().__init__(name, functools.partial(_spread, ddof=ddof, root=root), least=ddof + 1)
+        self._weighted = Statistic(name, self.function, columns=2, least=self.least)
+
+    def weighted(self) -> Statistic:
+        return self._weighted
 
 
-mean = Statistic("mean", Expression.mean)
-var = Statistic("var", functools.partial(_variance, ddof=1), least=2)
-sd = Statistic("sd", functools.partial(_deviation, ddof=1), least=2)
+mean = Statistic("mean", Expression.mean, takes_weights=True)
+var = _Spread("var", ddof=1, root=False)
+sd = _Spread("sd", ddof=1, root=True)
 median = Statistic("median", functools.partial(Expression.quantile, q=0.5), sums=False)
 
 _NUMPY = {
     id(np.mean): mean,
     id(np.sum): Statistic("sum", Expression.sum),
-    id(np.var): Statistic("np.var", functools.partial(_variance, ddof=0)),
-    id(np.std): Statistic("np.std", functools.partial(_deviation, ddof=0)),
+    id(np.var): _Spread("np.var", ddof=0, root=False),
+    id(np.std): _Spread("np.std", ddof=0, root=True),
     id(np.median): median,
 }
 

@@ -30,8 +30,8 @@ class _PairedT(Statistic):
 
 
 correlation = Statistic(
-    "correlation", _correlation, columns=2, least=2, permutation_type="pairings"
+    "correlation", _correlation, columns=2, least=2, permutation_type="pairings", takes_weights=True
 )
-ratio = Statistic("ratio", _ratio, columns=2)
+ratio = Statistic("ratio", _ratio, columns=2, takes_weights=True)
 paired_t = _PairedT("paired_t", _t, least=2, permutation_type="samples")
 _of_pairs = dataclasses.replace(paired_t, columns=2)

@@ -1,0 +1,60 @@
+"""Sampling weights and counts. They are read like labels, and so travel with their rows."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import Array
+from restrap.inputs.columns import EXACT, numbers_of
+from restrap.inputs.data import Data
+from restrap.inputs.labels import parts_of
+
+NUMERIC = ("weights", "counts")  # the labels that are numbers of rows, and not names
+_SAFE = 2.0**64  # products of a few weights within this factor of 1 stay well within range
+
+
+def read_numbers(given: Any, name: str, sizes: tuple[int, ...]) -> list[Array]:
+    """Read one array of weights or counts, or a tuple with one for each sample. Gaps are NaN."""
+    if isinstance(given, str):
+        raise TypeError(
+            f"{name} is the text {given!r}. A column's name needs a frame and columns=."
+        )
+    parts = [numbers_of(part, name) for part in parts_of(given)]
+    for part in parts:
+        if part.ndim != 1:
+            raise ValueError(f"{name} must have one number for each row, not shape {part.shape}.")
+    if (found := tuple(map(len, parts))) != sizes:
+        advice = " For separate samples, give a tuple with one array each." * (len(sizes) > 1)
+        lengths = [" + ".join(map(str, each)) for each in (found, sizes)]
+        raise ValueError(f"{name} has {lengths[0]} values for {lengths[1]} rows.{advice}")
+    parts = [part.astype(np.float64) for part in parts]
+    for part in parts:
+        faults = {"be finite and not negative": (part < 0) | (part == np.inf)}
+        if name == "counts":
+            faults["be whole numbers below 2**53"] = (part > np.floor(part)) | (part >= EXACT)
+        for rule, wrong in faults.items():
+            if wrong.any():
+                at = int(wrong.argmax())
+                raise ValueError(f"{name} must {rule}, but holds {part[at]:g} at position {at}.")
+    return parts
+
+
+def with_weights(data: Data, rescale: bool) -> Data:
+    """Make the weights the last column of each sample.
+
+    With `rescale`, huge or tiny weights are brought near 1 by a power of two, which is exact.
+    """
+    labels, samples = dict(data.labels), []
+    weights = labels.pop("weights")
+    for names, own in zip(data.names, weights, strict=True):
+        if not own.any():
+            raise ValueError(f"weights are all zero for {names[0]}. Some row must count.")
+    top = max(own.max() for own in weights)
+    exponent = math.frexp(top)[1] if rescale and not 1 / _SAFE < top < _SAFE else 0
+    for sample, own in zip(data.samples, weights, strict=True):
+        column = np.ldexp(own, -exponent) if exponent else own
+        samples.append([*sample, np.broadcast_to(column, (*data.variables, own.size))])
+    names = [[*names, "weights"] for names in data.names]
+    return dataclasses.replace(data, samples=samples, names=names, labels=labels, weighted=True)
