@@ -119,23 +119,29 @@ def design_matrix(x, intercept=True):
 
 
 def ols(x, y, intercept=True):
-    """Give the coefficients, or NaN if the design is singular."""
+    """Give the coefficients, with NaN for those that a singular design leaves open."""
     design = design_matrix(x, intercept)
     if design.dtype == object:
         return _eliminate(np.column_stack([design.T @ design, design.T @ y]))
     coefficients, _, rank, _ = np.linalg.lstsq(design, y, rcond=1e-11)
-    return coefficients if rank == design.shape[1] else np.full(design.shape[1], np.nan)
+    free = np.linalg.svd(design)[2][rank:] if rank < design.shape[1] else np.zeros((1, 1))
+    return np.where(abs(free).max(axis=0) > 1e-8, np.nan, coefficients)
 
 
 def _eliminate(system):
     """Solve normal equations in fractions, where a zero pivot can only mean singularity."""
+    free = []
     for j in range(len(system)):
         if system[j, j] == 0:
-            return np.full(len(system), np.nan)
+            free.append(j)
+            continue
         pivot = system[j] / system[j, j]
         system = system - np.outer(system[:, j], pivot)
         system[j] = pivot
-    return system[:, -1]
+    if not free:
+        return system[:, -1]
+    settled = [j not in free and not any(row[free]) for j, row in enumerate(system)]
+    return np.where(settled, system[:, -1].astype(float), np.nan)
 
 
 def robust_t(x, y, term, value=0, clusters=None):

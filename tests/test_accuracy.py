@@ -283,7 +283,7 @@ def test_exactly_the_singular_resamples_are_undefined(x):
         result = bootstrap((x, y), rs.ols, 300)
     truth = exactly(naive.ols, (x, y), rs.indices(len(y), 300, rng=KEY))
     assert_allclose(result.bootstrap_distribution, truth, rtol=1e-9)
-    assert np.all(result.n_undefined == np.isnan(truth[0]).sum())
+    assert np.all(result.n_undefined == np.isnan(truth).sum(axis=1))
 
 
 def test_a_nearly_singular_resample_is_solved():

@@ -4,12 +4,12 @@ import doctest
 import importlib
 import pkgutil
 import re
+import sys
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from processes import python
 
 import restrap as rs
 
@@ -37,13 +37,19 @@ def check(test, namespace):
 
 @pytest.fixture
 def namespace(tmp_path, monkeypatch):
+    import matplotlib.pyplot as plt
+
     monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
+    plt.switch_backend("agg")
     yield {"rs": rs, "np": np, "__name__": "__main__"}
     plt.close("all")
 
 
-@pytest.mark.parametrize("test", list(docstrings()), ids=lambda test: test.name)
+def pytest_generate_tests(metafunc):
+    if "test" in metafunc.fixturenames:
+        metafunc.parametrize("test", list(docstrings()), ids=lambda test: test.name)
+
+
 def test_docstring(test, namespace):
     check(test, namespace)
 
@@ -53,7 +59,11 @@ def test_docstring(test, namespace):
     [page for page in PAGES if FENCE.search(page.read_text("utf-8"))],
     ids=lambda page: page.name,
 )
-def test_page(page, namespace):
+def test_page_in_a_process_of_its_own(page, tmp_path):
+    python(__file__, str(page), cwd=tmp_path, MPLBACKEND="agg")
+
+
+def run_page(page, namespace):
     text = page.read_text("utf-8")
     for fence in FENCE.finditer(text):
         language, source = fence.groups()
@@ -78,3 +88,7 @@ def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
     listed = set(re.findall(r":: (?:restrap\.)?(\w+)", reference))
     assert set(rs.__all__) - listed <= {"__version__"}
+
+
+if __name__ == "__main__":
+    run_page(Path(sys.argv[1]), {"__name__": "__main__"})

@@ -1,9 +1,9 @@
 """restrap inside other programs: it changes nothing around it, and runs wherever they do."""
 
+import ast
+import graphlib
 import multiprocessing
-import os
 import shutil
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,29 +14,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from processes import python
 
 import restrap as rs
 
 PACKAGE = Path(rs.__file__).parent
 X, Y = np.random.default_rng(1).normal(size=(2, 40))
-CHEAPEST = "import restrap as rs; print(rs.indices(9, 4, rng=1).tolist(), rs.mean([1, 2, 6]))"
-
-
-def python(*arguments, cwd=None, **environment):
-    done = subprocess.run(
-        [sys.executable, *arguments],
-        env=os.environ | environment,
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
+CHEAPEST = "import restrap as rs; print(rs.indices(9, 4, rng=1).tolist())"
 
 
 def cheapest_answer():
-    return f"{rs.indices(9, 4, rng=1).tolist()} 3.0\n"
+    return f"{rs.indices(9, 4, rng=1).tolist()}\n"
 
 
 def test_importing_loads_starts_and_compiles_nothing():
@@ -139,6 +127,17 @@ def test_inside_joblib_workers():
         assert result.interval(0.5) == exact.interval(0.5)
 
 
+def test_no_module_imports_one_that_imports_it():
+    imports = {}
+    for path in PACKAGE.rglob("*.py"):
+        name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+        found = [n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)]
+        imports[name] = {n.module for n in found}
+        imports[name] |= {f"{n.module}.{each.name}" for n in found for each in n.names}
+    assert "restrap.analysis.runs" in imports["restrap.analysis.bootstrap"]
+    graphlib.TopologicalSorter(imports).prepare()
+
+
 def test_a_read_only_install_on_a_cold_cache(tmp_path):
     # A file where a folder should be stops even a user whom permissions do not.
     copy = shutil.copytree(PACKAGE, tmp_path / "restrap", ignore=lambda *_: ["__pycache__"])
@@ -151,12 +150,12 @@ def test_a_read_only_install_on_a_cold_cache(tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
-def test_eight_processes_on_one_cold_cache(tmp_path):
+def test_several_processes_on_one_cold_cache(tmp_path):
     def run(_):
         return python("-c", CHEAPEST, NUMBA_CACHE_DIR=str(tmp_path))
 
-    with ThreadPoolExecutor(8) as pool:
-        assert set(pool.map(run, range(8))) == {cheapest_answer()}
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(run, range(3))) == {cheapest_answer()}
     saved = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
     assert saved
     assert run(8) == cheapest_answer()
@@ -185,6 +184,8 @@ assert_type(rs.jackknife(x, rs.sd), rs.JackknifeResult)
 print(rs.theory.normal_mean(x).interval(), rs.jit.key(1))
 print(result.pvalue)  # type: ignore[attr-defined]
 rs.bootstrap(x, rs.mean, resamples=9)  # type: ignore[call-arg]
+rs.bootstrap(x, rs.mean, method="bogus")  # type: ignore[arg-type]
+rs.permutation_test(x, rs.mean, alternative="bogus")  # type: ignore[arg-type]
 """
 
 

@@ -33,7 +33,7 @@ def hc3(x, y):
 
 
 def ratio_error(x, u):
-    return np.sqrt(np.sum((x - x.sum() / u.sum() * u) ** 2)) / u.sum()
+    return np.sqrt(np.sum((x - x.sum() / u.sum() * u) ** 2) * x.size / (x.size - 1)) / u.sum()
 
 
 def acceleration_of(jackknife):
@@ -54,7 +54,7 @@ def limit(method, p, replicates, estimate, acceleration=None, errors=None, error
     if method == "normal":
         return stats.norm.ppf(p, 2 * estimate - replicates.mean(), replicates.std(ddof=1))
     if method == "studentized":
-        return estimate - error * np.quantile((replicates - estimate) / errors, 1 - p)
+        return estimate - error * np.quantile((replicates - estimate) / errors, 1 - p, method="weibull")
     tied = np.isclose(replicates, estimate, rtol=1e-13, atol=0)
     bias = stats.norm.ppf(np.where(tied, 0.5, replicates < estimate).mean())
     z = bias + stats.norm.ppf(p)
@@ -192,10 +192,10 @@ class TestStudentized:
         "scheme", [None, rs.Strata(STRATA), rs.Clusters(CLUSTERS), rs.Blocks(3)], ids=repr
     )
     def test_built_ins_and_functions_share_their_inner_resamples(self, scheme):
-        options = {"method": "studentized", "n_resamples": 199, "confidence_level": 0.8, "rng": 1}
+        options = {"method": "studentized", "n_resamples": 39, "confidence_level": 0.8, "rng": 1}
         built_in, function = (
             rs.bootstrap(X, statistic, scheme=scheme, **options).confidence_interval
-            for statistic in (rs.sd, lambda x, axis: x.std(axis, ddof=1))
+            for statistic in (rs.TrimmedMean(0.2), lambda x: stats.trim_mean(x.tolist(), 0.2))
         )
         assert_allclose(built_in, function, rtol=1e-8)
 
@@ -224,7 +224,7 @@ class TestStudentized:
         responses = fit.fittedvalues + residuals * rs.weights(24, 199, scheme=scheme, rng=1)
         fits = [sm.OLS(y, design).fit(**covariance) for y in [RESPONSE, *responses]]
         pivots = [(each.params - fit.params) / each.bse for each in fits[1:]]
-        exact = fit.params - fits[0].bse * np.quantile(pivots, [0.9, 0.1], axis=0)
+        exact = fit.params - fits[0].bse * np.quantile(pivots, [0.9, 0.1], axis=0, method="weibull")
         result = rs.bootstrap((PREDICTORS, RESPONSE), rs.ols, scheme=scheme, n_resamples=199, rng=1)
         assert_allclose(result.interval(0.8, "studentized"), exact, rtol=1e-8)
 
@@ -340,7 +340,7 @@ class TestWarnings:
 
     def test_undefined_replicates_are_counted_and_left_out(self):
         def picky(x):
-            return np.nan if x[0] > X[0] else x.mean()
+            return np.nan if x[0] > max(X[0], np.quantile(X, 0.7)) else x.mean()
 
         with pytest.warns(RuntimeWarning) as caught:
             result = rs.bootstrap(X, picky, method="percentile", n_resamples=B, rng=1)

@@ -63,7 +63,7 @@ def schemes(draw, n):
         st.sampled_from(
             [
                 None,
-                rs.Strata(labels, small_sample=bool(np.bincount(labels).min() > 1)),
+                rs.Strata(labels % (n - 1), singletons="fixed"),
                 rs.Clusters(labels),
                 *(rs.Blocks(labels.max(), kind) for kind in ("circular", "moving", "stationary")),
             ]

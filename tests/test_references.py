@@ -255,7 +255,8 @@ class TestAwkwardInputs:
             result = rs.bootstrap(data, rs.ols, method="percentile", n_resamples=100_000, rng=1)
         slopes = result.bootstrap_distribution[1]
         assert len(caught) == 1
-        assert np.all(result.n_undefined == np.isnan(slopes).sum())
+        assert result.n_undefined[1] == np.isnan(slopes).sum()
+        assert_average(np.isnan(result.bootstrap_distribution[0]), 1 / 256)  # no row has x = 0
         assert_average(np.isnan(slopes), 82 / 256)
         assert_average(slopes[~np.isnan(slopes)], 5)
         assert [limit[1] for limit in result.confidence_interval] == approx([4, 6])

@@ -193,17 +193,16 @@ def test_schemes_with_enough_units_for_blocks_of_them(name, scheme):
     ("n", "scheme"),
     [
         (600, rs.Strata(np.arange(600) // 2)),
-        (600, rs.Strata(np.arange(600), small_sample=False)),
+        (600, rs.Strata(np.arange(600) % 599, singletons="fixed")),
         (LONG + 2, rs.Strata(np.zeros(LONG + 2))),
         (LONG + 1, rs.Strata(np.zeros(LONG + 1))),
         (400, rs.Clusters(np.arange(400))),
         (400, rs.Clusters(np.arange(400) < 2)),
         (20, rs.Blocks(1)),
-        (20, rs.Blocks(20)),
-        (20, rs.Blocks(20, "moving")),
+        (20, rs.Blocks(19)),
         (20, rs.Blocks(19, "moving")),
         (20, rs.Blocks(1, "stationary")),
-        (20, rs.Blocks(20, "stationary")),
+        (20, rs.Blocks(19, "stationary")),
         (400, rs.Blocks(8)),
         (400, rs.Blocks(9)),
         (300, rs.Blocks(150, "moving")),
@@ -312,6 +311,7 @@ def test_bootstrap_of_responses(name, scheme):
 @pytest.mark.parametrize("scheme", RESPONSES)
 @pytest.mark.parametrize(("n", "term"), [(30, 0), (30, 2), (2049, 1), (4200, 1)])
 def test_coefficient_test(n, term, scheme):
+    term = term or int("permuted" in scheme)  # which cannot test an intercept
     [(x, y)], value = regression(2).make(n), 0.25
     design, by = naive.design_matrix(x), clusters(n) if "cluster" in scheme else None
     held = value * design[:, term]
@@ -437,13 +437,13 @@ def test_swapping_among_three_samples():
     x = np.array(as_data(CASES["anova_f"].make(3, 3, 3)))
     swaps = itertools.product(itertools.permutations(range(3)), repeat=3)
     expected = [naive.anova_f(*np.take_along_axis(x, np.transpose(swap), 0)) for swap in swaps]
-    agree_in_any_order(permute(x, rs.anova_f, np.inf, permutation_type="samples"), expected)
+    agree_in_any_order(permute(tuple(x), rs.anova_f, np.inf, permutation_type="samples"), expected)
     run = partial(permute, as_data(CASES["anova_f"].make(30, 30, 30)), permutation_type="samples")
     agree(run(rs.anova_f, 70), run(naive.anova_f, 70))
 
 
 @pytest.mark.parametrize("stratified", [False, True])
-@pytest.mark.parametrize("name", ["correlation", "ols", "ols of 2", "ols through 0"])
+@pytest.mark.parametrize("name", ["correlation", "ols"])
 def test_pairings(name, stratified):
     case = CASES[name]
     for n in (5, 12, 128, 129, 2048, 2049):

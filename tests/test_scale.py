@@ -42,6 +42,7 @@ def both(verb, *arguments, n_resamples=LONG, **options):
         for keep in (True, False)
     )
     assert list(fields(brief, REPLICATES).values()) == [None]
+    assert (brief._outcome.values is None) == (n_resamples > 999), "the replicates were held"
     assert_equal(fields(brief, FIELDS), fields(kept, FIELDS))
     assert_equal(brief.histogram(), kept.histogram())
     assert np.all(kept.histogram()[0].sum(axis=-1) == kept.n_resamples - kept.n_undefined)
@@ -70,7 +71,7 @@ class TestSummariesOnly:
             (np.append(X, 1e12), rs.sd),
             (([1, 2, 3], [0, 0, 1]), rs.ratio),
             (([0, 0, 0, 1], [1, 2, 3, 7]), rs.ols),
-            (X, lambda x, axis: x.max(axis)),
+            (X, lambda x, axis: np.sort(x, axis)[..., -1]),
         ],
         ids=[
             "tenths",
@@ -160,7 +161,7 @@ RUNS = {
     "summaries": _run(rs.bootstrap, X, rs.mean, n_resamples=LONG, keep=False, rng=1),
     "studentized": _run(rs.bootstrap, X, rs.mean, n_resamples=300_000, method="studentized", rng=1),
     "scheme": _run(rs.bootstrap, (X, Y), rs.ols, scheme=rs.Wild(), n_resamples=300_000, rng=1),
-    "function": _run(rs.bootstrap, X, lambda x, axis: x.sum(axis), n_resamples=100_000, rng=1),
+    "function": _run(rs.bootstrap, X, lambda x, axis: x[..., 1:].sum(axis), n_resamples=100_000, rng=1),
     "compiled": _run(
         rs.bootstrap,
         X,
@@ -184,7 +185,7 @@ RUNS = {
     ),
     "sample": _run(rs.sample, X, rs.mean, 6, n_resamples=600_000, rng=1),
     "simulate": _run(rs.simulate, lambda rng, size: rng.random(size), rs.mean, 6, rng=1),
-    "jackknife": _run(rs.jackknife, WIDE.ravel(), rs.sd),
+    "jackknife": _run(rs.jackknife, WIDE[0, :80].ravel(), lambda x, axis: x.cumsum(axis).std(axis)),
     "coverage": _run(rs.coverage, stats.expon(), rs.mean, 20, truth=1, n_datasets=1000, rng=1),
     "power": _run(rs.power, _test, [stats.norm()] * 2, (20, 20), n_resamples=3000, rng=1),
 }
@@ -243,7 +244,7 @@ def test_a_dask_worker_may_die_in_mid_run(client, tmp_path):
         calls.append(None)
         if os.getpid() == victim and len(calls) > 3:
             (tmp_path / "died").touch()
-            os.kill(victim, signal.SIGKILL)
+            os._exit(1)
         return x.mean(axis)
 
     options = {"n_resamples": 1_000_000, "method": "percentile", "rng": 1}
@@ -258,14 +259,15 @@ import concurrent.futures, multiprocessing, sys
 import restrap as rs
 
 def run(workers):
-    return rs.jackknife(list(range(50_000)), rs.mean, workers=workers).values
+    return rs.indices(1000, 1000, scheme=rs.Clusters([0] * 999 + [1]), workers=workers, rng=1)[-1]
 
 with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context(sys.argv[1])) as pool:
-    assert (run(pool) == run(1)).all()
+    found = run(pool)
+    assert pool._queue_count and (found == run(1)).all()
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[:2])
 def test_process_pools_on_a_cold_cache(method, tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", COLD_POOL, method]

@@ -316,7 +316,9 @@ class TestClusters:
 
         data = self.REVENUE, self.VISITS
         options = {"by": arm, "scheme": rs.Clusters(LABELS), "n_resamples": 999, "rng": 1}
-        built_in, plain = (rs.bootstrap(data, s, **options) for s in (rs.Lift(rs.ratio), lift))
+        built_in, plain = (
+            rs.bootstrap(data, s, method="BCa", **options) for s in (rs.Lift(rs.ratio), lift)
+        )
         assert built_in.estimate == approx(lift(*(c[arm == g] for g in (0, 1) for c in data)))
         assert_allclose(built_in.bootstrap_distribution, plain.bootstrap_distribution, atol=1e-12)
         assert_allclose(built_in.confidence_interval, plain.confidence_interval)
@@ -366,14 +368,14 @@ def test_a_users_regression_sees_the_same_responses(scheme):
     [
         (None, "BCa"),
         (rs.Strata(LABELS), "BCa"),
-        (rs.Clusters(LABELS), "BCa"),
+        (rs.Clusters(LABELS), "studentized"),
         (rs.Blocks(4), "percentile"),
         (rs.Wild(), "percentile"),
         (rs.Residuals(), "percentile"),
     ],
     ids=repr,
 )
-def test_the_default_interval_is_bca_where_that_is_defined(scheme, method):
+def test_each_scheme_has_its_default_interval(scheme, method):
     result = rs.bootstrap((X, Y), rs.ols, scheme=scheme, rng=1)
     assert result.method == method
     assert method in repr(result)
@@ -496,7 +498,6 @@ TWO, ROWS = (Y, X[:, 0]), np.arange(N)
         (rs.bootstrap, (Y, rs.mean), rs.Blocks(N + 1), {}, "length"),
         (rs.bootstrap, (Y, rs.mean), rs.Strata(ROWS == 0), {}, "only one row"),
         (rs.bootstrap, (Y, rs.mean), rs.Clusters(0 * ROWS), {}, "only one cluster"),
-        (rs.bootstrap, (Y, rs.mean), rs.Clusters(LABELS, ROWS % 2), {}, "more than one stratum"),
         (rs.bootstrap, (Y, rs.mean), rs.Clusters(LABELS[1:]), {}, "clusters has"),
         (rs.bootstrap, (TWO, rs.mean_difference), rs.Strata(LABELS), {}, "tuple"),
         (rs.bootstrap, (Y, rs.mean), rs.Strata([1, "a"] * (N // 2)), {}, "one kind"),

@@ -44,7 +44,8 @@ def select(
 
 
 def ranks_of(levels: Array, defined: Array) -> Array:
-    return np.vectorize(rank_of, otypes=[float])(levels, defined[:, None])
+    with np.errstate(invalid="ignore"):  # a level that is not needed is NaN
+        return np.vectorize(rank_of, otypes=[float])(levels, defined[:, None])
 
 
 def _bracketing(brackets: list[Bracket], count: int, share: float = 1.0) -> Brackets:

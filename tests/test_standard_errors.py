@@ -1,0 +1,84 @@
+"""Closed-form standard errors, against numerical derivatives and statsmodels; and users' own."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import restrap as rs
+
+_rng = np.random.default_rng(5)
+X, U = _rng.exponential(size=30), _rng.uniform(1, 3, 30)
+CLUSTERS = _rng.permutation(np.repeat(np.arange(10), [1, 2, 2, 3, 3, 3, 3, 4, 4, 5]))
+OPTIONS = {"method": "studentized", "n_resamples": 99, "confidence_level": 0.8, "rng": 1}
+
+
+def covariance(w, x, y):
+    return w @ ((x - w @ x / w.sum()) * (y - w @ y / w.sum())) / (w.sum() - 1)
+
+
+OF_WEIGHTS = {
+    "mean": (rs.mean, (X,), lambda w, x: w @ x / w.sum()),
+    "var": (rs.var, (X,), lambda w, x: covariance(w, x, x)),
+    "sd": (rs.sd, (X,), lambda w, x: covariance(w, x, x) ** 0.5),
+    "ratio": (rs.ratio, (X, U), lambda w, x, u: (w @ x) / (w @ u)),
+    "paired_t": (rs.paired_t, (X,), lambda w, x: w @ x / (w.sum() * covariance(w, x, x)) ** 0.5),
+    "correlation": (
+        rs.correlation,
+        (X, U),
+        lambda w, x, u: covariance(w, x, u) / (covariance(w, x, x) * covariance(w, u, u)) ** 0.5,
+    ),
+}
+
+
+def linearised(function, data, units, times):
+    """Give the value and the error when unit u is drawn ``times[u]`` times, by complex steps."""
+    weights = times[units]
+    influence = [function(weights + 1e-30j * (units == u), *data).imag * 1e30 for u in set(units)]
+    return function(weights, *data), np.repeat(influence, times).std(ddof=1) * times.sum() ** 0.5
+
+
+def studentized(observed, replicates):
+    (estimate, error), (values, errors) = observed, np.moveaxis(np.array(replicates), 1, 0)
+    pivots = np.sort((values - estimate) / errors, axis=0)
+    return estimate - error * pivots[89], estimate - error * pivots[9]  # the 90th and 10th of 99
+
+
+@pytest.mark.parametrize("units", [np.arange(30), CLUSTERS], ids=["rows", "clusters"])
+@pytest.mark.parametrize("name", OF_WEIGHTS)
+def test_the_error_of_a_formula_is_that_of_its_influence(name, units):
+    statistic, data, function = OF_WEIGHTS[name]
+    scheme = rs.Clusters(units) if units is CLUSTERS else None
+    times = rs.weights(30, 99, scheme=scheme, rng=1)[:, np.unique(units, return_index=True)[1]]
+    each = [linearised(function, data, units, own) for own in [np.ones_like(times[0]), *times]]
+    found = rs.bootstrap(data, statistic, scheme=scheme, **OPTIONS).confidence_interval
+    assert_allclose(found, studentized(each[0], each[1:]), rtol=1e-9)
+
+
+def test_regression_by_cluster_has_the_cluster_robust_error():
+    def fitted(times):
+        drawn = [np.flatnonzero(c == CLUSTERS) for c in np.repeat(np.arange(10), times)]
+        rows, groups = np.concatenate(drawn), np.repeat(np.arange(10), list(map(len, drawn)))
+        fit = sm.OLS(X[rows], sm.add_constant(U[rows])).fit(
+            cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False}
+        )
+        return fit.params, fit.bse
+
+    scheme = rs.Clusters(CLUSTERS)
+    times = rs.weights(30, 99, scheme=scheme, rng=1)[:, np.unique(CLUSTERS, return_index=True)[1]]
+    found = rs.bootstrap((U, X), rs.ols, scheme=scheme, **OPTIONS).confidence_interval
+    assert_allclose(found, studentized(fitted(1), list(map(fitted, times))), rtol=1e-8)
+
+
+def test_a_users_own_error_is_used_and_makes_the_interval_studentized():
+    def error(x):
+        return stats.iqr(x) / np.sqrt(x.size)
+
+    options = OPTIONS | {"method": None}
+    result = rs.bootstrap(X, rs.median, standard_error=error, **options)
+    each = [(np.median(x), error(x)) for x in [X, *X[rs.indices(30, 99, rng=1)]]]
+    assert result.method == "studentized"
+    assert_allclose(result.confidence_interval, studentized(each[0], each[1:]))
+    with pytest.raises(ValueError, match="standard_error"):
+        rs.bootstrap(X, rs.median, standard_error=lambda x: x[:2])

@@ -1,0 +1,95 @@
+"""Exact tests against exact fractions of the data as typed, where rounding is at its worst."""
+
+import itertools
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import restrap as rs
+
+
+def mean(x):
+    return sum(x) / len(x)
+
+
+def variance(x):
+    return sum((value - mean(x)) ** 2 for value in x) / (len(x) - 1)
+
+
+def median(x):
+    return mean(sorted(x)[(len(x) - 1) // 2 : len(x) // 2 + 1])
+
+
+def signed_square(top, bottom):
+    """Order values of top / sqrt(bottom) without a root."""
+    return top * abs(top) / bottom if bottom else top * np.inf if top else None
+
+
+def welch(x, y):
+    return signed_square(mean(x) - mean(y), variance(x) / len(x) + variance(y) / len(y))
+
+
+def correlation(x, y):
+    products = sum((a - mean(x)) * (b - mean(y)) for a, b in zip(x, y, strict=True))
+    return signed_square(products, variance(x) * variance(y))
+
+
+def splits(x, y):
+    pooled = x + y
+    for chosen in itertools.combinations(range(len(pooled)), len(x)):
+        yield [pooled[i] for i in chosen], [v for i, v in enumerate(pooled) if i not in chosen]
+
+
+def swaps(x, y):
+    for flags in itertools.product((1, -1), repeat=len(x)):
+        yield zip(*((a, b)[::s] for a, b, s in zip(x, y, flags, strict=True)), strict=True)
+
+
+def orders(x, y):
+    return ((x, order) for order in itertools.permutations(y))
+
+
+def paired(x, y):
+    differences = [a - b for a, b in zip(x, y, strict=True)]
+    return signed_square(mean(differences), variance(differences))
+
+
+STATISTICS = {
+    "means": (rs.mean_difference, lambda x, y: mean(x) - mean(y), splits),
+    "welch": (rs.welch_t, welch, splits),
+    "medians": (rs.Difference(rs.median), lambda x, y: median(x) - median(y), splits),
+    "variances": (rs.Difference(rs.var), lambda x, y: variance(x) - variance(y), splits),
+    "lift": (rs.Lift(rs.mean), lambda x, y: mean(x) / mean(y), splits),
+    "paired": (rs.paired_t, paired, swaps),
+    "correlation": (rs.correlation, correlation, orders),
+}
+KINDS = {  # an offset, an outlier, and the dtype
+    "tenths": (0, 0, np.float64),
+    "timestamps": (1_700_000_000, 0, np.float64),
+    "outlier": (0, 10**9, np.float64),
+    "vast outlier": (0, 10**14, np.float64),
+    "float32": (100, 0, np.float32),
+    "float32 with an outlier": (0, 10**5, np.float32),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*no value")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", STATISTICS)
+def test_no_tie_is_missed_or_false(name, kind):
+    (statistic, exactly, arrangements), (offset, outlier, dtype) = STATISTICS[name], KINDS[kind]
+    for seed in range(4):
+        tenths = np.random.default_rng(seed).integers(1, 9, 10).tolist()
+        typed = [offset + Fraction(value, 10) for value in tenths]
+        typed[3 * seed] += outlier
+        x, y = typed[:5], typed[5:]
+        observed = exactly(x, y)
+        values = [v for each in arrangements(x, y) if (v := exactly(*each)) is not None]
+        data = tuple(np.array([float(value) for value in each], dtype) for each in (x, y))
+        for side, count in (
+            ("less", sum(value <= observed for value in values)),
+            ("greater", sum(value >= observed for value in values)),
+        ):
+            found = rs.permutation_test(data, statistic, alternative=side, n_resamples=np.inf)
+            assert found.pvalue == pytest.approx(count / len(values), abs=1e-9), (seed, side)
