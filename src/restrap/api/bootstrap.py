@@ -43,7 +43,9 @@ def bootstrap(
     by: Any = None,
     order: Any = None,
     pairs: Any = None,
+    weights: Any = None,
     nan_policy: NanPolicy | None = None,
+    trace: bool | None = None,
     keep: bool = True,
     workers: Any = None,
     progress: bool | None = None,
@@ -55,8 +57,8 @@ def bootstrap(
     data : sample, or sequence of samples
         Regression data is ``(X, y)``.
     statistic : Statistic or callable
-        A built-in or an ``@njit`` function runs in the kernels. Any other function is called on
-        batches in the calling thread.
+        A built-in, an ``@njit`` function or a function that can be traced runs in the kernels. Any
+        other is called on batches in the calling thread.
     n_resamples : int
     batch : int, optional
         The resamples in one call of a vectorized function. It never changes the result.
@@ -88,9 +90,14 @@ def bootstrap(
         The labels of `by` in the order wanted; by default sorted, or as ordered categories are.
     pairs : array_like, optional
         Labels that say which rows of the groups of `by` belong together. It implies `paired`.
+    weights : array_like, optional
+        Sampling weights, which travel with their rows. Their scale does not matter.
     nan_policy : {"raise", "omit", "propagate"}, optional
         By default missing values are refused, unless your own function is seen to ignore them.
         "propagate" hands them to it regardless.
+    trace : bool, optional
+        By default your own function is recorded as a formula if it can be, and otherwise called.
+        True raises the reason if it cannot be, and False always calls it.
     keep : bool
         False keeps only summaries, in constant memory.
     workers : int, Executor or Dask Client, optional
@@ -126,11 +133,14 @@ def bootstrap(
         "order": order,
         "pairs": pairs,
         "labels": scheme.labels(),
+        "weights": weights,
         "nan_policy": nan_policy,
         "batch": batch,
         "floats": scheme.responses or standard_error is not None,
     }
-    bound = bind(data, preferring_built_in(statistic), vectorized=vectorized, **reading)
+    bound = bind(
+        data, preferring_built_in(statistic), vectorized=vectorized, trace=trace, **reading
+    )
     errors = {} if standard_error is None else _errors(bound, data, standard_error, reading)
     earlier = None if bootstrap_result is None else _Earlier(bootstrap_result, bound, scheme)
 

@@ -25,7 +25,9 @@ def jackknife(
     by: Any = None,
     order: Any = None,
     pairs: Any = None,
+    weights: Any = None,
     nan_policy: NanPolicy | None = None,
+    trace: bool | None = None,
     vectorized: bool | None = None,
     batch: int | None = None,
     workers: Any = None,
@@ -37,7 +39,7 @@ def jackknife(
 
     Parameters
     ----------
-    data, statistic, paired, axis, by, order, pairs, nan_policy
+    data, statistic, paired, axis, by, order, pairs, weights, nan_policy, trace
         As for `bootstrap`.
     vectorized, batch, workers, progress
         As for `bootstrap`.
@@ -63,7 +65,9 @@ def jackknife(
         order=order,
         pairs=pairs,
         labels=scheme.labels(),
+        weights=weights,
         nan_policy=nan_policy,
+        trace=trace,
         vectorized=vectorized,
         batch=batch,
     )

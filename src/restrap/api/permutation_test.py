@@ -29,7 +29,9 @@ def permutation_test(
     by: Any = None,
     order: Any = None,
     pairs: Any = None,
+    weights: Any = None,
     nan_policy: NanPolicy | None = None,
+    trace: bool | None = None,
     keep: bool = True,
     workers: Any = None,
     progress: bool | None = None,
@@ -48,7 +50,7 @@ def permutation_test(
         the signs of one sample; or reorder the samples against each other. By default the
         statistic's own, and otherwise "independent", or with `pairs` "samples". It must be stated
         when your own function is given a frame.
-    vectorized, batch, axis, by, order, pairs, nan_policy
+    vectorized, batch, axis, by, order, pairs, weights, nan_policy, trace
         As for `bootstrap`.
     rng, random_state, keep, workers, progress
         As for `bootstrap`.
@@ -88,7 +90,9 @@ def permutation_test(
         by=by,
         order=order,
         pairs=pairs,
+        weights=weights,
         nan_policy=nan_policy,
+        trace=trace,
     )
     return PermutationTestResult(
         each_part(bound, lambda part: Outcome(part, test(part), key, execution)), null

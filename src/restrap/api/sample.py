@@ -31,6 +31,7 @@ def sample(
     order: Any = None,
     pairs: Any = None,
     nan_policy: NanPolicy | None = None,
+    trace: bool | None = None,
     vectorized: bool | None = None,
     batch: int | None = None,
     rng: Any = None,
@@ -49,7 +50,7 @@ def sample(
     replace : bool
     scheme : Strata, optional
         Share `size` among the strata in proportion to their rows, by largest remainders.
-    paired, axis, by, order, pairs, nan_policy, vectorized, batch
+    paired, axis, by, order, pairs, nan_policy, trace, vectorized, batch
         As for `bootstrap`.
     n_resamples, rng, keep, workers, progress
         As for `bootstrap`.
@@ -76,6 +77,7 @@ def sample(
         pairs=pairs,
         labels=scheme.labels(),
         nan_policy=nan_policy,
+        trace=trace,
         vectorized=vectorized,
         batch=batch,
         least=1,

@@ -92,6 +92,11 @@ class StatisticResult(Result):
         """The rows that ``nan_policy="omit"`` dropped; with many variables, the most for any."""
         return self._bound.data.n_omitted
 
+    @property
+    def traced(self) -> bool:
+        """Whether your own function ran as a formula in the kernels, rather than being called."""
+        return self._bound.traced
+
     def _contrast(self) -> str:
         return self._bound.contrast()
 
@@ -102,6 +107,10 @@ class StatisticResult(Result):
 
     def _notes(self) -> list[str]:
         notes = [f"Data: {self.direction}."] * self._bound.is_named()
+        if self.traced:
+            notes.append("The function was traced, and ran as a formula.")
+        elif not self._bound.statistic:
+            notes.append("The function was called on each resample, not traced.")
         return notes + [f"Rows omitted as missing: {self.n_omitted:,}."] * bool(self.n_omitted)
 
 
