@@ -54,7 +54,8 @@ def limit(method, p, replicates, estimate, acceleration=None, errors=None, error
     if method == "normal":
         return stats.norm.ppf(p, 2 * estimate - replicates.mean(), replicates.std(ddof=1))
     if method == "studentized":
-        return estimate - error * np.quantile((replicates - estimate) / errors, 1 - p, method="weibull")
+        pivots = (replicates - estimate) / errors
+        return estimate - error * np.quantile(pivots, 1 - p, method="weibull")
     tied = np.isclose(replicates, estimate, rtol=1e-13, atol=0)
     bias = stats.norm.ppf(np.where(tied, 0.5, replicates < estimate).mean())
     z = bias + stats.norm.ppf(p)

@@ -161,7 +161,9 @@ RUNS = {
     "summaries": _run(rs.bootstrap, X, rs.mean, n_resamples=LONG, keep=False, rng=1),
     "studentized": _run(rs.bootstrap, X, rs.mean, n_resamples=300_000, method="studentized", rng=1),
     "scheme": _run(rs.bootstrap, (X, Y), rs.ols, scheme=rs.Wild(), n_resamples=300_000, rng=1),
-    "function": _run(rs.bootstrap, X, lambda x, axis: x[..., 1:].sum(axis), n_resamples=100_000, rng=1),
+    "function": _run(
+        rs.bootstrap, X, lambda x, axis: x[..., 1:].sum(axis), n_resamples=100_000, rng=1
+    ),
     "compiled": _run(
         rs.bootstrap,
         X,

@@ -22,7 +22,7 @@ from restrap.analysis.answers import (
 from restrap.analysis.diagnostics import flag_undefined, raise_flag
 from restrap.analysis.influence import acceleration
 from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits
-from restrap.analysis.problem import Problem
+from restrap.analysis.problem import VARIABLES_AT_ONCE, Problem
 from restrap.analysis.runs import MOMENTS, TAILS, Analysis, Run, Runner
 from restrap.compiler import Floats2, Ints, Key, empty, kernel, zeros
 from restrap.estimators.base import Estimator
@@ -66,8 +66,8 @@ class Intervals(Analysis):
     def conclude(
         self, runner: Runner, table: Floats2, key: Key, values: Floats2, answers: Floats2
     ) -> None:
-        if self.jackknife:
-            _accelerate(self, runner, table, answers)
+        if self.jackknife and self.layout:
+            _accelerate(self.jackknife, self.layout, runner, table, answers)
         run, first = runner.begin(self.problem, table, key, values), get(self.methods, 0)
         run.summarise(
             MOMENTS | TAILS if self.jackknife else MOMENTS,
@@ -76,7 +76,7 @@ class Intervals(Analysis):
         )
         flag_undefined(self.problem.count, answers)
         pivots, of_pivots = (
-            _studentize(self, run, table, answers) if self.errors else (run, answers)
+            _studentize(self, self.errors, run, table, answers) if self.errors else (run, answers)
         )
         for i in range(self.methods.size):
             method = get(self.methods, i)
@@ -89,34 +89,31 @@ class Intervals(Analysis):
 
 
 @kernel
-def _accelerate(analysis: Intervals, runner: Runner, table: Floats2, answers: Floats2) -> None:
-    layout = analysis.layout
+def _accelerate(
+    jackknife: Problem, layout: Jackknife, runner: Runner, table: Floats2, answers: Floats2
+) -> None:
     values = empty((answers.shape[0], layout.n_units), np.float64)
-    runner.replicate(analysis.jackknife, table, values)
+    runner.replicate(jackknife, table, values)
     for row in range(answers.shape[0]):
         put(answers[row], ACCELERATION, acceleration(values[row], layout.strata, layout.pools))
 
 
 @kernel
 def _studentize(
-    analysis: Intervals, run: Run, table: Floats2, answers: Floats2
+    analysis: Intervals, problem: Problem, run: Run, table: Floats2, answers: Floats2
 ) -> tuple[Run, Floats2]:
     """Give the run of pivots and its summary, and fill in the estimate's own error."""
-    pivots, outputs = run.studentized(analysis.errors, answers), answers.shape[0]
+    pivots, outputs = run.studentized(problem, answers), answers.shape[0]
     summary, errors = zeros((outputs, FIRST), np.float64), empty((outputs, 1), np.float64)
     pivots.summarise(
         MOMENTS, analysis if get(analysis.methods, 0) == STUDENTIZED else None, summary
     )
-    own = analysis.own_error
-    for v in range(0, outputs // own.terms if own else 0, 128):
-        own.evaluate(
-            table[v * own.columns : (v + 128) * own.columns],
-            analysis.problem.samples,
-            1,
-            False,
-            errors[v * own.terms : (v + 128) * own.terms],
-            0,
-        )
+    own, samples = analysis.own_error, analysis.problem.samples
+    if own:
+        for v in range(0, outputs // own.terms, VARIABLES_AT_ONCE):
+            end = v + VARIABLES_AT_ONCE
+            some = errors[v * own.terms : end * own.terms]
+            own.evaluate(table[v * own.columns : end * own.columns], samples, 1, False, some, 0)
     for row in range(outputs):
         answers[row, ERROR] = errors[row, 0] if own else spread(answers, row)
         answers[row, LOST] = answers[row, COUNT] - summary[row, COUNT]

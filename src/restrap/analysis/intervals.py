@@ -1,7 +1,7 @@
 """The five bootstrap intervals: which quantiles each needs, and what it makes of them.
 
-An interval's ends are where the probability of lying below is `low` and `high`; NaN marks an open end.
-See Davison and Hinkley (1997), Bootstrap Methods and their Application, chapter 5.
+An interval's ends are where the probability of lying below is `low` and `high`; NaN marks an
+open end. See Davison and Hinkley (1997), Bootstrap Methods and their Application, chapter 5.
 """
 
 import math

@@ -43,14 +43,16 @@ class Outcome:
         spans: Array | None = None,
         given: Array | None = None,
     ) -> None:
-        """`plan` makes further analyses. `spans` and `given` are for a run that goes on from another."""
+        """`plan` makes further analyses. `spans` and `given` are for a run that continues one."""
         self.bound = bound
         self.analysis = analysis
         self.key = key
         self.execution = execution
         self.plan = plan
         problem, self.answers = analysis.problem, np.zeros((bound.outputs, analysis.width))
-        self.count, self.values, self._streamer = problem.count, given, None
+        self.count = problem.count
+        self.values: Any = given  # None if they are not held
+        self._streamer: Any = None
         if (known := bound.known_estimate) is not None:
             self.answers[:, ESTIMATE] = known
         seconds, size = analysis.seconds, problem.count * problem.outputs

@@ -1,5 +1,7 @@
 """A statistic under a scheme, and the source of its replicates for one data set."""
 
+from typing import cast
+
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Key, Record, empty, kernel
@@ -38,7 +40,7 @@ class Problem(Record):
     count: int
     exact: bool  # whether the replicates are an enumeration, and not a random sample
     step: int  # the replicates in a range, which is what one thread takes at a time
-    rounding: Rounding | None
+    rounding: Rounding  # None if no tails are to be counted
     each: float  # roughly the seconds for one replicate
     outputs: int
     python: bool  # whether users' code keeps it from threads
@@ -61,7 +63,16 @@ def problem_of(
     python = estimator.is_python() or sampler.is_python()
     step = max(most - most % unit, unit)
     return Problem(
-        estimator, sampler, samples, count, exact, step, rounding, cost * 1e-9, outputs, python
+        estimator,
+        sampler,
+        samples,
+        count,
+        exact,
+        step,
+        cast(Rounding, rounding),
+        cost * 1e-9,
+        outputs,
+        python,
     )
 
 

@@ -134,7 +134,7 @@ class Histogram(Counting):
 
 
 class Brackets(Counting):
-    """Counts the values about some brackets, as `sift` does, and holds those inside while it can."""
+    """Counts the values about some brackets, as `sift` does, and holds those inside if it can."""
 
     rows: Ints
     ends: Floats2

@@ -130,7 +130,7 @@ def _pilot(source: Source) -> Floats2:
 def _widen(
     rounding: Rounding, noises: Floats2, least_share: float, pilot: Floats2, answers: Floats2
 ) -> bool:
-    """Raise each tolerance to what a pilot shows, and say whether its spread may be mere rounding."""
+    """Raise each tolerance to what a pilot shows, and say if its spread may be mere rounding."""
     distances, rows, doubtful = empty(PILOT, np.float64), answers.shape[0], False
     for row in range(rows):
         own = noises[

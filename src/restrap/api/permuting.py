@@ -37,7 +37,8 @@ def count_of(asked: float, n_arrangements: float) -> tuple[int, bool]:
     """Give the replicates to make, and whether they are all the arrangements."""
     if n_arrangements <= 1:
         raise ValueError(
-            "scheme leaves only one arrangement of the data, so nothing can be tested. Each stratum needs rows, or clusters, of more than one group."
+            "scheme leaves only one arrangement of the data, so nothing can be tested. Each "
+            "stratum needs rows, or clusters, of more than one group."
         )
     if asked < n_arrangements:
         return int(asked), False
@@ -101,8 +102,9 @@ def plan_permutation(
     )
     if kind == "pairings" and isinstance(bound.estimator, Coefficients):
         raise ValueError(
-            "Permuting the response tests that it depends on none of the predictors, which says nothing of any "
-            "one coefficient. Use coefficient_test, with Residuals(replace=False) for permutations."
+            "Permuting the response tests that it depends on none of the predictors, which "
+            "says nothing of any one coefficient. Use coefficient_test, with "
+            "Residuals(replace=False) for permutations."
         )
 
     def test(part: Bound) -> Test:
@@ -119,13 +121,15 @@ def plan_permutation(
 def _null_hypothesis(bound: Bound, kind: str) -> str:
     data = bound.data
     if kind == "independent":
-        null = f"the {'clusters' if 'clusters' in data.labels else 'samples'} come from the same distribution"
+        units = "clusters" if "clusters" in data.labels else "samples"
+        null = f"the {units} come from the same distribution"
     elif kind == "pairings":
         null = "the columns are independent"
     elif len(data.samples) > 1:
         null = "matched values are exchangeable"
     else:
-        null = f"the {'differences' if len(data.samples[0]) > 1 else 'values'} are symmetric about zero"
+        units = "differences" if len(data.samples[0]) > 1 else "values"
+        null = f"the {units} are symmetric about zero"
     return null + " within each stratum" * ("strata" in data.labels)
 
 

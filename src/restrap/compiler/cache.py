@@ -9,6 +9,7 @@ import hashlib
 import os
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -75,7 +76,9 @@ def _reach(start: list[Any]) -> str:
 def _surroundings() -> tuple[str, str]:
     """Digest what calls for a file of its own, and what makes every file stale."""
     cpu = cpu_target.target_context.codegen().magic_tuple()
-    members = [each for name in _UNNAMED for each in vars(sys.modules[f"restrap.{name}"]).values()]
+    members = [
+        each for name in _UNNAMED for each in vars(import_module(f"restrap.{name}")).values()
+    ]
     functions = [each for each in members if isinstance(each, FunctionType)]
     target = _digest(cpu, bool(numba.config.BOUNDSCHECK), sys.implementation.cache_tag)
     return target[:12], _digest(numba.__version__, _reach(functions))

@@ -128,7 +128,7 @@ class Kernel:
         with global_compiler_lock:
             if not self._cell[0]:
                 self._callback = self._load_and_run if self.compiled else self._interpret
-                self._cell[:] = runtime().call_python, id(self._callback)
+                self._cell[:] = [runtime().call_python, id(self._callback)]
         return ctypes.addressof(self._cell)
 
     def load(self) -> None:

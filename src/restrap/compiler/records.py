@@ -41,7 +41,7 @@ class _RecordClass(type):
 
     def __init__(cls, name: str, bases: Any, members: dict[str, Any]) -> None:
         super().__init__(name, bases, members)
-        dataclasses.dataclass(cls, eq=False, repr=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, eq=False, repr=False)  # type: ignore[arg-type]
         own = {name: member for name, member in members.items() if isinstance(member, Kernel)}
         for method in own.keys() - getattr(cls, "virtuals", {}).keys():
             emit = functools.partial(_emit_method, method)

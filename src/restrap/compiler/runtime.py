@@ -236,7 +236,7 @@ class Arena:
         self._start = start = self._first.ctypes.data
         self._first[:2] = 0, start + size
         self._link = ctypes.c_int64.from_address(start)
-        self._empty = start + 16, start + size, start
+        self._empty: Any = start + 16, start + size, start
         self.words = (ctypes.c_int64 * 3)(*self._empty)
 
     def clear(self) -> None:

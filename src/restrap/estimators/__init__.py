@@ -1,1 +1,1 @@
-"""Estimators compute a statistic: from one resample's rows, or quickly for a range of replicates."""
+"""Estimators compute a statistic: from one resample's rows, or quickly for many replicates."""

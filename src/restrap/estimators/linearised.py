@@ -167,7 +167,7 @@ def add_variance(
     counts: Bytes3,
     out: Floats,
 ) -> None:
-    """Add in quadrature to `out` the error of a pool, whose influences are ``slopes.T @ units[rows]``."""
+    """Add in quadrature to `out` the error of a pool of influences ``slopes.T @ units[rows]``."""
     first, end, strata, width = layout.pools[pool], layout.pools[pool + 1], layout.strata, out.size
     scaled = empty(16 * rows.size, np.float64)
     reach = zeros(rows.size, np.float64)

@@ -193,7 +193,7 @@ def _at(address: int, dtype: Any) -> float:
 def hash_text(row: Array) -> None:
     characters, mixed = memory_at(get(row, ADDRESS), (1, get(row, 2) * get(row, 3)), np.uint8), 0
     for i in range(characters.size):
-        mixed = (mixed ^ np.int64(get(characters, i))) * 0x100000001B3
+        mixed = (mixed ^ np.int64(get(characters, i))) * 0x100000001B3  # type: ignore[assignment]
     put(row, 1, mixed)
 
 
@@ -212,7 +212,7 @@ def _number_at(address: int, dtype: int) -> float:
 
 @kernel
 def copy_array(row: Ints, table: Floats2, first: int, out: int, length: int) -> bool:
-    """Copy an array's columns to a table, and say whether it lies apart from some bytes of `out`."""
+    """Copy an array's columns to a table, and say if it lies apart from some bytes of `out`."""
     dtype, apart = get(row, 1), True
     n, columns, down, across = (
         (row[3], row[4], row[6], row[7]) if get(row, 2) == 2 else (row[4], row[3], row[7], row[6])

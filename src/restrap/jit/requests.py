@@ -120,7 +120,7 @@ class _Analysed(Plan):
 
 
 class _Plans(Record):
-    """Plans are never forgotten, since another thread may be running one. There is a limit instead."""
+    """There is a limit, but no plan is forgotten, since another thread may be running it."""
 
     slots: list[Plan]
 
@@ -235,7 +235,7 @@ def _decoded(row: list[int]) -> Any:
 def make_plan(
     identity: Array, verb: str, statistic: Any, scheme: Any, n_resamples: Any, *rest: Any
 ) -> Plan:
-    """Check a request as the verb of that name would. `rest` is three options, and then the data."""
+    """Check a request as the verb of that name would. `rest` is three options and the data."""
     first, second, third, data = rest
     count, scheme = whole(n_resamples, "n_resamples"), scheme_of(scheme)
     if verb == "indices":
@@ -246,9 +246,7 @@ def make_plan(
         )
     statistic = preferring_built_in(statistic)
     if getattr(getattr(statistic, "inner", None), "formula", None):
-        raise TypeError(
-            f"statistic must have no formula, since compiled code has no frames, but is {statistic}."
-        )
+        raise TypeError(f"statistic is {statistic}, but compiled code has no frames for a formula.")
     if verb in ("permutation", "pvalue"):
         options = {"alternative": first, "permutation_type": second}
         given = {name: value for name, value in options.items() if value != "default"}
@@ -278,7 +276,8 @@ def make_plan(
         )
     if bound.data.variables or not bound.compiled:
         raise TypeError(
-            "data must hold 1-D arrays, apart from the predictors of a regression, and statistic must be a built-in or compiled."
+            "data must hold 1-D arrays, apart from the predictors of a regression, and "
+            "statistic must be a built-in or compiled."
         )
     if not np.array_equal(bound.table, bound.data.table(), equal_nan=True):
         raise ValueError("data holds integers beyond 2**53. Subtract a common offset first.")
@@ -296,13 +295,13 @@ def make_plan(
 
 
 _LOCK = threading.Lock()
-_PLANS = _Plans(np.zeros(_SLOTS, np.int64))
+_PLANS = _Plans(np.zeros(_SLOTS, np.int64))  # type: ignore[arg-type]
 _ENTRY = (ctypes.c_int64 * 3)()
 
 
 def link() -> int:
     """Give the address of three words: the code to call, its cell, and the plans to pass it."""
-    _ENTRY[:] = runtime().run_alone, _Plans.serve.symbol, _PLANS.address  # type: ignore[attr-defined]
+    _ENTRY[:] = [runtime().run_alone, _Plans.serve.symbol, _PLANS.address]  # type: ignore[attr-defined]
     return ctypes.addressof(_ENTRY)
 
 

@@ -87,7 +87,7 @@ class Scheme(Constant):
         raise ValueError(f"scheme {self} cannot draw a given size from a population. Use Strata.")
 
     def permutation(self, rows: Rows, most: float) -> tuple[Sampler, float]:
-        """Give the sampler and the number of arrangements; enumerate if there are at most `most`."""
+        """Give the sampler and the number of arrangements; enumerate up to `most` of them."""
         raise ValueError(f"scheme {self} does not make rows exchangeable, so it cannot permute.")
 
     def flips(self, rows: Rows, most: float) -> tuple[Sampler, float]:
