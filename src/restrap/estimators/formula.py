@@ -219,7 +219,17 @@ class _Prepared(Record):
                     splat(output(plan.program, self.work, i, v), 16),
                 )
             missing |= run_rows(
-                plan.finish.steps[0], totals, v, variables, first, first + count, 0, work, out, to
+                plan.finish.steps[0],
+                totals,
+                v,
+                variables,
+                first,
+                first + count,
+                0,
+                work,
+                out,
+                to,
+                work,
             )
         return missing
 

@@ -72,6 +72,10 @@ def _rule(each: Expression, *parts: Split) -> Split:
         return Split(_sum(weights, sample) * _sum(weighted(x * y, weights), sample))
     if operation == "range":
         return Split(programs.largest(rows[0], sample) + programs.largest(-rows[0], sample))
+    if operation == "rank_sum":
+        x, y, weights = rows
+        other: Any = each.operands[1].sample
+        return Split(programs.rank_sum(x, sample, y, weights, other, each.detail))
     if operation == "l_statistic":
         values, kept = (*rows, ONE)[:2]
         ranks = rank_window(each, _sum(kept, sample))

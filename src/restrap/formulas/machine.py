@@ -11,6 +11,7 @@ import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Record, empty, inline, kernel
 from restrap.formulas.expressions import ARITHMETIC, OPERATIONS
+from restrap.kernels.rank_sums import HEADER, keep_rank_sums, keep_sorted
 from restrap.kernels.ranks import average_window
 from restrap.kernels.selection import middle
 from restrap.kernels.totals import compensated_sum, power_of_two, two_sum
@@ -36,8 +37,12 @@ BLOCK = 256
 (_EXP, _EXPM1, _LOG, _LOG1P, _POWER, _SIN, _COS, _TANH, _ARCTAN2, _ERFC) = range(len(ARITHMETIC), len(OPERATIONS))  # fmt: skip
 
 # What can be made of a register of rows. Those from `centre` on need all the rows at once.
-REDUCTIONS = ("count", "total", "largest", "store", "centre", "window")
-_COUNT, _TOTAL, _LARGEST, _STORE, _CENTRE, _WINDOW = range(len(REDUCTIONS))
+REDUCTIONS: tuple[str, ...] = ("count", "total", "largest", "store", "centre", "window", "mirrored")
+# These keep a value for each row in `scratch`, and their number is the place where it starts.
+KEEPING = ("sorted", "below", "up_to")
+REDUCTIONS += KEEPING
+(_COUNT, _TOTAL, _LARGEST, _STORE, _CENTRE, _WINDOW, _MIRRORED, _SORTED, _BELOW, _UP_TO) = range(len(REDUCTIONS))  # fmt: skip
+KEPT = -1  # in place of a row of the table, in a load from `scratch`
 POOL = -1  # stands for all the samples together
 
 
@@ -50,6 +55,7 @@ class Step(Record):
     code: Ints2  # operation, register, and three operands
     reductions: Ints2  # kind, register, result, and two more numbers that depend on the kind
     held: int  # how many of the reductions need all the rows at once
+    keeps: int  # how many columns they add to `scratch`
     after: Ints2  # code
 
 
@@ -178,6 +184,7 @@ def run_rows(
     work: Floats,
     stored: Floats2,
     to: int,
+    scratch: Floats,
 ) -> bool:
     """Pass over some rows of one variable, as lane `at`. Say whether any value stored is NaN.
 
@@ -196,6 +203,10 @@ def run_rows(
         for i in range(0, loads.size, 4):
             row = get(loads, i + 1) + get(loads, i + 2) * variable + get(loads, i + 3) * variables
             source, register = row * table.shape[1] + low + done, get(loads, i)
+            if get(loads, i + 1) == KEPT:
+                first = int(get(work, get(loads, i + 2) + at))
+                _copy(scratch, first + done, count, work, register)
+                continue
             for j in range(0, count, 16):
                 store(work, register + j, load_some(table, source + j, count - j, splat(1.0, 16)))
         if step.code.size:
@@ -227,15 +238,26 @@ def run_rows(
             else:
                 _copy(work, register, count, whole, i // 5 * n + done)
     for i in range(step.held):
-        put(work, get(reductions, 5 * i + 2) + at, _of_all(reductions[i], whole[i], work, at))
+        found = _of_all(reductions[i], whole[i], work, at, scratch)
+        put(work, get(reductions, 5 * i + 2) + at, found)
     return missing
 
 
 @kernel
-def _of_all(reduction: Ints, values: Floats, work: Floats, at: int) -> float:
-    if get(reduction, 0) == _WINDOW:
-        first, length = get(work, get(reduction, 3) + at), get(work, get(reduction, 4) + at)
-        return average_window(first, length, values)
+def _of_all(reduction: Ints, values: Floats, work: Floats, at: int, scratch: Floats) -> float:
+    kind = get(reduction, 0)
+    if kind == _SORTED:
+        return float(keep_sorted(values, scratch))
+    if kind == _MIRRORED:
+        half, same = values.size // 2, True
+        for i in range(half):
+            same &= get(values, i) == get(values, half + i)
+        return 1.0 if same else 0.0
+    if kind != _CENTRE:
+        first, second = get(work, get(reduction, 3) + at), get(work, get(reduction, 4) + at)
+        if kind == _WINDOW:
+            return average_window(first, second, values)
+        return float(keep_rank_sums(values, int(first), int(second), kind == _UP_TO, scratch))
     # A centre is one of the values, so that whole numbers stay whole. Unless it is always wanted,
     # it is 0 if some value is nearer to that, since a mean of such values would lose digits.
     centre, helps = middle(values), True
@@ -255,11 +277,19 @@ def run_steps(
     stored: Floats2,
 ) -> None:
     """Run up to a `BLOCK` of lanes, each a variable and a resample whose samples have `edges`."""
-    for s in range(steps.size):  # type: ignore[attr-defined]
+    keeps = rows = 0
+    for s in range(len(steps)):
+        keeps += steps[s].keeps
+    for at in range(lanes.shape[0] if keeps else 0):
+        first = get(lanes, 2 * at + 1) * groups
+        rows += get(edges, first + groups) - get(edges, first) + HEADER
+    scratch = empty(1 + keeps * rows, np.float64)
+    put(scratch, 0, 1.0)
+    for s in range(len(steps)):
         step = steps[s]
         for at in range(lanes.shape[0] if step.reductions.size else 0):
             first = get(lanes, 2 * at + 1) * groups
             low = get(edges, first + max(step.sample, 0))
             high = get(edges, first + (groups if step.sample == POOL else step.sample + 1))
-            run_rows(step, table, get(lanes, 2 * at), 0, low, high, at, work, stored, low)
+            run_rows(step, table, get(lanes, 2 * at), 0, low, high, at, work, stored, low, scratch)
         run_code(step.after, work, lanes.shape[0])

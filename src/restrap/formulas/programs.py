@@ -11,7 +11,7 @@ import numpy as np
 
 from restrap.compiler import Array
 from restrap.formulas.expressions import OPERATIONS, Expression, node, walk
-from restrap.formulas.machine import BLOCK, REDUCTIONS, Program, Step
+from restrap.formulas.machine import BLOCK, KEEPING, KEPT, REDUCTIONS, Program, Step
 
 _REGISTER = BLOCK + 16  # not a power of two, which would crowd a few of the cache's sets
 
@@ -34,6 +34,21 @@ def largest(rows: Expression, sample: int) -> Expression:
 def window(rows: Expression, sample: int, first: Expression, length: Expression) -> Expression:
     """Average the values whose ranks lie in a window, as in `kernels.ranks`."""
     return node("window", (rows, first, length), (sample,))
+
+
+def mirrored(rows: Expression, sample: int) -> Expression:
+    """Tell whether the second half of the rows equals the first."""
+    return node("mirrored", (rows,), (sample,))
+
+
+def rank_sum(
+    x: Expression, own: int, y: Expression, weights: Expression, other: int, inclusive: bool
+) -> Expression:
+    """For each x in sample `own`, add the weights of the rows of `other` whose y lies below it."""
+    orders = node("sorted", (x,), (own,)), node("sorted", (y,), (other,))
+    return node(
+        "kept", (node("up_to" if inclusive else "below", (weights, *orders), (other,)),), None, 0
+    )
 
 
 def stores(rows: Iterable[Expression], sample: int, width: int) -> list[Expression]:
@@ -120,7 +135,10 @@ class Assembler:
         def is_number(each: Expression) -> bool:
             return each.sample is None
 
-        for each in walk([r.operands[0] for r in reductions if r.operands], is_number):
+        def is_given(each: Expression) -> bool:
+            return is_number(each) or each.operation == "kept"
+
+        for each in walk([r.operands[0] for r in reductions if r.operands], is_given):
             if is_number(each):
                 offset, mask = self.numbers[each]
                 places[each] = (self._allocate(16) if mask else offset), 0
@@ -129,6 +147,8 @@ class Assembler:
             places[each] = register(), -1
             if each.operation == "column":
                 loads.append((places[each][0], *self.locate(each.detail)))
+            elif each.operation == "kept":
+                loads.append((places[each][0], KEPT, self.numbers[each.operands[0]][0], 0))
             else:
                 operands = [places[operand] for operand in each.operands]
                 code.append(self._instruction(each.operation, places[each][0], operands))
@@ -145,7 +165,8 @@ class Assembler:
             table.append((kinds[each], source, self.numbers[each][0], *more))
         held = sum(kind >= REDUCTIONS.index("centre") for kind in kinds.values())
         tables = _table(loads, 4), _table(splats, 2), _table(code, 8), _table(table, 5)
-        return Step(sample, *tables, held, _table(after, 8))
+        keeps = sum((each.operation in KEEPING) + (each.operation == "sorted") for each in kinds)
+        return Step(sample, *tables, held, keeps, _table(after, 8))
 
     def program(self, steps: list[Step], outputs: Sequence[Expression]) -> Program:
         places = _table([self.numbers[each] for each in outputs], 2)

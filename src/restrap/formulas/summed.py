@@ -156,6 +156,8 @@ class Expansion:
         operation = each.operation
         if operation == "column":
             return {ONE: column(each.detail)}
+        if operation == "rank_sum":
+            raise NotImplementedError
         if each.sample is not None:
             return _of_rows(operation, *map(_polynomial, parts))
         if operation == "constant":

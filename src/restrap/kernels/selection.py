@@ -157,15 +157,21 @@ def _sort_in_numpy(values: Floats, order: Indices) -> None:
 
 
 @kernel
-def sorting_order(values: Floats, order: Indices) -> None:
-    """Fill `order` with the positions of the values from least to greatest, by merging."""
-    n = values.size
+def sorting_order(values: Floats, order: Indices) -> int:
+    """Fill `order` with the positions of the values from least to greatest, by merging.
+
+    NaN comes last. Give the count of the other values.
+    """
+    n, end = 0, values.size
+    for i in range(values.size):
+        missing = math.isnan(get(values, i))
+        end -= missing
+        put(order, end if missing else n, i)
+        n += not missing
     if n >= 1 << 14:  # long enough for NumPy's vector sort to repay taking the GIL
         _sort_in_numpy(values, order)
-        return
+        return n
     other, width = empty(n, np.int32), 1
-    for i in range(n):
-        put(order, i, i)
     while width < n:
         for i in range(n):
             put(other, i, get(order, i))
@@ -177,3 +183,4 @@ def sorting_order(values: Floats, order: Indices) -> None:
                 put(order, left + right - low - width, second if later else first)
                 left, right = left + 1 - later, right + later
         width *= 2
+    return n
