@@ -24,6 +24,7 @@ from .results.tests import (
 from .schemes.base import Scheme
 from .schemes.blocks import Blocks
 from .schemes.clusters import Clusters
+from .schemes.poisson import Poisson
 from .schemes.responses import Residuals, Wild
 from .schemes.strata import Strata
 from .statistics.base import Statistic
@@ -50,6 +51,7 @@ __all__ = [
     "MonteCarloTestResult",
     "OLS",
     "PermutationTestResult",
+    "Poisson",
     "PowerResult",
     "Quantile",
     "Residuals",

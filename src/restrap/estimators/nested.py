@@ -39,6 +39,11 @@ class _Inner(Reducer):
 @kernel
 def _inner_error(inner: _Inner, key: Key, replicate: int, out: Floats2, column: int) -> None:
     data, edges = inner.sampler.resample(inner.table, key, replicate, 1, True)
+    for g in range(edges.size - 1):
+        if edges[g] == edges[g + 1]:  # an empty sample has no bootstrap
+            for row in range(out.shape[0]):
+                out[row, column] = np.nan
+            return
     values = empty((out.shape[0], INNER_RESAMPLES), np.float64)
     summary = zeros((out.shape[0], 3), np.float64)
     reducer = inner.estimator.prepare(inner.sampler.nested(key, replicate), data, edges)

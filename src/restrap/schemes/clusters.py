@@ -49,7 +49,7 @@ class _Clustered(Grouped):
             for row in range(starts[u], starts[u + 1]):
                 owners[row] = u
         own = Shape(starts[units.size :], n, n, shape.tile, shape.draws, True, False)
-        return _Clustered(own, self.units, in_order(1, n)[0], owners, starts)
+        return _Clustered(own, self.units.nested(key, replicate), in_order(1, n)[0], owners, starts)
 
 
 def cluster_starts(owners: Array, clusters: int) -> Array:
