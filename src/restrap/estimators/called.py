@@ -1,5 +1,7 @@
 """The estimator of a plain Python function, which is called on batches in the way SciPy would."""
 
+import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -17,18 +19,27 @@ from restrap.schemes.sampler import Sampler, Shape, resampled
 _BATCH_VALUES = 1 << 17
 
 
+@functools.cache
+def _keep_temporaries() -> None:
+    """Stop glibc from returning a function's large temporaries to the system after every batch.
+
+    It keeps blocks up to the size of the largest that it has ever unmapped, so let it unmap one.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
 def pack(values: Array) -> Array:
     """Put numbers in a table of doubles without loss: 64-bit integers travel as their bits."""
     wide = values.dtype.kind in "iu" and values.itemsize == 8
     return values.view(np.float64) if wide else values
 
 
-def _unpack(values: Array, dtype: Any, packed: bool) -> Array:
+def _unpack(values: Array, dtype: Any, packed: bool, bits: bool) -> Array:
     if dtype is None:
         return values
     if not packed:
         return narrowed(values, dtype)
-    wide = dtype.kind in "iu" and dtype.itemsize == 8
+    wide = bits and dtype.kind in "iu" and dtype.itemsize == 8
     return values.view(dtype) if wide else values.astype(dtype, copy=False)
 
 
@@ -38,11 +49,12 @@ class Called(Estimator):
     function: Callable[..., Any]
     layout: Layout
     dtypes: list[Any]  # of the arguments; None leaves one as the table has it
-    packed: bool
+    packed: bool  # whether every value is known to fit its dtype
     variables: tuple[int, ...]
     vectorized: bool
     batch_size: int | None
     batch_first: bool  # whether batches lie on the first axis, and not the last but one
+    bits: bool = False  # whether integers that are `packed` went through `pack`
     shape: tuple[int, ...] = ()  # of the statistic, once `first_call` has seen it
     dtype: np.dtype[Any] = np.dtype(np.float64)
     batch_axis: int | None = None
@@ -66,6 +78,11 @@ class Called(Estimator):
             values = self._one_by_one(table, edges, count)
         self.shape, self.terms = values.shape[:-1], math.prod(values.shape[:-1])
         return values.reshape(-1, count)
+
+    def for_parents(self, unseeded: bool, nan_policy: str | None) -> "Called":
+        """Give its form for simulated data sets, whose dtype and gaps are the parents' own."""
+        dtypes = [None] * len(self.dtypes) if unseeded else self.dtypes
+        return dataclasses.replace(self, packed=False, drawn_policy=nan_policy, dtypes=dtypes)
 
     def _check_drawn(self, table: Array, edges: Array, count: int) -> None:
         """Try the function on the first data set with a gap, before it is given any others."""
@@ -108,6 +125,7 @@ class Called(Estimator):
         out: Floats2,
         to: int,
     ) -> None:
+        _keep_temporaries()
         batch = self.batch_size or max(_BATCH_VALUES // (length * self.columns), 1)
         step = batch * max(_BATCH_VALUES // (length * self.columns * batch), 1)
         if isinstance(sampler, Sampler):  # one for an inner bootstrap is known only by its address
@@ -120,7 +138,7 @@ class Called(Estimator):
             groups = (edges.size - 1) // number
             for low in range(0, number, batch):
                 size = min(batch, number - low)
-                self._evaluate(
+                self.evaluate_own(
                     data,
                     edges[low * groups : (low + size) * groups + 1],
                     size,
@@ -132,20 +150,24 @@ class Called(Estimator):
     def evaluate(
         self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
     ) -> None:
-        if count == 1:
+        if count == 1 and np.diff(edges).all():
             out[:, to] = self._single(table.copy(), edges).ravel()
         else:
-            self._evaluate(table.copy(), edges, count, out, to)
+            self.evaluate_own(table.copy(), edges, count, out, to)
 
-    def _evaluate(self, table: Array, edges: Array, count: int, out: Array, to: int) -> None:
+    def evaluate_own(self, table: Array, edges: Array, count: int, out: Array, to: int) -> None:
+        """Like `evaluate`, for a table that the function is free to change or keep."""
         self._check_drawn(table, edges, count)
         groups, sizes = (edges.size - 1) // count, np.diff(edges).reshape(count, -1)
         matrices = any(width for _, _, width in self.layout)
         cuts = [0, *np.flatnonzero((sizes[1:] != sizes[:-1]).any(axis=1)) + 1, count]
-        if 2 < len(cuts) <= count // 2:  # long runs of equal sizes, as in a jackknife
+        if len(cuts) == 2 and not sizes.all():  # a Poisson resample may have no rows
+            out[:, to : to + count] = np.nan
+            return
+        if 2 < len(cuts) <= count // 2 or not sizes.all():  # runs of equal sizes, as in a jackknife
             for low, high in itertools.pairwise(cuts):
                 some = edges[low * groups : high * groups + 1]
-                self._evaluate(table, some, high - low, out, to + low)
+                self.evaluate_own(table, some, high - low, out, to + low)
             return
         if matrices or len(cuts) > 2:
             values = self._one_by_one(table, edges, count)
@@ -161,7 +183,9 @@ class Called(Estimator):
         before, arguments = (slice(None),) * len(self.variables), []
         for (group, column, width), dtype in zip(self.layout, self.dtypes, strict=True):
             values = table[(*before, slice(column, column + width) if width else column)]
-            values = _unpack(values[..., edges[group] : edges[group + 1]], dtype, self.packed)
+            values = _unpack(
+                values[..., edges[group] : edges[group + 1]], dtype, self.packed, self.bits
+            )
             arguments.append(np.ascontiguousarray(values.T) if width else values)
         return arguments
 

@@ -110,7 +110,12 @@ def compiled_estimator(
         for v in range(table.shape[0] // height):
             for r in range(count):
                 for g in range(each):
-                    result = function(*arguments(table, edges, (r * each + g) * taken, v * height))
+                    first = (r * each + g) * taken
+                    if _is_any_empty(edges, first, taken):
+                        for j in range(terms):
+                            out[(v * each + g) * terms + j, to + r] = np.nan
+                        continue
+                    result = function(*arguments(table, edges, first, v * height))
                     write(result, out, (v * each + g) * terms, to + r)
 
     estimator = Compiled(
@@ -118,6 +123,15 @@ def compiled_estimator(
     )
     vars(estimator)["code"] = run
     return estimator
+
+
+@numba.njit(forceinline=True)
+def _is_any_empty(edges: Array, first: int, samples: int) -> bool:
+    """A Poisson resample may have no rows, which no function is expected to survive."""
+    empty = False
+    for i in range(first, first + samples):
+        empty |= edges[i] == edges[i + 1]
+    return empty
 
 
 def _from_values(table: Array) -> Array:

@@ -22,6 +22,8 @@ from restrap.kernels.vector import get, put
 from restrap.schemes.features import Features, add_lists, totals
 from restrap.schemes.sampler import Sampler, Sorted, Sums, shape_of
 
+_LEAST_GROUPS = 50  # in a stratum that has so many units
+
 
 class Jackknife(Sampler):
     samples: Ints  # the edges of the samples in the data
@@ -114,3 +116,24 @@ def leaving_out(samples: Array, owners: Array, strata: Array, pools: Array) -> J
         members, edges = group_rows(lists, units * sizes.size)
     shape = shape_of(sizes, n, 1, 16 * (n // units + 1), regular=False)
     return Jackknife(shape, samples, members, edges, strata, pools, units)
+
+
+def grouped(layout: Jackknife, groups: int) -> Jackknife:
+    """Merge the units of each stratum at random, into about so many groups in all.
+
+    A group's influence is the sum of its units', so the acceleration is the same on average, and
+    varies by about 0.4 / `groups` (Efron and Narasimhan, 2020, The automatic construction of
+    bootstrap confidence intervals).
+    """
+    sizes = np.diff(layout.strata)
+    merged = np.minimum(sizes, np.maximum(sizes * groups // layout.n_units, _LEAST_GROUPS))
+    strata, stratum = np.append(0, merged.cumsum()), np.repeat(np.arange(sizes.size), sizes)
+    shuffled = np.lexsort((np.random.default_rng(0).random(layout.n_units), stratum))
+    places = np.arange(layout.n_units) - layout.strata[stratum]
+    # Dealing in turn leaves groups of equal size next to each other, to be called on in batches.
+    group = np.empty(layout.n_units, np.int64)
+    group[shuffled] = strata[stratum] + places % merged[stratum]
+    owners = np.empty(layout.members.size, np.int64)
+    owners[layout.members] = np.repeat(group, np.diff(layout.edges[:: layout.samples.size - 1]))
+    pools = strata[np.searchsorted(layout.strata, layout.pools)]
+    return leaving_out(layout.samples, owners, strata, pools)

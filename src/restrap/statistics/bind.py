@@ -22,7 +22,10 @@ from restrap.inputs.returned import stack_values
 from restrap.kernels.totals import is_within
 from restrap.statistics.bound import Bound
 from restrap.statistics.definition import Definition, estimator_of
+from restrap.statistics.frames import on_frames, takes_frame
 from restrap.statistics.functions import Calling, bind_function, is_vectorized
+from restrap.statistics.together import pairing_for
+from restrap.statistics.weighted import weigh
 
 LARGEST = 1e290  # below this, no sum of 2**31 rows overflows
 
@@ -39,6 +42,7 @@ def bind(
     by: Any = None,
     order: Any = None,
     pairs: Any = None,
+    weights: Any = None,
     labels: Mapping[str, Any] | None = None,
     nan_policy: str | None = None,
     vectorized: bool | None = None,
@@ -50,7 +54,6 @@ def bind(
     simulated: bool = False,
     permuted: bool = False,
     trace: bool | None = None,
-    weights: Any = None,
 ) -> Bound:
     """Read the data for a statistic, and refuse what it cannot use.
 
@@ -64,6 +67,11 @@ def bind(
     vectorized = vectorized if vectorized is None else flag(vectorized, "vectorized")
     batch = batch if batch is None else whole(batch, "batch")
     trace = trace if trace is None else flag(trace, "trace")
+    if not built_in:
+        paired = paired if permuted else pairing_for(statistic, paired)
+        if by is None and not permuted and takes_frame(statistic, data, paired):
+            statistic, data = on_frames(statistic, data, axis, vectorized, nan_policy)
+            paired = False
     built_in, clean = _read_for(
         built_in,
         data,
@@ -73,7 +81,7 @@ def bind(
         axis=axis,
         by=by,
         order=order,
-        labels=labels,
+        labels=labels if weights is None else {**(labels or {}), "weights": weights},
         nan_policy=nan_policy,
         argument=argument,
     )
@@ -106,6 +114,9 @@ def _join(
             raise ValueError(
                 f"{names[0]} has {sample[0].shape[-1]} row(s), but at least {least} are needed."
             )
+    if "weights" in data.labels:
+        splits_rows = options.signed or (options.permuted and not options.pooled)
+        statistic, data = weigh(statistic, data, splits_rows)
     built_in = statistic if isinstance(statistic, Definition) else None
     inner = built_in.inner if built_in else statistic
     if built_in and isinstance(inner, Definition):
@@ -262,7 +273,7 @@ def _bind_built_in(
         data,
         estimator,
         table,
-        (len(terms),) if terms else data.variables,
+        (len(terms), *data.variables) if terms else data.variables,
         None,
         terms,
     )

@@ -73,13 +73,21 @@ class Bound:
 
     def least(self) -> int:
         """Count the rows that a sample needs."""
-        return max(self.statistic.least, len(self.terms or ())) if self.statistic else 1
+        if not self.statistic:
+            return 1
+        return max(self.statistic.least, len(self.terms or ()) * self.statistic.whole_rows)
 
     def labels(self) -> list[str]:
         """Name the values, in the order of ``shaped(...).ravel()``."""
         names = self.terms or (self.data.variables and self.data.variable_names)
         if names and (len(names),) == self.shape:
             return names
+        if self.terms and self.shape == (len(self.terms), *self.data.variables):
+            each = self.data.variable_names or [
+                ", ".join(map(str, i)) for i in np.ndindex(self.data.variables)
+            ]
+            if len(each) * len(self.terms) == self.outputs:
+                return [f"{term}[{variable}]" for term in self.terms for variable in each]
         return [f"{self.name}{list(i)}" if i else self.name for i in np.ndindex(self.shape)]
 
     def direction(self) -> str:

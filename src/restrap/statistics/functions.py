@@ -18,9 +18,11 @@ from restrap.estimators.called import Called, pack
 from restrap.estimators.compiled import Layout, compiled_estimator, value_shape
 from restrap.estimators.contrast import Contrast
 from restrap.inputs.data import Data
-from restrap.inputs.returned import values_of
+from restrap.inputs.returned import ByName, values_of
 from restrap.parents.reading import parameters_of
 from restrap.statistics.bound import Bound
+from restrap.statistics.traces import Moves, has_long_integers, traced
+from restrap.tracing.recording import Untraceable, insist
 
 
 class Calling(NamedTuple):
@@ -33,6 +35,12 @@ class Calling(NamedTuple):
     simulated: bool
     permuted: bool
     trace: bool | None
+
+    @property
+    def moves(self) -> Moves:
+        if not self.permuted:
+            return "within"
+        return "samples" if self.signed else "independent" if self.pooled else "pairings"
 
 
 def is_vectorized(function: Any, vectorized: bool | None) -> bool:
@@ -77,15 +85,36 @@ def bind_function(
     name = comparison.name if comparison else getattr(function, "__name__", "statistic")
     vectorized = bool(options.vectorized)
     if is_jitted(function) and not vectorized:
+        if options.trace:
+            raise ValueError(f"trace is True, but {name} is compiled, and runs as it is.")
         whole_numbers = all(np.can_cast(array.dtype, np.int64) for _, array in data.arrays())
         if whole_numbers and not (options.floats or options.simulated):
-            long = any(abs(array.astype(float)).max() >= 2**53 for _, array in data.arrays())
+            long = has_long_integers(data)
             with contextlib.suppress(TypeError, TypingError):  # it may be written for floats alone
                 integers = "bits" if long and not options.signed else "values"
                 return _bind_compiled(name, function, comparison, data, edges, integers)
         return _bind_compiled(name, function, comparison, data, edges, "")
-    if comparison:
-        function = functools.partial(_compare, function, comparison.lift)
+    bound = _bind_called(name, function, comparison, data, edges, options)
+    if options.trace is False:
+        return bound
+    try:
+        # A user's standard error is bound apart, and must have its values in the same order.
+        insist(not (options.floats and data.variables), "It has many variables and own errors.")
+        lift = comparison.lift if comparison else None
+        return traced(bound, function, lift, options.moves, options.simulated)
+    except Untraceable as error:
+        if options.trace:
+            raise ValueError(f"trace is True, but {name} cannot be traced. {error}") from None
+        return bound
+
+
+def _bind_called(
+    name: str, function: Any, comparison: Any, data: Data, edges: Array, options: Calling
+) -> Bound:
+    def whole(own: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.partial(_compare, own, comparison.lift) if comparison else own
+
+    by_name = ByName(function)
     dtypes = [
         [np.dtype(float) if options.floats else array.dtype for array in sample]
         for sample in data.samples
@@ -95,9 +124,10 @@ def bind_function(
     if options.signed:  # the negative of a small integer may not fit its type
         dtypes = [[np.result_type(d, np.int64) if d.kind != "f" else d for d in s] for s in dtypes]
     packs = not (options.signed or options.simulated)
+    bits = packs and has_long_integers(data)
     packed = [
         [
-            pack(array.astype(dtype, copy=False)) if packs else array
+            pack(array.astype(dtype, copy=False)) if bits else array
             for array, dtype in zip(*pair, strict=True)
         ]
         for pair in zip(data.samples, dtypes, strict=True)
@@ -106,17 +136,21 @@ def bind_function(
     estimator = Called(
         len(table),
         0,
-        function,
+        whole(by_name),
         _layout(data, len(data.samples)),
         list(itertools.chain(*dtypes)),
         packs,
         data.variables,
-        vectorized,
+        bool(options.vectorized),
         options.batch,
         options.batch_first,
+        bits,
     )
     value = estimator.first_call(table, edges)
-    return Bound(name, None, data, estimator, table, estimator.shape, value)
+    if not by_name.names:
+        estimator.function = whole(function)
+    terms = list(map(str, by_name.names or ())) or None
+    return Bound(name, None, data, estimator, table, estimator.shape, value, terms)
 
 
 def _compare(function: Callable[..., Any], lift: bool, x: Array, y: Array, **axis: int) -> Any:

@@ -44,6 +44,7 @@ class Recording:
         self.fixed: list[np.ndarray] = []
         self.required: dict[Expression, None] = {}  # truth values that must be 1
         self.forbidden: dict[Expression, None] = {}  # truth values that must be 0 in every row
+        self.branches: list[Expression] = []  # the truth values that an `if` asked for
         self.rewritten: set[Expression] = set()  # computed by other steps than NumPy takes
         self.steps = 0
 
@@ -68,12 +69,16 @@ class Recording:
         self.steps += 1
         insist(self.steps <= MOST_STEPS, f"The function takes more than {MOST_STEPS} steps.")
 
-    def guards(self) -> list[Expression]:
-        """List the guards. All faults that a sample's rows can have on their own cost one sum."""
+    def guards(self) -> tuple[list[Expression], list[Expression]]:
+        """List the guards, and those of them that hold for a sample if they hold for each row.
+
+        All faults that a sample's rows can have on their own cost one sum.
+        """
         faults: dict[tuple[int | None, bool], list[Expression]] = {}
         for fault in self.forbidden:
             faults.setdefault((fault.sample, is_feature(fault)), []).append(fault)
-        return [*self.required, *(apply("equal", total(f).sum(), 0) for f in faults.values())]
+        sums = {kind: apply("equal", total(each).sum(), 0) for kind, each in faults.items()}
+        return [*self.required, *sums.values()], [g for (_, alone), g in sums.items() if alone]
 
 
 current: ContextVar[Recording] = ContextVar("recording")

@@ -92,6 +92,7 @@ class Number(Value):
         truth = self.truth
         taken = bool(observe(truth))
         require(truth if taken else 1 - truth)
+        current.get().branches.append(truth)
         return taken
 
     def __round__(self, digits: int | None = None) -> Any:

@@ -23,6 +23,8 @@ class Trace(NamedTuple):
     dtype: np.dtype
     names: tuple[Any, ...] | None  # of the entries along the first axis
     guards: list[Expression]
+    rowwise: list[Expression]  # the guards that hold for any sample of rows that each pass them
+    branches: list[Expression]  # the truth values that chose between formulas
     fixed: list[np.ndarray]  # the array of each "fixed" expression, by its index
 
 
@@ -43,7 +45,8 @@ def trace(
         with np.errstate(all="ignore"):
             result, names = _entries(admit(function, name)(*columns, **keywords))
         values = [cell.expression for cell in result.cells.flat]
-        return Trace(values, result.shape, result.type, names, recording.guards(), recording.fixed)
+        guards, branches = recording.guards(), recording.branches
+        return Trace(values, result.shape, result.type, names, *guards, branches, recording.fixed)
     except Exception as error:
         # Whether the fault is the function's or a rule's, calling the function will settle it.
         raise _located(error, function) from error
@@ -62,12 +65,18 @@ def _entries(result: Any) -> tuple[Numbers, tuple[Any, ...] | None]:
     if isinstance(result, Labelled):
         result = result.entries
     if isinstance(result, dict):
-        names, result = tuple(result), list(result.values())
+        names, result = tuple(result), [_entry(each) for each in result.values()]
+        if len({each.shape for each in result}) > 1:
+            names, result = None, [cell for each in result for cell in each.cells.flat]
     elif isinstance(result, tuple):
         names = vars(type(result)).get("_fields")
     result = asarray(result)
     insist(isinstance(result, Numbers), "The function returns a value for each row.")
     return result, names
+
+
+def _entry(value: Any) -> Numbers:
+    return _entries(value)[0]
 
 
 def _located(error: Exception, function: Any) -> Untraceable:

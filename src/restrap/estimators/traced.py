@@ -1,0 +1,337 @@
+"""The estimator of a traced function: its formulas, and the function itself wherever they fail.
+
+A formula is NaN where one of its guards does not hold. Every replicate without a finite value is
+then computed by calling the function.
+"""
+
+import dataclasses
+import functools
+import math
+import operator
+import os
+import threading
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import Array, Floats, Floats2, Ints, Key, inline, interpreted, kernel
+from restrap.estimators.aligned import Aligned
+from restrap.estimators.base import Estimator, Gathered, Reducer, Units, from_rows
+from restrap.estimators.base import resamples_at_once as at_once
+from restrap.estimators.called import Called
+from restrap.estimators.formula import formula_estimator
+from restrap.formulas.expressions import OPERATIONS, Expression, node, walk, where
+from restrap.kernels.vector import floor, get, put
+from restrap.schemes.sampler import Sampler, Shape
+from restrap.tracing.observed import evaluate
+
+_JUMPS = frozenset({"less", "less_equal", "equal", "floor"})
+# What the precise backend settles ties in, just as it does for the built-ins
+_PLAIN = frozenset(
+    {"constant", "column", "size", "sum", "mean", "scatter", "l_statistic", "range"}
+    | {"add", "subtract", "multiply", "divide", "sqrt", "absolute", "minimum", "maximum"}
+    | {"power_of_two"}
+)
+_calling = [threading.RLock()]  # held while a user's function runs
+
+
+def _renew_lock() -> None:
+    _calling[0] = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Guarded:
+    """Formulas in so many samples of so many columns, and what they hold under."""
+
+    values: tuple[Expression, ...]
+    guards: tuple[Expression, ...]
+    rowwise: tuple[Expression, ...]  # the guards that hold if they do for each row alone
+    branches: tuple[Expression, ...]
+    columns: int
+    groups: int
+
+
+def _is_of_sizes(truth: Expression) -> bool:
+    return all(part.operation in ("size", "constant", *OPERATIONS) for part in walk([truth]))
+
+
+def _holds_at(guard: Expression, sizes: tuple[int, ...]) -> bool:
+    known = {node("size", (), sample): size for sample, size in enumerate(sizes)}
+    return _is_of_sizes(guard) and bool(evaluate(guard, known) > 0)
+
+
+def _is_plain(part: Expression) -> bool:
+    """A constant such as 1/3 has been rounded, and would break a tie that its user meant."""
+    if part.operation == "constant":
+        return float(f"{part.detail:.12g}") == part.detail
+    return part.operation in _PLAIN
+
+
+@functools.lru_cache(maxsize=256)
+def folded(
+    formulas: Guarded, sizes: tuple[int, ...] | None = None, own_rows: bool = False
+) -> tuple[Estimator, bool]:
+    """Give the estimator for resamples of these sizes, and whether its ties can be settled exactly.
+
+    `own_rows` promises that each row passes the guards.
+    """
+    guards = [
+        guard
+        for guard in formulas.guards
+        if not (own_rows and guard in formulas.rowwise) and not (sizes and _holds_at(guard, sizes))
+    ]
+    values = formulas.values
+    if guards:
+        sound = functools.reduce(operator.mul, [guard > 0 for guard in guards])
+        values = tuple(where(sound, value, np.nan) for value in values)
+    estimator = formula_estimator(values, formulas.columns, formulas.groups)
+    return estimator, all(map(_is_plain, walk(values)))
+
+
+@functools.lru_cache(maxsize=256)
+def _is_smooth(values: tuple[Expression, ...]) -> bool:
+    """Say whether no reduction is rounded or compared, but to choose between two formulas."""
+    seen, waiting = set(), list(values)
+    while waiting:
+        if (part := waiting.pop()) not in seen and part.sample is None:
+            seen.add(part)
+            if part.operation in _JUMPS and not _is_of_sizes(part):
+                return False
+            waiting += part.operands[part.operation == "where" :]
+    return True
+
+
+class Mender(Estimator):
+    """Calls a function of one variable, but only where its value is NaN."""
+
+    called: Any
+
+    @interpreted
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        groups = (edges.size - 1) // count
+        values = out[:, to : to + count].reshape(-1, self.terms, count)
+        missing, sizes = np.isnan(values).any(axis=1), np.diff(edges).reshape(count, groups)
+        for v in np.flatnonzero(missing.any(axis=1)).tolist():
+            own = table[v * self.columns : (v + 1) * self.columns, edges[0] : edges[-1]]
+            chosen = own.compress(np.repeat(missing[v], sizes.sum(axis=1)), axis=1)
+            found = np.empty((self.terms, np.count_nonzero(missing[v])))
+            ends = np.append(0, sizes[missing[v]].cumsum())
+            with _calling[0]:
+                self.called.evaluate_own(chosen, ends, found.shape[1], found, 0)
+            values[v][:, missing[v]] = found
+
+
+@kernel
+def _mark_undefined(out: Floats2, to: int, count: int) -> bool:
+    """Turn infinities into NaN, and say whether there is any."""
+    found = False
+    for row in range(out.shape[0]):
+        first, undefined = row * out.shape[1] + to, 0
+        for i in range(first, first + count):
+            undefined += not abs(get(out, i)) < np.inf
+        for i in range(first, first + count if undefined else first):
+            put(out, i, get(out, i) if abs(get(out, i)) < np.inf else np.nan)
+        found |= undefined > 0
+    return found
+
+
+@inline
+def _is_as_traced(limits: Array, columns: int, table: Array, edges: Array) -> bool:
+    """Say whether some samples hold only values that the function was traced for."""
+    strays = 0
+    for c in range(table.shape[0] if limits.size else 0):
+        for g in range(edges.size - 1):
+            at = 3 * ((g * columns + c % columns) % limits.shape[0])
+            low, high, whole = get(limits, at), get(limits, at + 1), get(limits, at + 2) != 0
+            for i in range(c * table.shape[1] + edges[g], c * table.shape[1] + edges[g + 1]):
+                value = get(table, i)
+                strays += not (low <= value) & (value <= high)
+                strays += whole & (floor(value) != value)
+    return strays == 0
+
+
+def limits_of(dtypes: list[Any]) -> Array:
+    """Give, for each argument, its least and greatest value and whether it is whole."""
+    limits = []
+    for dtype in dtypes:
+        if dtype.kind == "f":
+            limits.append((-np.finfo(dtype).max, np.finfo(dtype).max, 0))
+        elif dtype.kind == "b":
+            limits.append((0, 1, 1))
+        else:
+            limits.append(
+                (max(np.iinfo(dtype).min, 1 - 2**53), min(np.iinfo(dtype).max, 2**53 - 1), 1)
+            )
+    return np.array(limits, float).reshape(-1, 3)
+
+
+class Traced(Estimator):
+    formula: Estimator  # with all its guards
+    fast: Estimator  # without those that no resample of the sampler can fail
+    exact: bool  # whether `fast` settles ties
+    mender: Mender
+    limits: Floats2  # from `limits_of`, if it will meet data that the trace has not seen
+    formulas: Guarded
+    dtype: np.dtype[Any]  # that holds all the arguments which it was traced for
+    own_rows: bool  # whether each row of the data passes the guards
+    swaps: bool  # whether aligned samples swap their values, rather than being reordered
+
+    @kernel
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        self.formula.evaluate(table, edges, count, redo, out, to)
+        groups = (edges.size - 1) // count
+        for r in range(count if self.limits.size else 0):
+            own = edges[r * groups : (r + 1) * groups + 1]
+            if not _is_as_traced(self.limits, self.columns, table, own):
+                for row in range(table.shape[0] // self.columns * self.terms):
+                    put(out, row * out.shape[1] + to + r, np.nan)
+        values = out[: table.shape[0] // self.columns * self.terms]
+        if _mark_undefined(values, to, count):
+            self.mender.evaluate(table, edges, count, True, values, to)
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return _prepare(self, sampler, table, samples)
+
+    def under(self, sampler: Sampler) -> Estimator:
+        if not sampler.has_rows:
+            in_python = any(not type(p).draw.compiled for p in getattr(sampler, "parents", ()))
+            return (_OfDrawn if in_python else _OfEach)(**self.__getstate__())
+        shape, formulas, aligned = sampler.shape, self.formulas, self.formula
+        sizes = tuple(shape.sizes.tolist()) if shape.regular else None
+        fast, exact = folded(formulas, sizes, self.own_rows and shape.apart)
+        if not isinstance(aligned, Aligned):
+            fast = fast.under(sampler)
+        elif not self.swaps:
+            fast = dataclasses.replace(aligned, inner=fast).reordered(sampler)
+        elif aligned.groups == 2:
+            fast = aligned.swapped(
+                sampler, lambda k: folded(dataclasses.replace(formulas, groups=k), sizes)[0]
+            )
+        else:
+            fast = aligned
+        return dataclasses.replace(self, fast=fast, exact=exact)
+
+    def reads_every_row(self, sampler: Sampler) -> bool:
+        """Say whether each replicate takes a pass over its rows, for want of sums or ranks."""
+        return self.formula.under(sampler) is self.formula
+
+    def errors(self, units: Units) -> Estimator | None:
+        """The delta method knows nothing of a branch not taken, or of a jump."""
+        formulas, sizes = self.formulas, units.layout.shape.sizes
+        constant_sizes = units.layout.n_units >= sizes.max()
+        if not _is_smooth(formulas.values) or not all(
+            constant_sizes and _is_of_sizes(branch) for branch in formulas.branches
+        ):
+            return None
+        return formula_estimator(formulas.values, formulas.columns, formulas.groups).errors(units)
+
+    def for_parents(self, unseeded: bool, nan_policy: str | None) -> "Traced":
+        called: Called = self.mender.called
+        mender = Mender(self.columns, self.terms, called.for_parents(unseeded, nan_policy))
+        return dataclasses.replace(
+            self, mender=mender, limits=limits_of(called.dtypes), own_rows=False
+        )
+
+    def cost(self, shape: Shape) -> float:
+        return self.fast.cost(shape)
+
+    def batch(self, shape: Shape) -> int:
+        return self.fast.batch(shape)
+
+
+class _OfEach(Traced):
+    """For a sampler that makes data of its own, so that each data set must be looked at."""
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return Gathered(self, sampler, table, True)
+
+
+class _OfDrawn(Traced):
+    """For parents that Python draws from, whose gaps and types are for the function to judge."""
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return _Drawn(self, sampler, table, at_once(sampler.shape, table.shape[0]))
+
+    @interpreted
+    def draw(
+        self,
+        sampler: Sampler,
+        table: Floats2,
+        key: Key,
+        start: int,
+        count: int,
+        out: Floats2,
+        to: int,
+    ) -> None:
+        data, edges = sampler.datasets(table, key, start, count)
+        values = np.ascontiguousarray(data, np.float64)
+        # Without a dtype of its own, the function would get the parent's.
+        other_type = self.mender.called.dtypes[0] is None and data.dtype != self.dtype
+        if other_type or (data.dtype.kind in "iu" and abs(values).max() >= 2**53):
+            out[:, to : to + count] = np.nan
+            self.mender.evaluate(data, edges, count, True, out, to)
+        else:
+            self.evaluate(values, edges, count, False, out, to)
+
+
+class _Drawn(Reducer):
+    estimator: _OfDrawn
+    sampler: Sampler
+    table: Floats2
+    step: int
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        for edge in range(start - start % self.step, start + count, self.step):
+            low, high = max(edge, start), min(edge + self.step, start + count)
+            self.estimator.draw(
+                self.sampler, self.table, key, low, high - low, out, to + low - start
+            )
+
+
+@kernel
+def _prepare(traced: Traced, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+    if not _is_as_traced(traced.limits, traced.columns, table, samples):
+        return Gathered(traced, sampler, table, True)
+    rows = Gathered(traced.mender, sampler, table, True)
+    return _Mended(traced.fast.prepare(sampler, table, samples), rows, traced.exact)
+
+
+class _Mended(Reducer):
+    inner: Reducer
+    rows: Gathered
+    exact: bool
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        self.inner.fill(key, start, count, out, to)
+        if _mark_undefined(out, to, count):
+            from_rows(self.rows, key, start, count, out, to, True)
+
+    @kernel
+    def bound(self, eps: float, out: Floats) -> bool:
+        known = self.exact and self.inner.bound(eps, out)
+        for row in range(out.size):
+            known &= math.isfinite(get(out, row))
+        for row in range(0 if known else out.size):
+            put(out, row, 0.0)
+        return known
+
+    @kernel
+    def is_resolved(self, row: int, eps: float, narrow: bool) -> bool:
+        return self.inner.is_resolved(row, eps, narrow)
+
+    @kernel
+    def compare(self, row: int, eps: float, key: Key, numbers: Ints) -> tuple[int, int]:
+        return self.inner.compare(row, eps, key, numbers)

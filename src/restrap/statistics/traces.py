@@ -1,0 +1,207 @@
+"""Replacing a called function by its trace, once that is seen to give the same values."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from restrap.compiler import Array
+from restrap.estimators.aligned import Aligned
+from restrap.estimators.base import Estimator
+from restrap.estimators.called import Called
+from restrap.estimators.traced import Guarded, Mender, Traced, folded, limits_of
+from restrap.formulas.calculus import EPS
+from restrap.formulas.expressions import Expression, column, node, translate
+from restrap.inputs.data import Data
+from restrap.kernels.totals import is_within
+from restrap.statistics.bound import Bound
+from restrap.tracing import Trace, Untraceable, trace
+from restrap.tracing.recording import insist
+
+Moves = Literal["within", "independent", "samples", "pairings"]  # how rows will be resampled
+Columns = list[list[Array]]  # of each sample
+
+_CHECKS = 2  # resamples on which the function is called, besides the data
+_AGREEMENT = 1e-8  # relative to the largest of the values that are compared
+_NO_LIMITS = np.empty((0, 3))
+
+
+def traced(
+    bound: Bound, function: Callable[..., Any], lift: bool | None, moves: Moves, simulated: bool
+) -> Bound:
+    """Raise `Untraceable` if it must be called. `lift` is given if two samples are compared."""
+    called, data = bound.estimator, bound.data
+    assert isinstance(called, Called) and bound.known_estimate is not None
+    insist(not any(width for *_, width in called.layout), "A matrix of predictors is not traced.")
+    own = bound.shape[: len(bound.shape) - len(data.variables)]
+    insist((*own, *data.variables) == bound.shape, "The variables are not the result's last axes.")
+    table, width = data.table(), len(data.samples[0])
+    finite = is_within(table, 2.0**53)
+    example = _example(bound, table, finite)
+    keywords = {"axis": -1} if called.vectorized else {}
+    if lift is None:
+        found, aligned = _trace(function, example, keywords, moves)
+    else:
+        found, aligned = _compared(function, example, keywords, lift), False
+    insist(
+        not found.fixed or moves == "pairings",
+        "An array from outside the function is matched with rows that move.",
+    )
+    terms, variables = len(found.values), len(table) // width
+    insist(terms * variables == bound.outputs, "The trace gives another number of values.")
+    formulas, formula = _formulas(found, aligned, width, len(example))
+    single = dataclasses.replace(
+        called, columns=width, terms=terms, variables=(), shape=own, packed=False, batch_axis=None
+    )
+    estimate, sound = _checked(formula, bound, table, moves)
+    estimator = Traced(
+        width,
+        terms,
+        formula,
+        formula,
+        False,
+        Mender(width, terms, single),
+        limits_of(called.dtypes) if simulated else _NO_LIMITS,
+        formulas,
+        np.result_type(*called.dtypes),
+        sound and moves == "within" and not simulated,
+        moves == "samples",
+    )
+    return dataclasses.replace(
+        bound, estimator=estimator, table=table, known_estimate=estimate, traced=True
+    )
+
+
+def has_long_integers(data: Data) -> bool:
+    return any(
+        array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= 2**53
+        for sample in data.samples
+        for array in sample
+        if array.size
+    )
+
+
+def _example(bound: Bound, table: Array, finite: bool) -> Columns:
+    """Give the variable to trace: one with gaps if there is any, so that the trace allows them."""
+    data, dtypes = bound.data, iter(bound.estimator.dtypes)  # type: ignore[attr-defined]
+    variable = 0
+    if not finite:
+        insist(not has_long_integers(data), "The data hold integers too large for float64.")
+        variable = int(np.isfinite(table).all(axis=1).argmin()) // len(data.samples[0])
+    index = np.unravel_index(variable, data.variables) if data.variables else ()
+    return [[np.asarray(a[index], next(dtypes)) for a in sample] for sample in data.samples]
+
+
+def _apart(example: Columns) -> list[tuple[int, int, Array]]:
+    return [(g, c, array) for g, sample in enumerate(example) for c, array in enumerate(sample)]
+
+
+def _trace(
+    function: Any, example: Columns, keywords: dict[str, int], moves: Moves
+) -> tuple[Trace, bool]:
+    """Also say whether the samples had to be laid side by side, as the columns of one."""
+    matched = moves == "pairings" or (moves == "samples" and len(example) > 1)
+    if moves != "pairings":
+        try:
+            return trace(function, _apart(example), keywords), False
+        except Untraceable:
+            if not matched:
+                raise
+    arrays = list(itertools.chain(*example))
+    insist(len(set(map(len, arrays))) == 1, "The samples differ in length.")
+    return trace(function, _apart([arrays]), keywords), True
+
+
+def _compared(function: Any, example: Columns, keywords: dict[str, int], lift: bool) -> Trace:
+    first, second = (trace(function, [argument], keywords) for argument in _apart(example))
+    insist(first.shape == second.shape, "The samples give different numbers of values.")
+    insist(first.names == second.names, "The samples give their values under different names.")
+    pairs = zip(first.values, second.values, strict=True)
+    return first._replace(
+        values=[x / y - 1 if lift else x - y for x, y in pairs],
+        guards=first.guards + second.guards,
+        rowwise=first.rowwise + second.rowwise,
+        branches=first.branches + second.branches,
+        fixed=first.fixed + second.fixed,
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _fixed_first(formulas: tuple[Expression, ...], arrays: int) -> tuple[Expression, ...]:
+    """Make the fixed arrays the leading columns."""
+
+    def rule(each: Expression, *operands: Expression) -> Expression:
+        if each.operation in ("fixed", "column"):
+            return column(each.detail + arrays * (each.operation == "column"))
+        return node(each.operation, operands, each.detail, each.sample)
+
+    return tuple(translate(formulas, rule))
+
+
+def _formulas(found: Trace, aligned: bool, width: int, groups: int) -> tuple[Guarded, Estimator]:
+    arrays = len(found.fixed)
+    parts = map(tuple, (found.values, found.guards, found.rowwise, found.branches))
+    values, guards, rowwise, branches = (_fixed_first(p, arrays) if arrays else p for p in parts)
+    layout = (arrays + groups * width, 1) if aligned else (width, groups)
+    formulas = Guarded(values, guards, rowwise, branches, *layout)
+    try:
+        formula = folded(formulas)[0]
+    except NotImplementedError as error:
+        raise Untraceable(f"The kernels cannot compute its formula. {error}") from error
+    if aligned:
+        fixed = np.array(found.fixed, float) if arrays else np.empty((0, 0))
+        formula = Aligned(width, len(values), formula, groups, fixed)
+    return formulas, formula
+
+
+def _draw_checks(sizes: tuple[int, ...], pooled: bool) -> tuple[Array, Array]:
+    """Give the rows and the edges of the data itself, and then of some resamples."""
+    rng, ends = np.random.default_rng(0), [0, *itertools.accumulate(sizes)]
+    spans = [(0, ends[-1])] if pooled else list(itertools.pairwise(ends))
+    drawn = [rng.integers(low, high, high - low) for low, high in spans * _CHECKS]
+    return np.concatenate([np.arange(ends[-1]), *drawn]), np.cumsum([0, *sizes * (1 + _CHECKS)])
+
+
+_remembered_checks = functools.lru_cache(maxsize=64)(_draw_checks)
+
+
+def _checked(formula: Estimator, bound: Bound, table: Array, moves: Moves) -> tuple[Array, bool]:
+    """Compare with the function. Give the estimate, and whether the formula holds for the data."""
+    called, n, groups = bound.estimator, table.shape[1], len(bound.data.samples)
+    assert isinstance(called, Called)
+    draw: Any = _remembered_checks if n <= 4096 else _draw_checks
+    rows, edges = draw(bound.data.sizes, moves in ("independent", "samples"))
+    resamples = table.take(rows, axis=1)
+    if moves == "samples" and groups == 1:
+        resamples[:, n::2] *= -1
+    found = np.empty((bound.outputs, 1 + _CHECKS))
+    formula.evaluate(resamples, edges, 1 + _CHECKS, False, found, 0)
+    defined = np.isfinite(found)
+    insist(defined[:, 0].any(), "The function meets a special case on the data itself.")
+    real = found.copy()
+    real[:, 0] = bound.known_estimate
+    if defined[:, 1:].any():
+        unpacked = dataclasses.replace(called, packed=False)
+        try:
+            with np.errstate(all="ignore"):
+                unpacked.evaluate_own(resamples, edges[groups:], _CHECKS, real, 1)
+        except Exception as error:
+            raise Untraceable(f"The function fails on a resample ({error!r}).") from error
+    variables = len(table) // formula.columns
+    if variables > 1:  # which come last in a function's values, and first in a formula's
+        real = real.reshape(-1, variables, 1 + _CHECKS).swapaxes(0, 1).reshape(found.shape)
+    insist(_agree(found, real, defined, table), "The trace does not give the function's values.")
+    return np.where(defined[:, 0], found[:, 0], real[:, 0]), bool(defined[:, 0].all())
+
+
+def _agree(found: Array, real: Array, defined: Array, table: Array) -> bool:
+    found = np.where(defined, found, 0)
+    gaps, scale = abs(found - np.where(defined, real, 0)), abs(found).max(axis=1, keepdims=True)
+    if (gaps <= _AGREEMENT * scale).all():
+        return True
+    # NumPy loses digits to a large offset, and leaves some rounding where the value is 0.
+    noise = 64 * EPS * abs(table[np.isfinite(table)]).max(initial=0)
+    return bool((gaps <= _AGREEMENT * scale + np.minimum(noise, 1e-4 * scale + 1e-12)).all())
