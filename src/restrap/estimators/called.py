@@ -158,9 +158,10 @@ class Called(Estimator):
     def evaluate_own(self, table: Array, edges: Array, count: int, out: Array, to: int) -> None:
         """Like `evaluate`, for a table that the function is free to change or keep."""
         self._check_drawn(table, edges, count)
-        groups, sizes = (edges.size - 1) // count, np.diff(edges).reshape(count, -1)
+        groups, sizes = (edges.size - 1) // count, (edges[1:] - edges[:-1]).reshape(count, -1)
         matrices = any(width for _, _, width in self.layout)
-        cuts = [0, *np.flatnonzero((sizes[1:] != sizes[:-1]).any(axis=1)) + 1, count]
+        changes = sizes[1:] != sizes[:-1]
+        cuts = [0, *(np.flatnonzero(changes.any(axis=1)) + 1 if changes.any() else ()), count]
         if len(cuts) == 2 and not sizes.all():  # a Poisson resample may have no rows
             out[:, to : to + count] = np.nan
             return

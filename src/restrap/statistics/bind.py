@@ -276,4 +276,5 @@ def _bind_built_in(
         (len(terms), *data.variables) if terms else data.variables,
         None,
         terms,
+        reusable=True,
     )

@@ -29,6 +29,7 @@ class Bound:
     # If variables have gaps of their own: each group of them, and the outputs that it gives
     parts: Sequence[tuple[Array, "Bound"]] = ()
     traced: bool = False  # whether a user's function runs as formulas
+    reusable: bool = False  # whether later calls may get the same estimator
 
     @property
     def outputs(self) -> int:

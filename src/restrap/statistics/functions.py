@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,9 @@ class Calling(NamedTuple):
 def is_vectorized(function: Any, vectorized: bool | None) -> bool:
     """Say whether it is called with `axis`, which a compiled function is only if it takes that."""
     if vectorized is None or (vectorized and is_jitted(function)):
+        if type(function) is FunctionType and not vars(function):  # `inspect` is slow
+            code = function.__code__
+            return "axis" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         return "axis" in parameters_of(function)
     return vectorized
 

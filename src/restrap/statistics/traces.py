@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +28,8 @@ Columns = list[list[Array]]  # of each sample
 _CHECKS = 2  # resamples on which the function is called, besides the data
 _AGREEMENT = 1e-8  # relative to the largest of the values that are compared
 _NO_LIMITS = np.empty((0, 3))
+_MOST_REUSED = 128
+_reused: dict[Any, Traced] = {}
 
 
 def traced(
@@ -53,25 +56,63 @@ def traced(
     terms, variables = len(found.values), len(table) // width
     insist(terms * variables == bound.outputs, "The trace gives another number of values.")
     formulas, formula = _formulas(found, aligned, width, len(example))
-    single = dataclasses.replace(
-        called, columns=width, terms=terms, variables=(), shape=own, packed=False, batch_axis=None
-    )
     estimate, sound = _checked(formula, bound, table, moves)
-    estimator = Traced(
-        width,
-        terms,
-        formula,
-        formula,
-        False,
-        Mender(width, terms, single),
-        limits_of(called.dtypes) if simulated else _NO_LIMITS,
-        formulas,
-        np.result_type(*called.dtypes),
-        sound and moves == "within" and not simulated,
-        moves == "samples",
+    # Small calls in a loop share one estimator, and so one plan, unless that would keep data alive.
+    reusable = called.function is function and not found.fixed and _holds_nothing(function)
+    identity = (
+        (function.__code__, id(function.__globals__), function.__defaults__, formulas)
+        + (called.layout, *called.dtypes, called.vectorized, own, moves, simulated, sound)
+        if reusable
+        else None
     )
-    return dataclasses.replace(
-        bound, estimator=estimator, table=table, known_estimate=estimate, traced=True
+    estimator = _reused.get(identity)
+    if estimator is None:
+        single = dataclasses.replace(
+            called,
+            columns=width,
+            terms=terms,
+            variables=(),
+            shape=own,
+            packed=False,
+            batch_axis=None,
+        )
+        estimator = Traced(
+            width,
+            terms,
+            formula,
+            formula,
+            False,
+            Mender(width, terms, single),
+            limits_of(called.dtypes) if simulated else _NO_LIMITS,
+            formulas,
+            np.result_type(*called.dtypes),
+            sound and moves == "within" and not simulated,
+            moves == "samples",
+        )
+        if reusable:
+            if len(_reused) >= _MOST_REUSED:
+                _reused.clear()
+            _reused[identity] = estimator
+    return Bound(
+        bound.name,
+        None,
+        data,
+        estimator,
+        table,
+        bound.shape,
+        estimate,
+        bound.terms,
+        traced=True,
+        reusable=reusable,
+    )
+
+
+def _holds_nothing(function: Any) -> bool:
+    """Say whether any function of the same code, globals and defaults would do just the same."""
+    return (
+        type(function) is FunctionType
+        and not (function.__closure__ or function.__kwdefaults__)
+        and all(type(default) in (int, type(None)) for default in function.__defaults__ or ())
     )
 
 
@@ -184,10 +225,9 @@ def _checked(formula: Estimator, bound: Bound, table: Array, moves: Moves) -> tu
     real = found.copy()
     real[:, 0] = bound.known_estimate
     if defined[:, 1:].any():
-        unpacked = dataclasses.replace(called, packed=False)
         try:
             with np.errstate(all="ignore"):
-                unpacked.evaluate_own(resamples, edges[groups:], _CHECKS, real, 1)
+                called.evaluate_own(resamples, edges[groups:], _CHECKS, real, 1)
         except Exception as error:
             raise Untraceable(f"The function fails on a resample ({error!r}).") from error
     variables = len(table) // formula.columns
