@@ -126,7 +126,7 @@ class Sink(Record):
 
     @interpreted
     def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
-        """Take the `first`, the `last` or another buffer (draws x lanes) of the tile at `column`."""
+        """Take a buffer (draws x lanes) of the tile at `column`: its `first`, `last` or other."""
         raise NotImplementedError
 
 
@@ -146,13 +146,12 @@ def _share(
     return least, most
 
 
-@kernel
-def _replace(units: Indices2, omitted: Indices, last: int) -> None:
+@inline
+def _replace(units: Array, low: int, high: int, omitted: Array, last: int) -> None:
     """Let the `last` unit stand for the one that each lane leaves out."""
-    for row in range(0, units.size, omitted.size):
-        for r in range(0, omitted.size, 16):
-            drawn = load(units, row + r, 16)
-            store(units, row + r, where(drawn == load(omitted, r, 16), last, drawn))
+    for at in range(low, high, 16):
+        drawn = load(units, at, 16)
+        store(units, at, where(drawn == load(omitted, at & omitted.size - 1, 16), last, drawn))
 
 
 @kernel
@@ -209,7 +208,7 @@ def draw_tiles(
                         each, rows = each // digits, rows // digits
                     _draw(state, origin, outcomes, each, rows, lanes, flat, used * lanes)
                     if leave_out:
-                        _replace(units[used : used + rows], omitted, first + bound)
+                        _replace(flat, used * lanes, (used + rows) * lanes, omitted, first + bound)
                     if blocks > 1:
                         _blank_out(units[used : used + rows], quota, done, least, blank)
                     done, used = done + step, used + rows
@@ -305,9 +304,11 @@ class CountSink(Sink):
         for r in range(0, lanes, 16):
             sheet = (column + r) * counts.shape[1]
             for j in range(rows):
-                for i in range(16):
-                    at = sheet + i + 16 * get(units, j * lanes + r + i)
-                    put(counts, at, get(counts, at) + 1)
+                for i in range(0, 16, 2):  # two draws with one load, as in `_add_two`
+                    both = lane(view(load(units, j * lanes + r + i, 2), np.int64), 0)
+                    low, high = sheet + i + 16 * (both & 0xFFFFFFFF), sheet + i + 16 * (both >> 32)
+                    put(counts, low, get(counts, low) + 1)
+                    put(counts, high + 1, get(counts, high + 1) + 1)
 
 
 class ListSink(Sink):
