@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from restrap.analysis.coefficients import check_leverage
+from restrap.analysis.groups import Setup
 from restrap.analysis.intervals import Method
 from restrap.analysis.outcome import Outcome, each_part
 from restrap.analysis.plans import bootstrap_plan, method_of, rows_of
 from restrap.analysis.streaming import Execution
+from restrap.api.grouping import run_groups
+from restrap.api.selecting import select
 from restrap.compiler import Array, Key
 from restrap.estimators.base import Estimator
+from restrap.inputs.alignment import is_frame
 from restrap.inputs.arguments import Alternative, check_kept, flag, level, side_of, whole
 from restrap.inputs.columns import numbers_of
 from restrap.inputs.keys import key_of
@@ -40,8 +44,11 @@ def bootstrap(
     rng: Any = None,
     random_state: Any = None,
     scheme: Scheme | None = None,
+    columns: Any = None,
     by: Any = None,
     order: Any = None,
+    control: Any = None,
+    within: Any = None,
     pairs: Any = None,
     weights: Any = None,
     nan_policy: NanPolicy | None = None,
@@ -84,10 +91,19 @@ def bootstrap(
         By default, fresh entropy. `random_state` is the older name.
     scheme : Strata, Clusters, Blocks, Residuals or Wild, optional
         By default, rows are independent.
+    columns : name, list or dict, optional
+        The statistic's columns, if `data` is a frame. More than it takes are separate metrics. With
+        a frame, `by`, `within`, `pairs`, `weights` and a scheme's labels may be column names too.
     by : array_like, optional
-        Labels that split the rows of `data` into samples.
+        Labels that split the rows of `data` into samples. A statistic of one sample is computed for
+        each group.
     order : sequence, optional
-        The labels of `by` in the order wanted; by default sorted, or as ordered categories are.
+        The labels of `by` to use, in the order wanted; by default all, sorted, or as ordered
+        categories are.
+    control : label, optional
+        The group of `by` against which a comparison sets each of the others.
+    within : array_like, or a list of them, optional
+        Labels of segments, in each of which the analysis is repeated.
     pairs : array_like, optional
         Labels that say which rows of the groups of `by` belong together. It implies `paired`.
     weights : array_like, optional
@@ -132,28 +148,47 @@ def bootstrap(
         "by": by,
         "order": order,
         "pairs": pairs,
-        "labels": scheme.labels(),
         "weights": weights,
         "nan_policy": nan_policy,
         "batch": batch,
         "floats": scheme.responses or standard_error is not None,
     }
-    bound = bind(
-        data, preferring_built_in(statistic), vectorized=vectorized, trace=trace, **reading
-    )
-    errors = {} if standard_error is None else _errors(bound, data, standard_error, reading)
+    statistic = preferring_built_in(statistic)
+
+    def prepare(
+        data: Any, scheme: Scheme, reading: dict[str, Any]
+    ) -> tuple[Bound, Callable[..., Setup]]:
+        reading["labels"] = scheme.labels()
+        bound = bind(data, statistic, vectorized=vectorized, trace=trace, **reading)
+        errors = {} if standard_error is None else _errors(bound, data, standard_error, reading)
+
+        def set_up(part: Bound, count: int = count) -> Setup:
+            nonlocal code  # so that every part and group has the same kind of interval
+            plan = bootstrap_plan(part, scheme, count, errors.get(id(part)))
+            if scheme.responses:
+                check_leverage(plan.problem.sampler, part.table)  # type: ignore[arg-type]
+            code = plan.default_method if code is None else code
+            return Setup(part, plan.analysis((code,), confidence_level, side), plan)
+
+        return bound, set_up
+
+    if not (columns is by is control is within is None) or is_frame(data):
+        chosen = select(data, statistic, scheme, reading, columns, within, control)
+        if chosen.grouped:
+            if bootstrap_result is not None:
+                raise ValueError(
+                    "bootstrap_result cannot go on from a run of many groups or metrics. Run it "
+                    "again with its key as rng, and a larger n_resamples."
+                )
+            outcome = run_groups(chosen, statistic, prepare, key, execution, not standard_error)
+            return BootstrapResult(outcome, confidence_level)
+        data, scheme, reading = chosen.data, chosen.scheme, chosen.reading
+    bound, set_up = prepare(data, scheme, reading)
     earlier = None if bootstrap_result is None else _Earlier(bootstrap_result, bound, scheme)
 
     def run(part: Bound) -> Outcome:
         spans, given = earlier.continued(part, key, count) if earlier else (None, None)
-        plan = bootstrap_plan(
-            part, scheme, count if spans is None else int(spans[:, 3].sum()), errors.get(id(part))
-        )
-        if scheme.responses:
-            check_leverage(plan.problem.sampler, part.table)  # type: ignore[arg-type]
-        analysis = plan.analysis(
-            (plan.default_method if code is None else code,), confidence_level, side
-        )
+        part, analysis, plan = set_up(part, count if spans is None else int(spans[:, 3].sum()))
         return Outcome(part, analysis, key, execution, plan, spans, given)
 
     return BootstrapResult(each_part(bound, run), confidence_level)
@@ -175,7 +210,8 @@ def _errors(
     for part, errors in zip(_parts(bound), _parts(own), strict=True):
         if errors.shape != part.shape or errors.table.shape != part.table.shape:
             raise ValueError(
-                f"standard_error must take the statistic's arguments and give its shape, {part.shape}, not {errors.shape}."
+                "standard_error must take the statistic's arguments and give its shape, "
+                f"{part.shape}, not {errors.shape}."
             )
         found[id(part)] = errors.estimator
     return found
@@ -189,7 +225,11 @@ class _Earlier:
         if isinstance(result, BootstrapResult):
             before = result._outcome
             parts = getattr(before, "parts", [before])
-            same = before.bound.shape == bound.shape and len(parts) == len(_parts(bound))
+            same = (
+                not result.groups
+                and before.bound.shape == bound.shape
+                and len(parts) == len(_parts(bound))
+            )
             same = same and all(
                 _is_same(old, new, scheme) for old, new in zip(parts, _parts(bound), strict=True)
             )
@@ -199,7 +239,8 @@ class _Earlier:
                 and np.allclose(result.estimate, bound.shaped(bound.estimate), 1e-6, slack, True)
             ):
                 raise ValueError(
-                    "bootstrap_result is of other data, another statistic, another scheme or other labels."
+                    "bootstrap_result is of other data, another statistic, another scheme or "
+                    "other labels."
                 )
             self.outcomes = {id(new): old for old, new in zip(parts, _parts(bound), strict=True)}
             return

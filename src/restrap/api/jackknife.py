@@ -7,6 +7,7 @@ import numpy as np
 
 from restrap.analysis.plans import rows_of, traits_of
 from restrap.analysis.streaming import Execution, all_replicates
+from restrap.api.selecting import select_one
 from restrap.inputs.missing import NanPolicy
 from restrap.results.jackknife import JackknifeResult
 from restrap.schemes.base import Scheme, scheme_of
@@ -22,6 +23,7 @@ def jackknife(
     scheme: Scheme | None = None,
     paired: bool | None = None,
     axis: int = 0,
+    columns: Any = None,
     by: Any = None,
     order: Any = None,
     pairs: Any = None,
@@ -39,7 +41,7 @@ def jackknife(
 
     Parameters
     ----------
-    data, statistic, paired, axis, by, order, pairs, weights, nan_policy, trace
+    data, statistic, paired, axis, columns, by, order, pairs, weights, nan_policy, trace
         As for `bootstrap`.
     vectorized, batch, workers, progress
         As for `bootstrap`.
@@ -56,24 +58,24 @@ def jackknife(
     array([4. , 3.5, 1.5])
     """
     scheme, execution = scheme_of(scheme), Execution(True, workers, progress, "units")
+    statistic = preferring_built_in(statistic)
+    reading = {"paired": paired, "by": by, "order": order, "pairs": pairs, "weights": weights}
+    data, scheme, reading = select_one(data, statistic, scheme, reading, columns)
     bound = bind(
         data,
-        preferring_built_in(statistic),
+        statistic,
         axis=axis,
-        paired=paired,
-        by=by,
-        order=order,
-        pairs=pairs,
         labels=scheme.labels(),
-        weights=weights,
         nan_policy=nan_policy,
         trace=trace,
         vectorized=vectorized,
         batch=batch,
+        **reading,
     )
     if bound.parts:
         raise ValueError(
-            "data has variables whose gaps differ, so their jackknife values would be of different rows. Take them one by one."
+            "data has variables whose gaps differ, so their jackknife values would be of "
+            "different rows. Take them one by one."
         )
     rows = rows_of(bound)
     layout, by_row = scheme.jackknife(rows), slice(None)

@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from restrap.analysis.outcome import Outcome, each_part
+from restrap.analysis.groups import Setup
 from restrap.analysis.streaming import Execution
+from restrap.api.grouping import run_alone, run_groups
 from restrap.api.permuting import PermutationType, plan_permutation
+from restrap.api.selecting import select
+from restrap.inputs.alignment import is_frame
 from restrap.inputs.arguments import Alternative
 from restrap.inputs.keys import key_of
 from restrap.inputs.missing import NanPolicy
 from restrap.results.tests import PermutationTestResult
-from restrap.schemes.base import Scheme
+from restrap.schemes.base import Scheme, scheme_of
+from restrap.statistics.bound import Bound
+from restrap.statistics.one_sample import preferring_built_in
 
 
 def permutation_test(
@@ -26,8 +31,11 @@ def permutation_test(
     rng: Any = None,
     random_state: Any = None,
     scheme: Scheme | None = None,
+    columns: Any = None,
     by: Any = None,
     order: Any = None,
+    control: Any = None,
+    within: Any = None,
     pairs: Any = None,
     weights: Any = None,
     nan_policy: NanPolicy | None = None,
@@ -50,7 +58,7 @@ def permutation_test(
         the signs of one sample; or reorder the samples against each other. By default the
         statistic's own, and otherwise "independent", or with `pairs` "samples". It must be stated
         when your own function is given a frame.
-    vectorized, batch, axis, by, order, pairs, weights, nan_policy, trace
+    vectorized, batch, axis, columns, by, order, control, within, pairs, weights, nan_policy, trace
         As for `bootstrap`.
     rng, random_state, keep, workers, progress
         As for `bootstrap`.
@@ -77,23 +85,40 @@ def permutation_test(
     (0.3, True)
     """
     key, execution = key_of(rng, random_state), Execution(keep, workers, progress)
-    bound, test, null = plan_permutation(
-        data,
-        statistic,
-        permutation_type=permutation_type,
-        n_resamples=n_resamples,
-        alternative=alternative,
-        scheme=scheme,
-        vectorized=vectorized,
-        batch=batch,
-        axis=axis,
-        by=by,
-        order=order,
-        pairs=pairs,
-        weights=weights,
-        nan_policy=nan_policy,
-        trace=trace,
-    )
+    statistic, scheme, nulls = preferring_built_in(statistic), scheme_of(scheme), []
+    reading = {
+        "permutation_type": permutation_type,
+        "vectorized": vectorized,
+        "batch": batch,
+        "axis": axis,
+        "by": by,
+        "order": order,
+        "pairs": pairs,
+        "weights": weights,
+        "nan_policy": nan_policy,
+        "trace": trace,
+    }
+
+    def prepare(
+        data: Any, scheme: Scheme, reading: dict[str, Any]
+    ) -> tuple[Bound, Callable[[Bound], Setup]]:
+        bound, test, null = plan_permutation(
+            data,
+            statistic,
+            n_resamples=n_resamples,
+            alternative=alternative,
+            scheme=scheme,
+            **reading,
+        )
+        nulls.append(null)
+        return bound, lambda part: Setup(part, test(part))
+
+    if not (columns is by is control is within is None) or is_frame(data):
+        chosen = select(data, statistic, scheme, reading, columns, within, control)
+        if chosen.grouped:
+            outcome = run_groups(chosen, statistic, prepare, key, execution)
+            return PermutationTestResult(outcome, nulls[0])
+        data, scheme, reading = chosen.data, chosen.scheme, chosen.reading
     return PermutationTestResult(
-        each_part(bound, lambda part: Outcome(part, test(part), key, execution)), null
+        run_alone(*prepare(data, scheme, reading), key, execution), nulls[0]
     )

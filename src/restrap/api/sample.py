@@ -6,6 +6,7 @@ from typing import Any
 from restrap.analysis.outcome import Outcome, each_part
 from restrap.analysis.plans import rows_of, summaries_of, traits_of
 from restrap.analysis.streaming import Execution
+from restrap.api.selecting import select_one
 from restrap.inputs.alignment import by_name
 from restrap.inputs.arguments import flag, whole
 from restrap.inputs.keys import key
@@ -27,6 +28,7 @@ def sample(
     scheme: Scheme | None = None,
     paired: bool | None = None,
     axis: int = 0,
+    columns: Any = None,
     by: Any = None,
     order: Any = None,
     pairs: Any = None,
@@ -50,7 +52,7 @@ def sample(
     replace : bool
     scheme : Strata, optional
         Share `size` among the strata in proportion to their rows, by largest remainders.
-    paired, axis, by, order, pairs, nan_policy, trace, vectorized, batch
+    paired, axis, columns, by, order, pairs, nan_policy, trace, vectorized, batch
         As for `bootstrap`.
     n_resamples, rng, keep, workers, progress
         As for `bootstrap`.
@@ -67,14 +69,13 @@ def sample(
     """
     scheme, execution = scheme_of(scheme), Execution(keep, workers, progress)
     count, replace, own = whole(n_resamples, "n_resamples"), flag(replace, "replace"), key(rng)
+    statistic = preferring_built_in(statistic)
+    reading = {"paired": paired, "by": by, "order": order, "pairs": pairs}
+    population, scheme, reading = select_one(population, statistic, scheme, reading, columns)
     bound = bind(
         population,
-        preferring_built_in(statistic),
+        statistic,
         axis=axis,
-        paired=paired,
-        by=by,
-        order=order,
-        pairs=pairs,
         labels=scheme.labels(),
         nan_policy=nan_policy,
         trace=trace,
@@ -82,6 +83,7 @@ def sample(
         batch=batch,
         least=1,
         argument="population",
+        **reading,
     )
     size = by_name(size, bound.sample_names(), "size", "population")
 

@@ -29,6 +29,18 @@ def read_labels(given: Any, name: str, sizes: tuple[int, ...]) -> tuple[list[Arr
     return np.split(codes, np.cumsum(sizes)[:-1]), values
 
 
+def label_text(label: Any) -> str:
+    """Write a label, and a date with no more digits than it needs."""
+    return str(np.datetime_as_string(label, "auto") if isinstance(label, np.datetime64) else label)
+
+
+def indexable(given: Any, name: str, n: int) -> tuple[Any, Array]:
+    """Give labels in a form whose rows can be taken, and mark those that are missing."""
+    (codes,), _ = read_labels(given, name, (n,))
+    (column,) = parts_of(given)
+    return column if _levels(column) else _array_of(column, name), codes < 0
+
+
 def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:
     """Number the labels of some columns, end to end, in their order; -1 is a missing label."""
     # No result is listed by stratum, so strata resample alike however their labels are held.

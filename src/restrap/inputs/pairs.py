@@ -41,6 +41,8 @@ def read_pairs(
     counts = np.array([np.bincount(own, minlength=len(subjects)) for own in codes], int)
     complete = (counts == 1).all(axis=0)
     faults = counts > 1 if nan_policy == "omit" and complete.any() else counts != 1
+    if reading.get("order") is not None:  # which may have left out the groups that some are in
+        faults &= counts.any(axis=0)
     if faults.any():
         g, subject = np.argwhere(faults)[0]
         assert data.groups

@@ -8,9 +8,11 @@ import numpy as np
 
 from restrap.analysis import diagnostics
 from restrap.analysis.answers import COUNT, ESTIMATE, NORM, OFFSET
+from restrap.analysis.groups import Grouped
 from restrap.analysis.outcome import Outcome, Stitched
-from restrap.compiler import Array
+from restrap.compiler import Array, Key
 from restrap.inputs.extras import require
+from restrap.inputs.labels import label_text
 from restrap.results.figures import Panel, draw_distributions
 from restrap.results.tables import Table, digits
 from restrap.statistics.bound import Bound
@@ -26,6 +28,16 @@ Columns = dict[str, tuple[Any, Any]]
 _HEADINGS = {"monte carlo error": "MC error", "pvalue": "p-value", "adjusted pvalue": "adjusted"}
 
 
+def _beside(labels: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
+    """Put labels before other columns. One that has another's heading gains an underscore."""
+    joined: dict[str, Any] = {}
+    for name, values in labels.items():
+        while name in columns or name in joined:
+            name += "_"
+        joined[name] = values
+    return joined | columns
+
+
 class Result:
     """A result prints as a table, in text and in HTML, and pickles."""
 
@@ -37,6 +49,10 @@ class Result:
         """Say which named sample is set against which, if any is."""
         return ""
 
+    def _labels(self) -> dict[str, Array]:
+        """Give the columns that say which group each row is of."""
+        return {}
+
     def _table(self) -> Table:
         title, columns, notes = self._describe()
         cells = {}
@@ -47,7 +63,8 @@ class Result:
             else:
                 pairs = np.broadcast(np.ravel(values), np.ravel(errors))
                 cells[heading] = [digits(float(value), float(error)) for value, error in pairs]
-        return Table(title, cells, notes)
+        labels = {name: [label_text(v) for v in own] for name, own in self._labels().items()}
+        return Table(title, _beside(labels, cells), notes)
 
     def __repr__(self) -> str:
         return self._table().text()
@@ -58,12 +75,15 @@ class Result:
     def to_frame(self) -> Any:
         """Give the table that it prints as a pandas frame, unrounded.
 
-        A comparison of named samples has a last column, ``direction``.
+        A comparison of named samples has a column ``direction``. A result of many groups has a
+        column for each label, and ``reason``, which says why a row has no answer.
         """
         columns = self._describe()[1].items()
         data = {heading.replace(" ", "_"): np.ravel(values) for heading, (values, _) in columns}
-        frame, contrast = require("pandas", "frame").DataFrame(data), self._contrast()
-        return frame.assign(direction=contrast) if contrast else frame
+        return require("pandas", "frame").DataFrame(_beside(self._labels(), data | self._remarks()))
+
+    def _remarks(self) -> dict[str, Any]:
+        return {"direction": contrast} if (contrast := self._contrast()) else {}
 
     def __getstate__(self) -> bytes:
         return cloudpickle.dumps(self.__dict__)  # a statistic may be a lambda
@@ -117,12 +137,57 @@ class StatisticResult(Result):
 class ReplicateResult(StatisticResult):
     """The result of a run of replicates."""
 
-    def __init__(self, outcome: Outcome | Stitched, hidden: int = 0) -> None:
+    def __init__(self, outcome: Outcome | Stitched | Grouped, hidden: int = 0) -> None:
         self._outcome, self._bound, self.key = outcome, outcome.bound, outcome.key
-        if outcome.flags & ~hidden:
-            diagnostics.report(
-                outcome.answers, self._bound.name, self._undefined(), outcome.count, hidden
-            )
+        if outcome.flags & ~hidden or type(outcome) is Grouped:
+            self._report(outcome.answers, hidden, True)
+
+    def _report(self, answers: Array, hidden: int, failures: bool = False) -> None:
+        if grouped := self._grouped:
+            grouped.report(answers, hidden, failures)
+        else:
+            name, count = self._bound.name, self.n_resamples
+            diagnostics.report(answers, name, self._undefined(), count, hidden)
+
+    @property
+    def _grouped(self) -> Grouped | None:
+        return self._outcome if isinstance(self._outcome, Grouped) else None
+
+    @property
+    def groups(self) -> dict[str, Array]:
+        """For each label of `within` and `by`, the group that each value is of."""
+        labels = self._grouped.labels if self._grouped else {}
+        return {name: values.copy() for name, values in labels.items()}
+
+    @property
+    def keys(self) -> list[Key]:
+        """For each value, the `rng` that repeats it from its group's rows alone."""
+        if grouped := self._grouped:
+            return [Key(*halves) for halves in grouped.keys.tolist()]
+        return [self.key] * self._bound.outputs
+
+    @property
+    def reasons(self) -> list[str]:
+        """For each value of a result of many groups, why it has no answer, or else ""."""
+        return self._grouped.reasons.tolist() if self._grouped else [""] * self._bound.outputs
+
+    def _labels(self) -> dict[str, Array]:
+        if not (grouped := self._grouped):
+            return {}
+        both = grouped.several and any(grouped.terms)
+        return _beside(grouped.labels, {"metric": grouped.metrics} if both else {})
+
+    def _remarks(self) -> dict[str, Any]:
+        return super()._remarks() | ({"reason": self._grouped.reasons} if self._grouped else {})
+
+    def _axis_labels(self) -> list[str]:
+        if grouped := self._grouped:
+            return [grouped.title(row) or name for row, name in enumerate(self.names)]
+        return super()._axis_labels()
+
+    def _counts(self) -> Any:
+        """Count each value's replicates, which differ between the groups of an exact test."""
+        return np.maximum(self._grouped.counts, 1) if self._grouped else self.n_resamples
 
     def _shaped(self, values: Array) -> Any:
         """Shape what there is one of for each output of the replicates."""
@@ -142,6 +207,8 @@ class ReplicateResult(StatisticResult):
         return self._outcome.count
 
     def _undefined(self) -> Array:
+        if grouped := self._grouped:
+            return grouped.counts - grouped.answers[:, COUNT].astype(np.int64)
         return self._outcome.gather(
             lambda part: part.count - part.answers[:, COUNT].astype(np.int64)
         )
@@ -174,6 +241,10 @@ class ReplicateResult(StatisticResult):
             self._answer(OFFSET) + (np.where(np.isfinite(estimate), estimate, 0) - minus), 1
         )
 
+    def _histogram(self) -> tuple[Array, Array]:
+        gather = self._outcome.gather
+        return gather(lambda part: part.histogram()[0]), gather(lambda part: part.histogram()[1])
+
     def histogram(self) -> tuple[Array, Array]:
         """Count the replicates in 1,024 equal bins, and one more on each side.
 
@@ -182,25 +253,23 @@ class ReplicateResult(StatisticResult):
         counts, edges : ndarray
             With the bins on the last axis. The first edge is -inf, and the last inf.
         """
-        counts, edges = (
-            self._outcome.gather(lambda part, i=i: part.histogram()[i]) for i in (0, 1)
-        )  # type: ignore[misc]
+        counts, edges = self._histogram()
         return self._shaped(counts), self._shaped(edges)
 
     def _notes(self) -> list[str]:
         undefined = int(np.max(self.n_undefined))
-        return super()._notes() + [f"Undefined replicates, left out: {undefined:,}."] * bool(
-            undefined
-        )
+        notes = super()._notes()
+        notes += [f"Undefined replicates, left out: {undefined:,}."] * bool(undefined)
+        if lacking := np.count_nonzero(self._grouped.reasons) if self._grouped else 0:
+            notes.append(f"Rows with no answer: {lacking:,}. to_frame() gives each one's reason.")
+        return notes
 
     def _plot(self, ax: Any, title: str, features: list[dict[str, Any]]) -> Any:
         """Draw a panel for each value, with the other fields of its `Panel` from `features`."""
         values, panels = self._outcome.values, []
         rows = np.ravel(self._bound.shaped(np.arange(self._bound.outputs)))
         if values is None:
-            counts, edges = (
-                self._outcome.gather(lambda part, i=i: part.histogram()[i]) for i in (0, 1)
-            )  # type: ignore[misc]
+            counts, edges = self._histogram()
         for name, row, own in zip(self._axis_labels(), rows, features, strict=True):
             if values is None:
                 panels.append(

@@ -1,17 +1,26 @@
 """The result of `bootstrap`."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from restrap.analysis import diagnostics
 from restrap.analysis.answers import ACCELERATION, ERRORS_LOST, ESTIMATE, FIRST, ONE_SIDED, TOO_FEW
+from restrap.analysis.bands import pointwise_error
+from restrap.analysis.groups import Grouped, scattered
 from restrap.analysis.intervals import METHODS, Method
+from restrap.analysis.inversion import pvalues
 from restrap.analysis.outcome import Outcome, Stitched
 from restrap.analysis.plans import method_of
 from restrap.compiler import Array
-from restrap.inputs.arguments import Alternative, level, side_of
+from restrap.inputs.alignment import by_name
+from restrap.inputs.arguments import Alternative, choice, flag, level, side_of
+from restrap.inputs.columns import name_of, numbers_of
+from restrap.inputs.labels import label_text
 from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
+from restrap.results.figures import MOST_PANELS
+from restrap.results.forest import Intervals, draw_band, draw_forest, joined
+
+_PLOTS = "histogram", "forest", "band"
 
 
 class ConfidenceInterval(NamedTuple):
@@ -34,7 +43,7 @@ class BootstrapResult(ReplicateResult):
         Pass it as `rng` to repeat the run.
     """
 
-    def __init__(self, outcome: Outcome | Stitched, confidence_level: float) -> None:
+    def __init__(self, outcome: Outcome | Stitched | Grouped, confidence_level: float) -> None:
         super().__init__(outcome)
         self.confidence_level = confidence_level
         self.method: str = METHODS[outcome.analysis.methods[0]]  # type: ignore[attr-defined]
@@ -73,6 +82,7 @@ class BootstrapResult(ReplicateResult):
         method: Method | None = None,
         *,
         alternative: Alternative = "two-sided",
+        simultaneous: bool = False,
     ) -> ConfidenceInterval:
         """Give another interval from the same replicates.
 
@@ -83,17 +93,76 @@ class BootstrapResult(ReplicateResult):
             By default, that of `confidence_interval`.
         alternative : {"two-sided", "less", "greater"}
             "less" gives only an upper limit, and "greater" only a lower one.
+        simultaneous : bool
+            Widen the intervals until all of them hold at once, with this confidence.
 
         Returns
         -------
         ConfidenceInterval
         """
-        code = method_of(self.method if method is None else method, self._outcome.plan.scheme)
-        options = (code,), level(confidence_level), side_of(alternative)
-        answers = self._outcome.gather(lambda part: part.again(part.plan.analysis(*options)))
-        said = self._outcome.flags & ~(TOO_FEW | ONE_SIDED | ERRORS_LOST)
-        diagnostics.report(answers, self._bound.name, self._undefined(), self.n_resamples, said)
+        code, side = self._method(method), side_of(alternative)
+        confidence_level, grouped = level(confidence_level), self._grouped
+        total = np.count_nonzero(grouped.counts) if grouped else self._bound.outputs
+        joint = flag(simultaneous, "simultaneous") and total > 1
+        error = (1 - confidence_level) / total  # Bonferroni's, which holds between any two groups
+
+        def ask(part: Outcome) -> Array:
+            own = confidence_level
+            if joint:
+                own = 1 - pointwise_error(part, error * part.bound.outputs, side)
+            return part.again(part.plan.analysis((code,), own, side))
+
+        if grouped and (not joint or grouped.is_one_each()):
+            own = 1 - error if joint else confidence_level
+            answers = grouped.again(lambda plan: plan.analysis((code,), own, side))
+        else:
+            answers = self._outcome.gather(ask)
+        self._report(answers, self._outcome.flags & ~(TOO_FEW | ONE_SIDED | ERRORS_LOST))
         return ConfidenceInterval(*(self._shaped(answers[:, FIRST + end].copy()) for end in (0, 1)))
+
+    def _method(self, method: Method | None) -> int:
+        return method_of(self.method if method is None else method, self._outcome.plan.scheme)
+
+    def _alternative(self) -> Alternative:
+        analysis: Any = self._outcome.analysis
+        sides: dict[bool, Alternative] = {True: "greater", False: "two-sided"}
+        return "less" if np.isnan(analysis.low) else sides[bool(np.isnan(analysis.high))]
+
+    def pvalue(
+        self, null: Any = 0, method: Method | None = None, *, alternative: Alternative | None = None
+    ) -> Values:
+        """Test a value, by finding the confidence level at which the interval just reaches it.
+
+        So the p-value is below 0.05 when the 95% interval excludes `null`. Only the normal method
+        can give less than 1 / (n_resamples + 1) in one tail.
+
+        Parameters
+        ----------
+        null : float or array_like
+            One value, or one for each of the statistic's. A dict or series is matched by `names`.
+        method, alternative : str, optional
+            As for `interval`; by default those of `confidence_interval`.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> result = rs.bootstrap([96, 98, 112, 101, 114, 106], rs.mean, rng=1)
+        >>> bool(result.pvalue(90) < 0.05 < result.pvalue(102))
+        True
+        """
+        code, side = self._method(method), side_of(alternative, self._alternative())
+        values = numbers_of(by_name(null, self.names, "null", "the result"), "null")
+        if values.shape not in ((), self._bound.shape) or not np.isfinite(values).all():
+            raise ValueError(
+                f"null must be a finite number, or an array of shape {self._bound.shape}, not {null}."
+            )
+        flat = self._bound.flat(np.broadcast_to(values, self._bound.shape).astype(float))[:, 0]
+        return self._shaped(
+            scattered(self._outcome, lambda rows, part: pvalues(part, code, side, flat[rows]))
+        )
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
         error, scheme = self.standard_error / np.sqrt(self.n_resamples), self._outcome.plan.scheme
@@ -111,14 +180,135 @@ class BootstrapResult(ReplicateResult):
         title = f"Bootstrap of {self._bound.name}: {self.n_resamples:,} resamples{under}"
         return title, columns, [note, *self._notes()]
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the distribution with the estimate and the interval, a panel for each value.
+    def plot(
+        self,
+        ax: Any = None,
+        kind: Literal["histogram", "forest", "band"] | None = None,
+        *,
+        x: Any = None,
+        simultaneous: bool = False,
+    ) -> Any:
+        """Draw the replicates, or for many values their intervals.
 
-        Takes and returns matplotlib axes.
+        Parameters
+        ----------
+        ax : matplotlib Axes, or one for each panel, optional
+        kind : {"histogram", "forest", "band"}, optional
+            By default a histogram for each value. Groups, over 24 values, or several values on one
+            Axes give a forest plot if they are named, and otherwise a band.
+        x : array_like, optional
+            The place of each value along a band.
+        simultaneous : bool
+            As for `interval`.
+
+        Returns
+        -------
+        Axes, or an array of them
         """
-        label = f"{100 * self.confidence_level:.10g}% {self.method} interval"
-        features = [
-            {"marks": {"estimate": estimate}, "span": (label, low, high)}
-            for estimate, low, high in floats(self.estimate, *self.confidence_interval)
-        ]
-        return self._plot(ax, "Bootstrap distribution", features)
+        if kind is None:
+            kind = "band" if x is not None else self._default_plot(ax)
+        chosen, joint = choice(kind, "kind", _PLOTS), flag(simultaneous, "simultaneous")
+        if x is not None and chosen != "band":
+            raise ValueError(f"x places the values along a band, but kind is {kind!r}.")
+        limits = self.confidence_interval
+        if joint:
+            options: Any = {"alternative": self._alternative(), "simultaneous": True}
+            limits = self.interval(self.confidence_level, **options)
+        label = (
+            f"{100 * self.confidence_level:.10g}% {'simultaneous ' * joint}{self.method} interval"
+        )
+        if chosen == "histogram":
+            features = [
+                {"marks": {"estimate": estimate}, "span": (label, low, high)}
+                for estimate, low, high in floats(self.estimate, *limits)
+            ]
+            return self._plot(ax, "Bootstrap distribution", features)
+        estimate, low, high = (np.ravel(values) for values in (self.estimate, *limits))
+        contrast = self._contrast()
+        drawn = Intervals(
+            estimate,
+            low,
+            high,
+            title=f"Estimates with {label}s",
+            value_label=self._bound.name + f" ({contrast})" * bool(contrast),
+            reference=0.0 if self._bound.comparison else None,
+            **(self._band_places(x) if chosen == "band" else self._forest_places()),
+        )
+        return (draw_band if chosen == "band" else draw_forest)(ax, drawn)
+
+    def _default_plot(self, ax: Any) -> Any:
+        count, grouped = self._bound.outputs, self._grouped
+        if grouped:
+            along = self._along()
+            long = along is not None and np.unique(grouped.labels[along]).size > MOST_PANELS
+            return "band" if long and grouped.labels[along or ""].dtype.kind in "fM" else "forest"
+        if count == np.size(ax) if ax is not None else count <= MOST_PANELS:
+            return "histogram"
+        if np.size(ax) > 1:
+            return "histogram"  # which says how many it needs
+        named = self._bound.terms or self._bound.data.variable_names
+        return "forest" if named else "band"
+
+    def _along(self) -> str | None:
+        """Name the label that a curve would run along: the one of numbers or dates with the most."""
+        labels = {name: own for name, own in self.groups.items() if own.dtype.kind in "iufM"}
+        return max(labels, key=lambda name: np.unique(labels[name]).size, default=None)
+
+    def _texts(self, names: list[str]) -> Array:
+        groups, blank = self.groups, [""] * self._bound.outputs
+        return joined(blank, *([label_text(value) for value in groups[name]] for name in names))
+
+    def _forest_places(self) -> dict[str, Any]:
+        blank, grouped = self._texts([]), self._grouped
+        if not (grouped and grouped.labels):
+            places = np.array(self._axis_labels() if grouped else self.names, object)
+            return {"places": _told_apart(places), "series": blank, "panels": blank}
+        *segments, last = grouped.labels
+        if not segments:
+            segments, last = [last], ""
+        return {
+            "places": self._texts(segments),
+            "series": self._texts([last] * bool(last)),
+            "panels": joined(grouped.metrics, grouped.terms),
+            "place_label": ", ".join(segments),
+            "series_label": last,
+        }
+
+    def _band_places(self, x: Any) -> dict[str, Any]:
+        count, grouped, along = self._bound.outputs, self._grouped, self._along()
+        if x is None and grouped and along:
+            others = [name for name in grouped.labels if name != along]
+            return {
+                "places": grouped.labels[along],
+                "series": self._texts(others),
+                "panels": joined(grouped.metrics, grouped.terms),
+                "place_label": along,
+                "series_label": ", ".join(others),
+            }
+        series = self._texts(list(self.groups))
+        if grouped and grouped.several and any(grouped.terms):
+            series = joined(series, grouped.metrics)
+        elif len(shape := self._bound.shape) > 1:  # each variable has a curve of its own
+            names = self._bound.data.variable_names
+            others = names if names and len(shape) == 2 else list(map(str, np.ndindex(shape[1:])))
+            series = np.resize(np.array(others, object), count)
+        curves = [np.flatnonzero(series == name) for name in dict.fromkeys(series)]
+        given = np.arange(curves[0].size) if x is None else np.asarray(x)
+        if given.dtype.kind not in "iufM" or {own.shape for own in curves} != {given.shape}:
+            raise ValueError(
+                f"x must hold a number or date for each of a curve's {curves[0].size} values."
+            )
+        places = np.empty(count, given.dtype)
+        places[np.array(curves)] = given
+        return {
+            "places": places,
+            "series": series,
+            "panels": self._texts([]),
+            "place_label": "position" if x is None else name_of(x, ""),
+            "series_label": ", ".join(self.groups),
+        }
+
+
+def _told_apart(names: Array) -> Array:
+    """Number some names if any occurs twice, so that each has a line of its own."""
+    return names if len(set(names)) == len(names) else joined(names, range(len(names)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from restrap.analysis.answers import AT_LEAST, AT_MOST, ESTIMATE, TOLERANCE
 from restrap.analysis.coefficients import boundary
+from restrap.analysis.groups import Grouped
 from restrap.analysis.max_t import adjusted_pvalues
 from restrap.analysis.outcome import Outcome, Stitched
 from restrap.analysis.streaming import Execution
@@ -39,13 +40,16 @@ class HypothesisResult(ReplicateResult):
 
     _title = ""
 
-    def __init__(self, outcome: Outcome | Stitched, null: str) -> None:
+    def __init__(self, outcome: Outcome | Stitched | Grouped, null: str) -> None:
         super().__init__(outcome)
         self._test: Test = outcome.analysis  # type: ignore[assignment]
         self._side, self.null_hypothesis = self._test.side, null
-        self.exact: bool = all(
-            part.analysis.problem.exact for part in getattr(outcome, "parts", [outcome])
-        )
+        if isinstance(outcome, Grouped):
+            self.exact = bool(outcome.exact[outcome.counts > 0].all())
+        elif isinstance(outcome, Stitched):
+            self.exact = all(part.analysis.problem.exact for part in outcome.parts)
+        else:
+            self.exact = outcome.analysis.problem.exact
         self._adjusted: Array | None = None
         self.statistic: Values = self._answer(ESTIMATE)
         self.pvalue: Values = self._answer(PVALUE)
@@ -66,17 +70,19 @@ class HypothesisResult(ReplicateResult):
     def adjusted_pvalue(self) -> Values:
         """The p-values corrected for testing every value at once, by Westfall and Young's max-T.
 
-        Groups of variables with different gaps have no resamples in common, and so share the level
-        in proportion to their sizes, as in Bonferroni's correction.
+        Groups, and variables with different gaps, have no resamples in common. So they share the
+        level in proportion to their numbers of values, as in Bonferroni's correction.
         """
-
-        def adjust(part: Outcome) -> Array:
-            return np.minimum(
-                adjusted_pvalues(part, self._side) * (self._bound.outputs / part.bound.outputs), 1
-            )
-
         if self._adjusted is None:
-            self._adjusted = self._outcome.gather(adjust)
+            grouped = self._grouped
+            total = np.count_nonzero(grouped.counts) if grouped else self._bound.outputs
+
+            def adjust(part: Outcome) -> Array:
+                return adjusted_pvalues(part, self._side) * (total / part.bound.outputs)
+
+            alone = grouped and grouped.is_one_each()
+            found = self._answer(PVALUE) * total if alone else self._outcome.gather(adjust)
+            self._adjusted = np.minimum(found, 1)
         return self._bound.shaped(self._adjusted.copy())
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
@@ -89,10 +95,10 @@ class HypothesisResult(ReplicateResult):
         }
         if self._bound.shape:
             adjusted = self.adjusted_pvalue
-            spread = np.sqrt(adjusted * (1 - adjusted) / self.n_resamples) * (not self.exact)
+            spread = np.sqrt(adjusted * (1 - adjusted) / self._counts()) * (not self.exact)
             columns["adjusted pvalue"] = (adjusted, spread)
         count = (
-            f"exact, {self.n_resamples:,} arrangements"
+            f"exact, {'up to ' * bool(self._grouped)}{self.n_resamples:,} arrangements"
             if self.exact
             else f"{self.n_resamples:,} resamples"
         )

@@ -1,0 +1,350 @@
+"""One analysis of each of many groups, and their answers as one table."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.analysis import diagnostics
+from restrap.analysis.answers import (
+    COUNT,
+    ESTIMATE,
+    FLAGS,
+    LOST,
+    MOSTLY_UNDEFINED,
+    NEEDED,
+    NO_ESTIMATE,
+    ONE_SIDED,
+    SOME_UNDEFINED,
+)
+from restrap.analysis.datasets import HELD, analyse
+from restrap.analysis.outcome import Outcome, Stitched
+from restrap.analysis.runs import Analysis, Runner
+from restrap.analysis.streaming import Execution
+from restrap.compiler import Array, Floats2, Ints, Ints2, Key, empty, kernel
+from restrap.compiler.calls import once
+from restrap.inputs.arguments import check_kept
+from restrap.inputs.labels import label_text
+from restrap.kernels.lists import columns
+from restrap.parallel import in_process
+from restrap.parallel.compiled import Job, share
+from restrap.statistics.bound import Bound
+
+_NO_ANSWER = NO_ESTIMATE | MOSTLY_UNDEFINED | ONE_SIDED
+_MOST_NAMED = 10  # groups in a warning, for each cause
+_MOST_CAUSES = 5
+
+
+class Setup(NamedTuple):
+    """Data that is ready to run. `plan` makes further analyses."""
+
+    bound: Bound
+    analysis: Analysis
+    plan: Any = None
+
+
+class _EachGroup(Job):
+    analyses: list[Analysis]
+    which: Ints
+    runner: Runner
+    table: Floats2
+    edges: Ints
+    keys: Ints2
+    observes: bool
+    answers: Floats2
+
+    @kernel
+    def task(self, number: int) -> None:
+        analysis = self.analyses[self.which[number]]
+        outputs = analysis.problem.outputs
+        analyse(
+            analysis,
+            self.runner,
+            columns(self.table, self.edges[number], self.edges[number + 1]),
+            Key(self.keys[number, 0], self.keys[number, 1]),
+            self.observes,
+            empty((outputs, analysis.problem.count), np.float64),
+            self.answers[number * outputs : (number + 1) * outputs],
+        )
+
+
+@dataclasses.dataclass
+class Loop:
+    """Small groups that run in one compiled loop. Their replicates are drawn again when wanted."""
+
+    cells: Array
+    setups: list[Setup]  # with one shape, and perhaps the data of just one group of each size
+    which: Array  # each group's setup
+    table: Array  # the groups, end to end
+    keys: Array
+
+    @once
+    def edges(self) -> Array:
+        sizes = np.array([setup.bound.table.shape[1] for setup in self.setups])
+        return np.append(0, sizes[self.which].cumsum())
+
+    def run(
+        self, analyses: list[Analysis], threads: int, advance: Callable[[int], object] = int
+    ) -> Array:
+        answers = np.zeros((self.cells.size * self.setups[0].bound.outputs, analyses[0].width))
+        observes = self.setups[0].bound.known_estimate is None
+        if not observes:
+            known = np.array([setup.bound.known_estimate for setup in self.setups])
+            answers[:, ESTIMATE] = known[self.which].ravel()
+        job = _EachGroup(
+            analyses, self.which, HELD, self.table, self.edges, self.keys, observes, answers
+        )
+        seconds = np.array([analysis.seconds for analysis in analyses])[self.which].mean()
+        share(job, self.cells.size, threads, float(seconds), advance)
+        return answers
+
+    def outcome(self, number: int, execution: Execution) -> Outcome:
+        bound, analysis, plan = self.setups[self.which[number]]
+        table = np.ascontiguousarray(self.table[:, self.edges[number] : self.edges[number + 1]])
+        bound = dataclasses.replace(bound, table=table)
+        return Outcome(bound, analysis, Key(*self.keys[number].tolist()), execution, plan)
+
+
+class Grouped:
+    """The outcomes of many cells as if they were one, with a row for each value of each cell."""
+
+    def __init__(
+        self,
+        key: Key,
+        execution: Execution,
+        labels: Mapping[str, Array],
+        keys: Array,
+        metrics: Sequence[Sequence[str]],
+        loops: list[tuple[Loop, Array]],
+        singles: dict[int, Outcome | Stitched],
+        failures: dict[int, str],
+    ) -> None:
+        """Every cell is in a loop, with its answers, or ran singly, or failed for some reason.
+
+        The cells take the lists of `metrics` in turn, as the names of their variables.
+        """
+        workers = execution.workers if in_process(execution.workers) else None
+        self.key, self.execution = key, Execution(execution.keep, workers, False)
+        self.loops, self.singles = [loop for loop, _ in loops], singles
+        ran = [(loop.cells, loop.setups[0].bound) for loop in self.loops]
+        ran += [(np.array([cell]), outcome.bound) for cell, outcome in singles.items()]
+        ran.sort(key=lambda each: each[0][0])
+        first = self.loops[0].setups[0] if loops else next(iter(singles.values()))
+        self.analysis, self.plan = first.analysis, first.plan
+        named = self._name_rows(len(keys), ran, metrics, np.array(list(failures), int))
+        cells = np.repeat(np.arange(len(keys)), np.diff(self.starts))
+        self.labels = {name: values[cells] for name, values in labels.items()}
+        self.keys, self.metrics, self.terms = keys[cells], *named
+        self.several = len(metrics) > 1 or len(metrics[0]) > 1
+        names = np.where(self.terms == "", self.metrics, self.terms)
+        template = ran[0][1]
+        self.bound = dataclasses.replace(
+            template,
+            data=dataclasses.replace(template.data, variables=()),
+            shape=(cells.size,),
+            terms=[name or template.name for name in names.tolist()],
+            known_estimate=None,
+            parts=(),
+            traced=all(bound.traced for _, bound in ran),
+        )
+        self.answers = self._blank(self.analysis.width)
+        self.counts, self.exact = np.zeros(cells.size, np.int64), np.zeros(cells.size, bool)
+        for loop, answers in loops:
+            rows, problems = self._rows(loop), [setup.analysis.problem for setup in loop.setups]
+            own = loop.which.repeat(problems[0].outputs)
+            self.answers[rows] = answers
+            self.counts[rows] = np.array([problem.count for problem in problems])[own]
+            self.exact[rows] = np.array([problem.exact for problem in problems])[own]
+        for rows, part in self._single_parts():
+            self.answers[rows] = part.answers
+            self.counts[rows], self.exact[rows] = part.count, part.analysis.problem.exact
+        self.count = int(self.counts.max())
+        self.flags = int(np.bitwise_or.reduce(self.answers[:, FLAGS].astype(np.int64)))
+        self.reasons = np.full(cells.size, "", object)
+        for cell, reason in failures.items():
+            self.reasons[self.starts[cell] : self.starts[cell + 1]] = reason
+        for rows, text in self._doubts(self.answers, _NO_ANSWER):
+            self.reasons[rows] = text
+
+    def _name_rows(
+        self,
+        count: int,
+        ran: list[tuple[Array, Bound]],
+        metrics: Sequence[Sequence[str]],
+        failed: Array,
+    ) -> tuple[Array, Array]:
+        """Lay out the rows, and give each one's metric and term. A failed cell copies another's."""
+        kinds, layouts = np.empty(count, np.intp), {}  # type: ignore[var-annotated]
+
+        def lay_out(cells: Array, terms: tuple[str, ...]) -> None:
+            turns = cells % len(metrics)
+            for turn in set(turns.tolist()):
+                kinds[cells[turns == turn]] = layouts.setdefault((turn, terms), len(layouts))
+
+        for cells, bound in ran:
+            lay_out(cells, _terms(bound, len(metrics[cells[0] % len(metrics)])))
+        lay_out(failed, next(iter(layouts))[1])
+        pairs = [[(m, t) for m in metrics[turn] for t in terms] for turn, terms in layouts]
+        lengths = np.array([len(own) for own in pairs])
+        self.starts = np.append(0, lengths[kinds].cumsum())
+        offsets = np.repeat((lengths.cumsum() - lengths)[kinds] - self.starts[:-1], lengths[kinds])
+        table = np.array([pair for own in pairs for pair in own], object)
+        return tuple(table[offsets + np.arange(offsets.size)].T)
+
+    def _blank(self, width: int) -> Array:
+        answers = np.full((self.bound.outputs, width), np.nan)
+        answers[:, [COUNT, NEEDED, LOST, FLAGS]] = 0
+        return answers
+
+    def _rows(self, loop: Loop) -> Array:
+        return (self.starts[loop.cells, None] + np.arange(loop.setups[0].bound.outputs)).ravel()
+
+    def _single_parts(self) -> Iterator[tuple[Array, Outcome]]:
+        for cell, outcome in self.singles.items():
+            for rows, part in parts_of(outcome):
+                yield self.starts[cell] + rows, part
+
+    def _loop_parts(self, loop: Loop) -> Iterator[tuple[Array, Outcome]]:
+        for number, rows in enumerate(self._rows(loop).reshape(loop.cells.size, -1)):
+            yield rows, loop.outcome(number, self.execution)
+
+    def each(self) -> Iterator[tuple[Array, Outcome]]:
+        """Give the outcome of each set of rows that share their resamples."""
+        for loop in self.loops:
+            yield from self._loop_parts(loop)
+        yield from self._single_parts()
+
+    def is_one_each(self) -> bool:
+        """Say whether every value has resamples of its own."""
+        return self.starts.size - 1 == self.bound.outputs
+
+    def gather(self, ask: Callable[[Outcome], Array]) -> Array:
+        return scattered(self, lambda _, part: ask(part))
+
+    def again(self, analysis_of: Callable[[Any], Analysis]) -> Array:
+        """Give the answers of the analyses that some function makes of each plan."""
+        answers = self._blank(analysis_of(self.plan).width)
+        for loop in self.loops:
+            analyses = [analysis_of(setup.plan) for setup in loop.setups]
+            if any(analysis.python for analysis in analyses):
+                for rows, part in self._loop_parts(loop):
+                    answers[rows] = part.again(analysis_of(part.plan))
+            else:
+                answers[self._rows(loop)] = loop.run(analyses, self.execution.threads())
+        for rows, part in self._single_parts():
+            answers[rows] = part.again(analysis_of(part.plan))
+        return answers
+
+    @once
+    def values(self) -> Array | None:
+        if not self.execution.keep:
+            return None
+        check_kept(self.bound.outputs * self.count, "n_resamples", "Take fewer groups at a time.")
+        out = np.full((self.bound.outputs, self.count), np.nan)
+        for rows, part in self.each():
+            out[rows, : part.count] = part.values
+        return out
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "values"}
+
+    def title(self, row: int, terms: bool = True) -> str:
+        """Name a row by its labels, and by as much else as it takes."""
+        parts = [f"{name}={label_text(values[row])}" for name, values in self.labels.items()]
+        parts += [self.metrics[row] * self.several, self.terms[row] * terms]
+        return ", ".join(filter(None, parts))
+
+    def _doubts(self, answers: Array, wanted: int) -> Iterator[tuple[Array, str]]:
+        """Give the rows that have each of some flags, and the words for it."""
+        flags = np.nan_to_num(answers[:, FLAGS]).astype(np.int64)
+        flags[flags & NO_ESTIMATE > 0] = NO_ESTIMATE
+        mostly = flags & MOSTLY_UNDEFINED > 0
+        flags[mostly] &= MOSTLY_UNDEFINED | SOME_UNDEFINED
+        bits = [1 << bit for bit in range(int(flags.max()).bit_length())]
+        cases = [(bit, ~mostly & (flags & bit & wanted > 0)) for bit in bits]
+        if wanted & MOSTLY_UNDEFINED:
+            cases += [(own, flags == own) for own in np.unique(flags[mostly]).tolist()]
+        for flag, found in cases:
+            if (rows := np.flatnonzero(found)).size:
+                own, start = answers[rows], "Up to " * (rows.size > 1)
+                undefined, lost = (
+                    f"{start}{number.max():,.0f} of {self.count:,}"
+                    for number in (self.counts[rows] - own[:, COUNT], own[:, LOST])
+                )
+                needed = own[:, NEEDED].max()
+                yield rows, diagnostics.describe(flag, self.bound.name, undefined, needed, lost)[0]
+
+    def causes(self, answers: Array, hidden: int = 0, failures: bool = True) -> list[str]:
+        """Say what is missing or doubtful, and in which groups."""
+        found: dict[str, list[int]] = {}
+        for row in np.flatnonzero(self.counts == 0).tolist() if failures else ():
+            found.setdefault(self.reasons[row], []).append(row)
+        found |= {text: rows.tolist() for rows, text in self._doubts(answers, ~hidden)}
+        lines = []
+        for text, rows in found.items():
+            names = list(dict.fromkeys(self.title(row, bool(self.counts[row])) for row in rows))
+            more = len(names) - _MOST_NAMED
+            lines.append(
+                "; ".join(names[:_MOST_NAMED]) + f"; and {more:,} more" * (more > 0) + f": {text}"
+            )
+        more = len(lines) - _MOST_CAUSES
+        rest = [f"And {more:,} more, which to_frame() gives under reason."] * (more > 0)
+        return lines[: _MOST_CAUSES // 2] + rest + lines[_MOST_CAUSES // 2 + max(more, 0) :]
+
+    def report(self, answers: Array, hidden: int = 0, failures: bool = True) -> None:
+        if lines := self.causes(answers, hidden, failures):
+            diagnostics.warn("\n".join(["Some groups have no answer, or a doubtful one.", *lines]))
+
+
+def _terms(bound: Bound, metrics: int) -> tuple[str, ...]:
+    """Name the values of one metric, in the order of the outputs; "" if there is only one."""
+    count = bound.outputs // metrics
+    if bound.terms and len(bound.terms) == count:
+        return tuple(bound.terms)
+    if count == 1 and (metrics > 1 or not bound.shape):
+        return ("",)
+    if metrics > 1:
+        return tuple(f"{bound.name}[{i}]" for i in range(count))
+    return tuple(bound.flat(np.array(bound.labels(), object))[:, 0])
+
+
+def parts_of(outcome: Outcome | Stitched | Grouped) -> Iterator[tuple[Array, Outcome]]:
+    """Give each set of outputs that share their resamples, with its own outcome."""
+    if isinstance(outcome, Grouped):
+        return outcome.each()
+    if isinstance(outcome, Stitched):
+        return zip([rows for rows, _ in outcome.bound.parts], outcome.parts, strict=True)
+    return iter([(np.arange(outcome.bound.outputs), outcome)])
+
+
+def scattered(
+    outcome: Outcome | Stitched | Grouped, ask: Callable[[Array, Outcome], Array]
+) -> Array:
+    """Ask each part, with its outputs, for a row for each. Failed groups get NaN, or counts of 0."""
+    out = None
+    for rows, part in parts_of(outcome):
+        own = ask(rows, part)
+        if out is None:
+            blank = np.nan if own.dtype.kind == "f" else 0
+            out = np.full((outcome.bound.outputs, *own.shape[1:]), blank, own.dtype)
+        out[rows] = own
+    assert out is not None
+    return out
+
+
+def joined(
+    key: Key,
+    execution: Execution,
+    labels: Mapping[str, Any],
+    keys: Array,
+    found: Sequence[Outcome | Stitched | str],
+    metrics: Sequence[Sequence[str]] | None = None,
+) -> Grouped:
+    """Join cells that have run, or that have a reason why not."""
+    failures = {cell: each for cell, each in enumerate(found) if isinstance(each, str)}
+    singles = {cell: each for cell, each in enumerate(found) if not isinstance(each, str)}
+    if not singles:
+        raise ValueError(f"No group can be analysed. In the first, {found[0]}")
+    labels = {name: np.asarray(values) for name, values in labels.items()}
+    return Grouped(key, execution, labels, keys, metrics or [[""]], [], singles, failures)

@@ -1,0 +1,175 @@
+"""Dividing rows by `within`, `by` and `control`, and the key that each group gets."""
+
+import dataclasses
+import datetime
+import hashlib
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import Array, Ints, Ints2, Key, kernel
+from restrap.inputs.arguments import whole
+from restrap.inputs.labels import labels_of, read_labels
+from restrap.inputs.missing import describe_missing
+from restrap.kernels.labels import group_rows
+from restrap.kernels.stream import fold
+
+_MOST_CELLS = 1 << 24
+
+
+@dataclasses.dataclass
+class Cells:
+    """The data sets of a grouped run. Each has one or more samples, and a sample is a block of rows."""
+
+    labels: dict[str, Array]  # of each cell
+    blocks: Array  # cells x samples
+    codes: Array  # each row's block, or `n_blocks` if it is in none
+    n_blocks: int
+    arms: list[Any]  # if cells have several samples, block b is of ``arms[b % len(arms)]``
+    n_unlabelled: int
+
+    def members(self, dropped: Array | None = None) -> tuple[Array, Array]:
+        """List each block's rows in turn, with the lists' edges."""
+        codes = self.codes if dropped is None else np.where(dropped, self.n_blocks, self.codes)
+        return group_rows(codes, self.n_blocks + 1)
+
+
+def rows_in(blocks: Array, members: Array, edges: Array) -> Array:
+    """List the rows of some blocks, end to end."""
+    starts = edges[blocks.ravel()]
+    sizes = edges[blocks.ravel() + 1] - starts
+    return members[np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())]
+
+
+def cells_of(
+    n: int,
+    within: Mapping[str, Any],
+    by: tuple[str, Any] | None,
+    order: Any,
+    control: Any,
+    each: bool,
+    omit: bool,
+) -> Cells:
+    """Make a cell of each segment that occurs, or of each arm there if `each`.
+
+    With a `control`, every other arm has a cell in every segment, in which the control comes second.
+    """
+    given = [("within", *named) for named in within.items()] + ([("by", *by)] if by else [])
+    found, missing = [], np.zeros(n, bool)
+    for argument, name, column in given:
+        called = argument if name == argument else f"{argument} column {name!r}"
+        (codes,), values = read_labels(column, called, (n,))
+        missing |= codes < 0
+        if not omit and missing.any():
+            raise ValueError(describe_missing(called, missing, "missing label"))
+        found.append((name, codes, values))
+    used, arms, arm = ~missing, [], np.zeros(n, np.int64)
+    if by:
+        _, arm, arms = found.pop()
+        if order is not None:
+            arm, arms = _picked(arm, arms, order, control)
+            used &= arm >= 0
+        if each:
+            found.append((by[0], arm, arms))
+            arms, arm = [], np.zeros(n, np.int64)
+    if not used.any():
+        raise ValueError("data has no row with all its labels.")
+    rows: Any = slice(None) if used.all() else np.flatnonzero(used)
+    segments, count = np.zeros(n, np.int64)[rows], 1
+    for _, codes, values in found:
+        segments, count = segments * len(values) + codes[rows], count * len(values)
+        if count > len(values) or not used.all():
+            segments, distinct = labels_of([segments], "within")
+            count = len(distinct)
+    example = np.empty(count, np.intp)
+    example[segments] = np.arange(segments.size)
+    labels = {name: _array(values)[codes[rows][example]] for name, codes, values in found}
+    width = max(len(arms), 1)
+    n_blocks = whole(count * width, "the number of groups of within and by", 1, _MOST_CELLS)
+    blocks, codes = np.arange(n_blocks).reshape(count, width), np.full(n, n_blocks)
+    codes[rows] = segments * width + arm[rows]
+    if by and control is not None:
+        place = _place(control, arms, "control")
+        others = np.delete(np.arange(width), place)
+        if not others.size:
+            raise ValueError(f"by has no group to compare with the control, {control!r}.")
+        labels = {name: values.repeat(others.size) for name, values in labels.items()}
+        labels[by[0]] = np.tile(_array(arms)[others], count)
+        blocks = np.column_stack([blocks[:, others].ravel(), blocks[:, place].repeat(others.size)])
+    return Cells(labels, blocks, codes, n_blocks, arms, int(missing.sum()))
+
+
+def _place(label: Any, labels: list[Any], argument: str) -> int:
+    wanted = _canonical(label) if np.ndim(label) == 0 else None
+    for place, each in enumerate(labels):
+        if _canonical(each) == wanted:
+            return place
+    raise ValueError(f"{argument} has {label!r}, which is not among those of by, {labels[:20]}.")
+
+
+def _picked(codes: Array, labels: list[Any], order: Any, control: Any) -> tuple[Array, list[Any]]:
+    """Renumber the arms as `order` lists them, and the rest as -1. The control need not be listed."""
+    if not np.iterable(order) or isinstance(order, str):
+        raise TypeError(f"order must be a sequence of the labels of by, not {order!r}.")
+    known = {_canonical(label): place for place, label in enumerate(labels)}
+    places = [known.get(_canonical(label), -1) for label in order]
+    if not places or -1 in places or len(set(places)) < len(places):
+        raise ValueError(f"order must list labels of by, {labels[:20]}, each once, not {order}.")
+    if control is not None and (place := _place(control, labels, "control")) not in places:
+        places.append(place)
+    ranks = np.full(len(labels) + 1, -1)
+    ranks[places] = np.arange(len(places))
+    return ranks[codes], [labels[place] for place in places]
+
+
+def _array(labels: list[Any]) -> Array:
+    kinds = set(map(type, labels))
+    if len(kinds) == 1 and kinds <= {int, float, bool, np.datetime64, np.timedelta64}:
+        array = np.array(labels)
+        if kinds != {int} or array.dtype.kind != "f":  # which would round the largest
+            return array
+    return np.fromiter(labels, object, len(labels))
+
+
+def _canonical(label: Any) -> int | str:
+    """Give a label in a form that does not depend on the library, dtype or unit that held it."""
+    if type(label) is int:
+        return label
+    if isinstance(label, str):
+        return "'" + label
+    if isinstance(label, datetime.datetime) and label.tzinfo:
+        label = label.astimezone(datetime.UTC).replace(tzinfo=None)
+    label = label.to_numpy() if hasattr(label, "to_numpy") else label
+    if isinstance(label, datetime.date | np.datetime64):
+        return str(np.datetime_as_string(np.datetime64(label), "auto"))
+    if isinstance(label, datetime.timedelta | np.timedelta64):
+        return f"{np.timedelta64(label) / np.timedelta64(1, 's')} s"
+    if isinstance(label, numbers.Real | np.bool_):
+        return int(label) if float(label).is_integer() else repr(float(label))  # type: ignore[arg-type]
+    return str(label)
+
+
+def _number(label: Any) -> int:
+    form = _canonical(label)
+    if type(form) is int and -(2**63) <= form < 2**63:
+        return form
+    digest = hashlib.blake2b(str(form).encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+@kernel
+def _fold_each(keys: Ints2, labels: Ints) -> None:
+    for i in range(labels.size):
+        key = fold(Key(keys[i, 0], keys[i, 1]), labels[i])
+        keys[i, 0], keys[i, 1] = key.low, key.high
+
+
+def keys_of(key: Key, labels: Sequence[Any]) -> Array:
+    """Fold each cell's labels into the key, in turn. Give the halves, as (cells x 2)."""
+    keys = np.tile(np.array(key, np.int64), (len(labels[0]) if labels else 1, 1))
+    for values in labels:
+        plain = isinstance(values, np.ndarray) and values.dtype.kind not in "mM"
+        _fold_each(keys, np.fromiter(map(_number, values.tolist() if plain else values), np.int64))
+    return keys
