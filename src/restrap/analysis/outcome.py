@@ -146,7 +146,7 @@ class Outcome:
         return answers
 
     def accelerations(self) -> Array:
-        layout = self.plan.layout
+        layout = self.plan.influences
         values = all_replicates(self.plan.jackknife, self.bound.table, self.execution)
         return np.array([acceleration(own, layout.strata, layout.pools) for own in values])
 

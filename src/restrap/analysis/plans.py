@@ -21,10 +21,11 @@ from restrap.estimators.called import Called
 from restrap.estimators.nested import InnerErrors
 from restrap.estimators.regression import Coefficients
 from restrap.estimators.responses import Refit, Scores
+from restrap.estimators.traced import Traced
 from restrap.formulas.calculus import EPS
 from restrap.inputs.arguments import choice
 from restrap.schemes.base import Independent, Rows, Scheme, scheme_of
-from restrap.schemes.jackknife import Jackknife
+from restrap.schemes.jackknife import Jackknife, grouped
 from restrap.schemes.responses import Responses, ResponseScheme
 from restrap.schemes.sampler import Sampler
 from restrap.statistics.bound import Bound
@@ -80,6 +81,10 @@ def traits_of(bound: Bound) -> Traits:
             _BUILT_IN_ROUNDING,
             estimator.columns,
             ties.BY_VARIABLE,
+        )
+    if bound.traced:  # where its formula cannot settle ties, they are judged as the function's are
+        return Traits(
+            estimator, count, eps, ties.CALLED, 102 * EPS, estimator.columns, ties.BY_VARIABLE
         )
     if not isinstance(estimator, Called):
         return Traits(
@@ -165,8 +170,18 @@ class BootstrapPlan:
         return self.scheme.jackknife(self.rows)
 
     @once
+    def influences(self) -> Jackknife:
+        """The jackknife for BCa, which leaves out groups of units if each alone would cost much."""
+        layout, estimator = self.layout, self.traits.estimator
+        if layout.n_units > max(2 * self.count, 2000) and (
+            estimator.is_users() or (isinstance(estimator, Traced) and estimator.reads_every_row(layout))
+        ):
+            return grouped(layout, max(self.count // 4, 500))
+        return layout
+
+    @once
     def jackknife(self) -> Problem:
-        return self.traits.problem(self.layout, self.rows, self.layout.n_units)
+        return self.traits.problem(self.influences, self.rows, self.influences.n_units)
 
     @once
     def closed_form(self) -> Estimator | None:
@@ -197,7 +212,7 @@ class BootstrapPlan:
     def analysis(self, methods: Sequence[int], confidence_level: float, side: int) -> Intervals:
         key = (*methods, confidence_level, side)
         if (known := self._analyses.get(key)) is None:
-            jackknife = (self.jackknife, self.layout) if BCA in methods else (None, None)
+            jackknife = (self.jackknife, self.influences) if BCA in methods else (None, None)
             errors = (self.errors, self.closed_form) if STUDENTIZED in methods else (None, None)
             problems = self.problem, jackknife[0], errors[0]
             python = any(each.python for each in problems if each)
@@ -226,7 +241,7 @@ def bootstrap_plan(
     """`rows` is for data sets that differ in size from the bound data."""
     data = bound.data
     if (
-        bound.statistic
+        bound.reusable
         and type(scheme) is Independent
         and not (rows or standard_error)
         and bound.table.shape[1] <= SMALL

@@ -82,7 +82,7 @@ def plan_permutation(
     statistic, scheme = preferring_built_in(statistic), scheme_of(scheme)
     built_in = statistic if isinstance(statistic, Statistic) else None
     if permutation_type is None:
-        own = built_in.permutation_type if built_in else None
+        own = getattr(statistic, "permutation_type", None)
         permutation_type = default_permutation(own, data, reading.get("by"), reading.get("pairs"))
     kind = choice(permutation_type, "permutation_type", _KINDS)
     asked = resamples_of(n_resamples)[0]
@@ -111,7 +111,7 @@ def plan_permutation(
         # Permuting the response says nothing of the intercept.
         untested = int(kind == "pairings" and getattr(part.statistic, "intercept", False))
         options = traits_of(part), kind, asked, side, bool(part.statistic), untested
-        if part.statistic and type(scheme) is Independent and part.table.shape[1] <= SMALL:
+        if part.reusable and type(scheme) is Independent and part.table.shape[1] <= SMALL:
             return _remembered(part.data.sizes, part.data.matched, *options)
         return _test(scheme, rows_of(part), *options)
 

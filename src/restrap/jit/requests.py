@@ -274,7 +274,7 @@ def make_plan(
             if verb == "interval"
             else Analysis(plan.problem, 0, 0.0, False)
         )
-    if bound.data.variables or not bound.compiled:
+    if bound.data.variables or bound.traced or not bound.compiled:
         raise TypeError(
             "data must hold 1-D arrays, apart from the predictors of a regression, and "
             "statistic must be a built-in or compiled."
