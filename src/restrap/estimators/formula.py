@@ -23,20 +23,24 @@ from restrap.compiler import (
 )
 from restrap.estimators.base import Estimator, Gathered, Reducer, Units
 from restrap.estimators.linearised import Linearised, LinearisedErrors, add_variance
+from restrap.estimators.scans import leaves_single_rows, scanned
 from restrap.estimators.summed import WIDE_BATCH, Summed, cost_of_sums
 from restrap.estimators.typed import Judge, compare_typed, is_coarse, judge_of, typing_precision
 from restrap.formulas import programs
 from restrap.formulas.calculus import gradient
 from restrap.formulas.direct import from_rows
-from restrap.formulas.expressions import ZERO, Expression, apply, translate, walk
-from restrap.formulas.machine import BLOCK, Program, Step, begin, output, run_rows, run_steps
+from restrap.formulas.expressions import ZERO, Expression, apply, is_number, translate, walk
+from restrap.formulas.machine import BLOCK, POOL, Program, Step, begin, output, run_rows, run_steps
 from restrap.formulas.rounding import tolerances
+from restrap.formulas.scans import Scans, lower
 from restrap.formulas.summed import Expansion, Resampling
 from restrap.kernels.replacement import NARROW
 from restrap.kernels.selection import sorting_order
 from restrap.kernels.vector import get, put, splat, store
 from restrap.kernels.weighted import CountWeights
 from restrap.schemes.features import Features
+from restrap.schemes.flips import Flips
+from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.pairings import Pairings
 from restrap.schemes.sampler import Sampler, Shape, Sorted
 
@@ -72,20 +76,42 @@ class Formula(Estimator):
                 used = 0
 
     def under(self, sampler: Sampler) -> Estimator:
-        shape = sampler.shape
-        fixed = sampler.fixed if isinstance(sampler, Pairings) else 0
-        resampling = Resampling(self.groups, not shape.apart, shape.regular, fixed)
+        resampling = _resampling(sampler, self.groups, _has_ranks(self.formulas))
         plan = _plan(self.formulas, self.columns, resampling, False) if sampler.has_rows else None
-        if plan is None or (plan.windows.size and not sampler.can_rank()):
+        if plan is None or ((plan.windows.size or plan.scans) and not sampler.can_rank()):
             return self
-        parameters = np.append(0.0, shape.sizes)
+        parameters = np.append(0.0, sampler.shape.sizes)
         return _SummedFormula(
-            self.columns, self.terms, self.program, self.groups, self.formulas, plan, parameters
+            self.columns,
+            self.terms,
+            self.program,
+            self.groups,
+            self.formulas,
+            plan,
+            parameters,
+            sampler if plan.scans and isinstance(sampler, Jackknife) else None,
         )
 
     def errors(self, units: Units) -> Estimator | None:
         plan = _plan(self.formulas, self.columns, Resampling(self.groups, False, False), True)
         return plan and _Errors(self.columns, self.terms, *units, plan)
+
+
+@functools.lru_cache(maxsize=256)
+def _has_ranks(formulas: tuple[Expression, ...]) -> bool:
+    return any(each.operation == "rank_sum" for each in walk(formulas))
+
+
+def _resampling(sampler: Sampler, groups: int, ranks: bool) -> Resampling:
+    shape, fixed = sampler.shape, sampler.fixed if isinstance(sampler, Pairings) else 0
+    plain = Resampling(groups, not shape.apart, shape.regular, fixed)
+    if not ranks:
+        return plain
+    flips = groups == 1 and isinstance(getattr(sampler, "units", sampler), Flips)
+    whole = shape.length == shape.source if shape.regular else groups > 1
+    return plain._replace(
+        permutes=plain.pooled and whole, flips=flips, leaves_one=leaves_single_rows(sampler)
+    )
 
 
 @functools.lru_cache(maxsize=256)
@@ -109,6 +135,9 @@ class _Plan(Record):
     windows: Floats2  # as in `Sorted`, for one variable
     subtracts: bool
     judge: Judge
+    scans: Scans | None
+    factors: list[Step]  # store those of the scans
+    leaves_one: bool
 
 
 @functools.lru_cache(maxsize=256)
@@ -121,7 +150,7 @@ def _plan(
     except NotImplementedError:
         return None
     groups, windows = resampling.groups, expansion.windows
-    if slopes and windows:
+    if slopes and (windows or expansion.scans):
         return None
     width, n_keys = (
         max(map(len, pools.values())) for pools in (expansion.features, expansion.keys)
@@ -130,6 +159,8 @@ def _plan(
 
     def locate(detail: tuple[str, int, int]) -> tuple[int, int, int]:
         kind, g, position = detail
+        if kind == "scan":
+            return groups + position, len(expansion.scans), groups * width + len(windows)
         if kind == "window":
             return groups + position, len(windows), groups * width
         return (g, 0, (g + 1) * width) if kind == "size" else (g + position, width, g * width)
@@ -145,22 +176,34 @@ def _plan(
     bounds = [] if slopes else tolerances(expansion)
     assembler = programs.Assembler(lambda position: (position, columns, 0), 1 + groups)
     first = assembler.steps([*stores(features, stored), *numbers])
-    keys, last = assembler.steps(stores(expansion.keys, n_keys)), assembler.steps(bounds)
+    keys = assembler.steps(stores(expansion.keys, n_keys))
+    scans, factors = lower(expansion.scans) if expansion.scans else (None, [])
+    storing = assembler.steps(programs.stores(factors, POOL, len(factors)))
+    last = assembler.steps(bounds)
     judge = judge_of(formulas, columns, expansion)
     # A difference of means has the rounding of its larger group anyway.
-    used = {each.detail[1] for each in walk(values, _is_number) if each.operation == "column"}
+    used = {each.detail[1] for each in walk(values, is_number) if each.operation == "column"}
     subtracts = (
         resampling.pooled and judge.degree == 1 and len(used) == groups > 1 and len(values) == 1
     )
     program = assembler.program(first, [*numbers, *bounds])
     table = np.array(windows, float).reshape(-1, 4)
     return _Plan(
-        program, keys, last, finish, len(numbers), width, stored, n_keys, table, subtracts, judge
+        program,
+        keys,
+        last,
+        finish,
+        len(numbers),
+        width,
+        stored,
+        n_keys,
+        table,
+        subtracts,
+        judge,
+        scans,
+        storing,
+        resampling.leaves_one,
     )
-
-
-def _is_number(each: Expression) -> bool:
-    return each.sample is None
 
 
 def _slopes(expansion: Expansion, width: int) -> list[Expression]:
@@ -192,7 +235,7 @@ def _finishing(
         numbers.append(each)
         return programs.parameter(len(numbers) - 1)
 
-    values = translate(values, rule, _is_number)
+    values = translate(values, rule, is_number)
     assembler = programs.Assembler(locate, len(numbers))
     return assembler.program(assembler.steps(programs.stores(values, 0, len(values))), []), numbers
 
@@ -277,6 +320,7 @@ def _sort(prepared: _Prepared, apart: bool) -> Sorted:
 class _SummedFormula(Formula):
     plan: _Plan
     parameters: Floats
+    layout: Jackknife | None  # the sampler, if it is one and there are scans
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
@@ -287,10 +331,19 @@ class _SummedFormula(Formula):
             sampler.tabulate(prepared.features) if plan.width or not sampler.shape.regular else None
         )
         ranks = sampler.rank(_sort(prepared, sampler.shape.apart)) if windows else None
+        scans = plan.scans
+        if scans:
+            factors = empty((variables * scans.factors, table.shape[1]), np.float64)
+            lanes, work = prepared.lanes, prepared.work
+            run_steps(plan.factors, table, samples, samples.size - 1, lanes, work, factors)
+            ranks = scanned(scans, factors, samples, sampler, self.layout, plan.leaves_one, ranks)
+            windows += variables * scans.count
         return _Reducer(rows, sums, variables * plan.width, ranks, windows, prepared)
 
     def cost(self, shape: Shape) -> float:
-        scans = len(self.plan.windows)
+        plan, scans = self.plan, len(self.plan.windows)
+        if plan.scans and (plan.scans.sheets or not plan.leaves_one):
+            scans += len(plan.scans.ranks) + 5 * len(plan.scans.sheets)
         return cost_of_sums(shape, self.plan.width) + shape.source * (0.6 + 0.2 * scans) * (
             scans > 0
         )

@@ -26,9 +26,16 @@ from restrap.compiler import (
 from restrap.estimators.base import resamples_at_once
 from restrap.formulas import programs
 from restrap.formulas.calculus import EPS
-from restrap.formulas.expressions import Expression, translate
+from restrap.formulas.expressions import Expression, is_number, translate, walk
 from restrap.formulas.machine import Program, begin, output, run_steps
-from restrap.formulas.precise import PRECISE_EPS, in_decimals, precisely
+from restrap.formulas.precise import (
+    PARTS,
+    PRECISE_EPS,
+    STEPS,
+    has_decimal_form,
+    in_decimals,
+    precisely,
+)
 from restrap.formulas.summed import Expansion
 from restrap.kernels.selection import middle
 from restrap.kernels.vector import floor, fma, get, put
@@ -43,6 +50,9 @@ class Judge(Record):
 
     degree: int  # how many of the data's values the formula may multiply together
     sums: bool  # whether it adds up rows, rather than picking some
+    ranks: bool
+    decimal: bool  # whether `decide` can compute it
+    measured: Ints  # for each column, whether its values count for more than their order
     groups: int
     made: list[Program]  # holds the precise program, once that is needed
     formulas: tuple[Expression, ...]
@@ -53,7 +63,7 @@ class Judge(Record):
 
     @interpreted
     def assemble(self) -> Program:
-        made = programs.assemble(precisely(self.formulas, self.columns), 3 * self.columns)
+        made = programs.assemble(precisely(self.formulas, self.columns), PARTS * self.columns)
         program = vars(self).setdefault("program", made)
         self.made[0] = program.address
         return program
@@ -102,8 +112,15 @@ def judge_of(formulas: tuple[Expression, ...], columns: int, expansion: Expansio
         ):
             feature = expansion.features[expansion.pool(each.detail[1])][each.detail[2]]
             return translate([feature], degree, is_number)[0]
-        if not operands:
-            return int(each.operation == "column")
+        if (
+            each.operation == "column"
+            and isinstance(each.detail, tuple)
+            and each.detail[0] == "scan"
+        ):
+            scan = expansion.scans[each.detail[2]]
+            return translate([scan.rows], degree, is_number)[0] + len(scan.ranks)
+        if not operands or each.operation in ("kept", "rank"):
+            return int(each.sample is not None)
         if each.operation in ("multiply", "pair"):
             return sum(operands)
         linear = each.operation in ("add", "subtract", "absolute") or (
@@ -111,13 +128,22 @@ def judge_of(formulas: tuple[Expression, ...], columns: int, expansion: Expansio
         )
         return max(operands) if linear else max(*operands, 2)
 
-    def is_number(each: Expression) -> bool:
-        return each.sample is None
-
     highest = min(max(translate(expansion.values, degree, is_number)), 4)
     sums = any(expansion.features.values()) or any(trims for *_, trims in expansion.windows)
+    weights = [each.operands[2] for each in walk(formulas) if each.operation == "rank_sum"]
+    parts = walk([*formulas, *weights], lambda each: each.operation in ("rank_sum", *STEPS[:3]))
+    measured = np.zeros(columns, np.int64)
+    measured[[each.detail for each in parts if each.operation == "column"]] = 1
     return Judge(
-        max(highest, 1), sums, expansion.resampling.groups, np.zeros(1, np.int64), formulas, columns
+        max(highest, 1),
+        sums or bool(expansion.scans),
+        bool(weights),
+        has_decimal_form(formulas),
+        measured,
+        expansion.resampling.groups,
+        np.zeros(1, np.int64),
+        formulas,
+        columns,
     )
 
 
@@ -181,7 +207,11 @@ def _fineness(judge: Judge, values: Array, scale: float) -> float:
 @kernel
 def is_coarse(judge: Judge, table: Floats2, eps: float) -> bool:
     """Say whether the fast kernels' rounding is far below any difference that the data can make."""
+    if judge.ranks and not table.shape[1] ** (judge.degree + 1.0) * EPS < _RESOLVED:
+        return False
     for c in range(table.shape[0]):
+        if not judge.measured[c]:
+            continue
         scale = _decimal_scale(table[c], eps)
         if not _fineness(judge, table[c], scale) * (eps if scale > 1 else EPS) < _RESOLVED:
             return False
@@ -190,13 +220,14 @@ def is_coarse(judge: Judge, table: Floats2, eps: float) -> bool:
 
 @kernel
 def _as_typed(table: Floats2, scales: Floats, eps: float) -> Floats2:
-    """Give the leading parts, the trailing parts and the errors of the columns."""
+    """Give the leading parts, the trailing parts, the errors and the values of the columns."""
     k, n = table.shape
-    out = zeros((3 * k, n), np.float64)
+    out = zeros((PARTS * k, n), np.float64)
     for c in range(k):
         scale, reach = scales[c], _extent(table[c], 1.0)[1]
         for i in range(c * n, c * n + n):
             value = get(table, i)
+            put(out, 3 * k * n + i, value)
             if scale and not _is_whole(value):
                 whole = floor(value * scale + 0.5)
                 value = whole / scale
@@ -251,7 +282,7 @@ def compare_typed(
 ) -> tuple[int, int]:
     """Count the replicates that truly lie below the estimate, and above, of some that are close."""
     program = judge.made[0] if judge.made[0] else judge.assemble()
-    scales, finest, decimals = empty(table.shape[0], np.float64), 0.0, True
+    scales, finest, decimals = empty(table.shape[0], np.float64), 0.0, judge.decimal
     for c in range(scales.size):
         scales[c] = _decimal_scale(table[c], eps)
         finest = max(finest, _fineness(judge, table[c], scales[c]))
@@ -262,7 +293,7 @@ def compare_typed(
     comparison = _Comparison(
         judge, program, sampler, _as_typed(table, scales, eps), samples, term, digits
     )
-    step, below, above, low = resamples_at_once(sampler.shape, 3 * scales.size), 0, 0, 0
+    step, below, above, low = resamples_at_once(sampler.shape, PARTS * scales.size), 0, 0, 0
     for high in range(1, numbers.size + 1):
         gap = numbers[high] - numbers[high - 1] if high < numbers.size else 0
         if not gap or gap > sampler.shape.tile or numbers[high] - numbers[low] >= step:

@@ -206,6 +206,17 @@ def apply(operation: str, *values: Any) -> Expression:
     )
 
 
+def is_number(each: Expression) -> bool:
+    return each.sample is None
+
+
+def position_in(items: list[Any], item: Any) -> int:
+    """Find an item in a list, to which it is added if it is new."""
+    if item not in items:
+        items.append(item)
+    return items.index(item)
+
+
 def walk(
     roots: Iterable[Expression], stop: Callable[[Expression], Any] = lambda _: False
 ) -> list[Expression]:

@@ -42,7 +42,9 @@ REDUCTIONS: tuple[str, ...] = ("count", "total", "largest", "store", "centre", "
 KEEPING = ("sorted", "below", "up_to")
 REDUCTIONS += KEEPING
 (_COUNT, _TOTAL, _LARGEST, _STORE, _CENTRE, _WINDOW, _MIRRORED, _SORTED, _BELOW, _UP_TO) = range(len(REDUCTIONS))  # fmt: skip
-KEPT = -1  # in place of a row of the table, in a load from `scratch`
+# A load from `scratch` has this for its row, then the number that holds the place, and then whether
+# the column is of the data's `POOL`, of which a step may need only one sample.
+KEPT = -1
 POOL = -1  # stands for all the samples together
 
 
@@ -204,7 +206,7 @@ def run_rows(
             row = get(loads, i + 1) + get(loads, i + 2) * variable + get(loads, i + 3) * variables
             source, register = row * table.shape[1] + low + done, get(loads, i)
             if get(loads, i + 1) == KEPT:
-                first = int(get(work, get(loads, i + 2) + at))
+                first = int(get(work, get(loads, i + 2) + at)) + get(loads, i + 3) * low
                 _copy(scratch, first + done, count, work, register)
                 continue
             for j in range(0, count, 16):

@@ -1,7 +1,8 @@
 """A formula to twice double precision with a bound on its error, for telling ties from near misses.
 
 The arithmetic is Dekker's (1971), written out as expressions, so it needs no kernel of its own.
-A table of k columns is given as 3k: the leading parts, the trailing parts, and the errors.
+A table of k columns is given as 4k: the leading parts, the trailing parts, the errors, and the
+values themselves. Rows are ranked and compared by those, as they are in the fast kernels.
 """
 
 import decimal
@@ -12,7 +13,7 @@ import numpy as np
 
 from restrap.formulas import programs
 from restrap.formulas.calculus import EPS, carried_error
-from restrap.formulas.direct import rank_window
+from restrap.formulas.direct import from_rows, rank_window
 from restrap.formulas.expressions import (
     ONE,
     ZERO,
@@ -20,11 +21,16 @@ from restrap.formulas.expressions import (
     apply,
     column,
     expression,
+    node,
     translate,
+    walk,
     where,
 )
+from restrap.formulas.ranks import is_feature
 
 PRECISE_EPS = 2.0**-102
+PARTS = 4
+STEPS = ("less", "less_equal", "equal", "floor")  # operations that jump
 
 
 class Precise(NamedTuple):
@@ -117,6 +123,23 @@ def _l_statistic(each: Expression, rows: Precise, kept: Precise, sample: int) ->
     )
 
 
+def _rank_sum(
+    x: Expression, own: int, y: Expression, weights: Precise, other: int, inclusive: bool
+) -> Precise:
+    def running(rows: Expression) -> Expression:
+        return rows if rows is ZERO else programs.rank_sum(x, own, y, rows, other, inclusive)
+
+    if weights.high is ONE:
+        return Precise(running(ONE))
+    # Multiples of a coarse enough power of two add up exactly, and what is left over is tiny.
+    size = programs.total(abs(weights.high), other)[0]
+    step = apply("power_of_two", size) * 2.0**-50
+    coarse = np.floor(weights.high / step + 0.5) * step
+    rest = (weights.high - coarse) + weights.low
+    error = weights.error + abs(rest) * (EPS * programs.count(other))
+    return Precise(*_two_sum(running(coarse), running(rest)), running(error))
+
+
 def _typed(number: float) -> Precise:
     """Take a constant for the short decimal that it prints as, if it is one."""
     if not np.isfinite(number) or number.is_integer():
@@ -129,6 +152,13 @@ def _typed(number: float) -> Precise:
 def precisely(formulas: Sequence[Expression], columns: int) -> list[Expression]:
     """Give the three parts of each value in turn."""
 
+    def plain(rows: Expression) -> Expression:
+        def moved(each: Expression, *operands: Expression) -> Expression:
+            detail = each.detail + 3 * columns if each.operation == "column" else each.detail
+            return node(each.operation, operands, detail, each.sample)
+
+        return from_rows(translate([rows], moved))[0]
+
     def rule(each: Expression, *parts: Precise) -> Precise:
         operation = each.operation
         sample: Any = each.operands[0].sample if parts else each.detail
@@ -136,6 +166,12 @@ def precisely(formulas: Sequence[Expression], columns: int) -> list[Expression]:
             return _typed(each.detail)
         if operation == "column":
             return Precise(*(column(each.detail + part * columns) for part in range(3)))
+        if operation in STEPS and each.sample is not None and is_feature(each):
+            return Precise(plain(each))
+        if operation == "rank_sum":
+            x, y = map(plain, each.operands[:2])
+            other: Any = each.operands[1].sample
+            return _rank_sum(x, sample, y, parts[2], other, each.detail)
         if operation == "size":
             return Precise(programs.count(sample))
         if operation == "sum":
@@ -158,6 +194,12 @@ def precisely(formulas: Sequence[Expression], columns: int) -> list[Expression]:
 
 
 _IN_DECIMALS = {"power_of_two": lambda _: decimal.Decimal(1), "where": np.where}
+
+
+def has_decimal_form(formulas: Sequence[Expression]) -> bool:
+    known = {"constant", "column", "size", "sum", "mean", "scatter", "range", "l_statistic"}
+    known |= {"add", "subtract", "multiply", "divide", "sqrt", "absolute", "minimum", "maximum"}
+    return {each.operation for each in walk(formulas)} <= known | set(_IN_DECIMALS)
 
 
 def in_decimals(formula: Expression, samples: Sequence[Any]) -> decimal.Decimal:

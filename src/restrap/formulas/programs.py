@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
-from restrap.formulas.expressions import OPERATIONS, Expression, node, walk
-from restrap.formulas.machine import BLOCK, KEEPING, KEPT, REDUCTIONS, Program, Step
+from restrap.formulas.expressions import OPERATIONS, Expression, is_number, node, walk
+from restrap.formulas.machine import BLOCK, KEEPING, KEPT, POOL, REDUCTIONS, Program, Step
 
 _REGISTER = BLOCK + 16  # not a power of two, which would crowd a few of the cache's sets
 
@@ -46,9 +46,8 @@ def rank_sum(
 ) -> Expression:
     """For each x in sample `own`, add the weights of the rows of `other` whose y lies below it."""
     orders = node("sorted", (x,), (own,)), node("sorted", (y,), (other,))
-    return node(
-        "kept", (node("up_to" if inclusive else "below", (weights, *orders), (other,)),), None, 0
-    )
+    place = node("up_to" if inclusive else "below", (weights, *orders), (other,))
+    return node("kept", (place,), own == POOL, 0)
 
 
 def stores(rows: Iterable[Expression], sample: int, width: int) -> list[Expression]:
@@ -60,7 +59,7 @@ def parameter(position: int) -> Expression:
     return node("parameter", (), position)
 
 
-def _table(rows: list[Any], width: int) -> Array:
+def table_of(rows: list[Any], width: int) -> Array:
     return np.array(rows, np.int64).reshape(-1, width)
 
 
@@ -97,6 +96,8 @@ class Assembler:
         depths: dict[Expression, int] = {}
         passes: dict[int, dict[int, list[Expression]]] = collections.defaultdict(dict)
         code: dict[int, list[list[int]]] = collections.defaultdict(list)
+        for each in [each for each in self.numbers if each.operation in KEEPING]:
+            del self.numbers[each]  # `scratch` does not outlast the steps that filled it
         known = set(self.numbers)
         for each in walk(roots, known.__contains__):
             depth = 0 if each in known else max([depths[o] for o in each.operands], default=0)
@@ -132,9 +133,6 @@ class Assembler:
                 self.row_registers.append(found := self._allocate())
             return found
 
-        def is_number(each: Expression) -> bool:
-            return each.sample is None
-
         def is_given(each: Expression) -> bool:
             return is_number(each) or each.operation == "kept"
 
@@ -148,7 +146,9 @@ class Assembler:
             if each.operation == "column":
                 loads.append((places[each][0], *self.locate(each.detail)))
             elif each.operation == "kept":
-                loads.append((places[each][0], KEPT, self.numbers[each.operands[0]][0], 0))
+                loads.append(
+                    (places[each][0], KEPT, self.numbers[each.operands[0]][0], each.detail)
+                )
             else:
                 operands = [places[operand] for operand in each.operands]
                 code.append(self._instruction(each.operation, places[each][0], operands))
@@ -164,12 +164,12 @@ class Assembler:
             more = [*each.detail[1:], *(self.numbers[other][0] for other in others), 0, 0][:2]
             table.append((kinds[each], source, self.numbers[each][0], *more))
         held = sum(kind >= REDUCTIONS.index("centre") for kind in kinds.values())
-        tables = _table(loads, 4), _table(splats, 2), _table(code, 8), _table(table, 5)
+        tables = table_of(loads, 4), table_of(splats, 2), table_of(code, 8), table_of(table, 5)
         keeps = sum((each.operation in KEEPING) + (each.operation == "sorted") for each in kinds)
-        return Step(sample, *tables, held, keeps, _table(after, 8))
+        return Step(sample, *tables, held, keeps, table_of(after, 8))
 
     def program(self, steps: list[Step], outputs: Sequence[Expression]) -> Program:
-        places = _table([self.numbers[each] for each in outputs], 2)
+        places = table_of([self.numbers[each] for each in outputs], 2)
         return Program(steps, np.array(self.constants, float).reshape(-1, 2), places, self.size)
 
 

@@ -1,9 +1,10 @@
 """Statistics of ranks and of counts in classes. All ranks are built from `rank_sum`."""
 
+import math
 from collections.abc import Sequence
 
 from restrap.formulas.classical import Group, Subset, correlation, subset, total
-from restrap.formulas.expressions import ONE, Expression, apply, node, walk, where
+from restrap.formulas.expressions import ONE, Expression, apply, node, translate, walk, where
 
 REDUCTIONS = frozenset({"size", "sum", "mean", "scatter", "l_statistic", "rank_sum", "range"})
 
@@ -31,7 +32,7 @@ def _count_below(x: Group, groups: Sequence[Group], inclusive: bool) -> Expressi
 def midranks(x: Group, among: Sequence[Group] = ()) -> Subset:
     """Rank x from 1, alone or `among` groups that include it. Ties share their mean rank."""
     below, up_to = (_count_below(x, among or [x], inclusive) for inclusive in (False, True))
-    return Subset((below + up_to + 1) / 2, subset(x).mask)
+    return Subset((below + up_to + 1) * 0.5, subset(x).mask)
 
 
 def spearman(x: Group, y: Group) -> Expression:
@@ -80,9 +81,27 @@ def signed_rank_sums(x: Group, zeros: str = "wilcox") -> tuple[Expression, Expre
 def auc(positive: Expression, score: Expression, weights: Expression = ONE) -> Expression:
     """Give the area under the ROC curve. `positive` is 1 or 0 in each row."""
     hits, misses = weights * positive, weights * (1 - positive)
-    beaten = rank_sum(score, score, misses) + rank_sum(score, score, misses, inclusive=True)
-    negatives = _weight(score, weights) - hits.sum()
-    return (hits * beaten).sum() / (2 * hits.sum() * negatives)
+    return _twice_beaten(score, hits, misses) / (2 * hits.sum() * misses.sum())
+
+
+def _twice_beaten(score: Expression, winners: Expression, losers: Expression) -> Expression:
+    below, up_to = (rank_sum(score, score, losers, inclusive) for inclusive in (False, True))
+    return (winners * (below + up_to)).sum()
+
+
+def with_plain_ranks(formulas: Sequence[Expression]) -> list[Expression]:
+    """Rewrite an unweighted `auc` as Wilcoxon's rank sum, whose ranks do not involve the labels."""
+
+    def rule(each: Expression, *operands: Expression) -> Expression:
+        if each.operation == "sum" and operands[0].operation == "multiply":
+            hits, beaten = operands[0].operands
+            if beaten.operation == "add" and beaten.operands[0].operation == "rank_sum":
+                score = beaten.operands[0].operands[0]
+                if hits.sample == score.sample and each is _twice_beaten(score, hits, 1 - hits):
+                    return _twice_beaten(score, hits, ONE) - hits.sum() ** 2
+        return node(each.operation, operands, each.detail, each.sample)
+
+    return translate(formulas, rule)
 
 
 def average_precision(
@@ -90,26 +109,31 @@ def average_precision(
 ) -> Expression:
     """Average, over the positive rows, the precision of a threshold at that row's score."""
     hits = weights * positive
-    found = hits.sum() - rank_sum(score, score, hits)
-    called = _weight(score, weights) - rank_sum(score, score, weights)
+    found, called = (rank_sum(-score, -score, each, inclusive=True) for each in (hits, weights))
     return where(hits, hits * found / called, 0).sum() / hits.sum()
-
-
-def _weight(x: Expression, weights: Expression) -> Expression:
-    return x.size if weights is ONE else weights.sum()
 
 
 def chi_square(
     x: Expression, y: Expression, x_classes: Sequence[float], y_classes: Sequence[float]
 ) -> Expression:
-    """Give Pearson's statistic of independence. A class with no rows adds nothing."""
+    """Give Pearson's statistic of independence. A class with no rows adds nothing.
+
+    It is NaN if some row is in none of the classes.
+    """
     table = [
         [(apply("equal", x, a) * apply("equal", y, b)).sum() for b in y_classes] for a in x_classes
     ]
     across = [total(counts) for counts in zip(*table, strict=True)]
-    terms = []
-    for counts in table:
-        for count, margin in zip(counts, across, strict=True):
-            product = total(counts) * margin
-            terms.append(where(product, (count * x.size - product) ** 2 / product, 0))
-    return total(terms) / x.size
+    n = total(across)
+
+    def term(count: Expression, product: Expression) -> Expression:
+        return where(product, (count * n - product) ** 2 / product, 0)
+
+    rows = (
+        total(
+            term(count, total(counts) * margin)
+            for count, margin in zip(counts, across, strict=True)
+        )
+        for counts in table
+    )
+    return where(apply("equal", n, x.size), total(rows) / n, math.nan)

@@ -4,15 +4,27 @@ This is a running error bound at the observed data, in which each sum has the er
 have in any resample. A replicate farther than this from the estimate cannot be a tie.
 """
 
+import math
+
 import numpy as np
 
 from restrap.formulas import programs
 from restrap.formulas.calculus import EPS, carried_error
-from restrap.formulas.direct import rank_window
-from restrap.formulas.expressions import OPERATIONS, ZERO, Expression, apply, node, translate, where
-from restrap.formulas.summed import Expansion
+from restrap.formulas.expressions import (
+    ONE,
+    OPERATIONS,
+    ZERO,
+    Expression,
+    apply,
+    is_number,
+    translate,
+    where,
+)
+from restrap.formulas.machine import POOL
+from restrap.formulas.scans import Scan
+from restrap.formulas.summed import Expansion, window_of
 
-# A replicate that ties may be more sensitive to rounding than the data, and has an error of its own.
+# A replicate that ties may be more sensitive to rounding than the data, and has its own error.
 _MARGIN = 16
 _TYPING = 4  # the units in the last place that a value may have gathered before restrap sees it
 
@@ -27,15 +39,31 @@ def observed(expansion: Expansion) -> list[Expression]:
         n, pool = programs.count(group), expansion.pool(group)
         if kind == "window":
             _, key, *detail = expansion.windows[position]
-            ranks = rank_window(node("l_statistic", (), detail), n)
-            return programs.window(expansion.keys[pool][key], group, *ranks)
+            return window_of(expansion.keys[pool][key], group, detail)
+        if kind == "scan":
+            return _scanned(expansion.scans[position])
         if kind == "size":
             return n
         feature = expansion.features[pool][position]
         rows = np.multiply(*feature.operands) if feature.operation == "pair" else feature
         return programs.total(rows, group)[0]
 
-    return translate(expansion.values, rule, lambda each: each.sample is None)
+    return translate(expansion.values, rule, is_number)
+
+
+def _scanned(scan: Scan) -> Expression:
+    def rule(each: Expression, *operands: Expression) -> Expression:
+        if each.operation == "rank":
+            x, y, weights = each.operands
+            return programs.rank_sum(x, scan.group, y, weights, *each.detail)
+        return apply(each.operation, *operands) if operands else each
+
+    product = math.prod(scan.ranks, start=scan.rows)
+    (rows,) = translate([product], rule, lambda e: is_number(e) or e.operation in ("rank", "kept"))
+    if not scan.largest:
+        return programs.total(rows, scan.group)[0]
+    n = programs.count(scan.group)
+    return programs.window(rows, scan.group, n - 1, ONE + 0 * n)
 
 
 def tolerances(expansion: Expansion) -> list[Expression]:
@@ -45,9 +73,12 @@ def tolerances(expansion: Expansion) -> list[Expression]:
         each: Expression, *parts: tuple[Expression, Expression]
     ) -> tuple[Expression, Expression]:
         operation, operands, errors = each.operation, [p[0] for p in parts], [p[1] for p in parts]
-        if operation == "column":
+        if operation in ("column", "kept"):
             whole = np.equal(np.floor(each), each) * (abs(each) < 2.0**53)
-            return each, where(whole, 0, abs(each) * (_TYPING * programs.parameter(0)))
+            share = _TYPING * programs.parameter(0)
+            if operation == "kept":  # a running total of weights
+                share += EPS * np.sqrt(programs.count(POOL))
+            return each, where(whole, 0, abs(each) * share)
         if operation in ("total", "window"):
             rows, pool = each.operands[0], expansion.pool(each.detail[0])
             if rows.operation == "multiply" and expansion.resampling.fixed:  # any rows may meet
@@ -67,6 +98,6 @@ def tolerances(expansion: Expansion) -> list[Expression]:
         return value, carried_error(operation, value, operands, errors, EPS)
 
     def is_exact(each: Expression) -> bool:
-        return each.operation in ("centre", "largest", "remainder")
+        return each.operation in ("centre", "largest", "remainder", "kept")
 
     return [_MARGIN * error for _, error in translate(observed(expansion), rule, is_exact)]

@@ -21,12 +21,16 @@ from restrap.formulas.expressions import (
     Expression,
     apply,
     column,
+    is_number,
     node,
+    position_in,
     translate,
     walk,
     where,
 )
 from restrap.formulas.machine import POOL
+from restrap.formulas.ranks import with_plain_ranks
+from restrap.formulas.scans import TOP, Scan, is_ranked, varying_rank
 
 CANCELLED = (
     2.0**-10
@@ -44,13 +48,16 @@ class Resampling(NamedTuple):
     pooled: bool  # whether rows move between the samples
     regular: bool  # whether every resample has the same sizes
     fixed: int = 0  # the leading columns, which stay while the others are reordered
+    permutes: bool = False  # whether the groups together always hold each row once
+    flips: bool = False  # whether the one group holds either row i, or row i of the second half
+    leaves_one: bool = False  # whether a resample is the data without one row
 
 
 class Expansion:
     """`values` are expressions in columns of replicates, whose details say what they hold.
 
-    Those are ("sum", group, feature), ("size", group, 0) and ("window", group, its number). A
-    `NotImplementedError` means that the formula has no such form.
+    Those are ("sum", group, feature), ("size", group, 0), and ("window" or "scan", group, its
+    number). A `NotImplementedError` means that the formula has no such form.
     """
 
     def __init__(self, formulas: Sequence[Expression], resampling: Resampling) -> None:
@@ -59,7 +66,10 @@ class Expansion:
         self.features: dict[int, list[Expression]] = {pool: [] for pool in pools}
         self.keys: dict[int, list[Expression]] = {pool: [] for pool in pools}  # to be sorted
         self.windows: list[tuple[int, int, float, bool]] = []  # group, key, fraction, trims
+        self.scans: list[Scan] = []
+        self._summed: dict[Expression, Expression] = {}  # the feature of each plain sum
         self.guards: dict[Expression, None] = {}  # all true where no digits have cancelled
+        formulas = with_plain_ranks(formulas) if resampling.fixed else formulas
         parts = walk(formulas)
         inside = walk(each for each in parts if each.sample is not None)
         spreads = [
@@ -85,12 +95,11 @@ class Expansion:
         return node("column", (), ("size", group, 0), _REPLICATES)
 
     def _moves(self, rows: Expression) -> set[bool]:
-        columns = (
-            each
-            for each in walk([rows], lambda each: each.sample is None)
-            if each.operation == "column"
-        )
-        return {each.detail >= self.resampling.fixed for each in columns}
+        parts = walk([rows], is_number)
+        parts += walk(each for each in parts if each.operation == "kept")
+        return {
+            each.detail >= self.resampling.fixed for each in parts if each.operation == "column"
+        }
 
     def _separate(self, rows: Expression) -> list[tuple[Expression, Expression]]:
         """Write rows as a sum of products of a part that stays and a part that moves."""
@@ -106,17 +115,63 @@ class Expansion:
     def _total(self, rows: Expression, group: int) -> Expression:
         if rows.sample is None:
             return rows * self.size(group)
+        if is_ranked(rows):
+            return self._total_of_ranks(rows, group)
         features = self.features[self.pool(group)]
         if not self.resampling.fixed:
-            return node("column", (), ("sum", group, _position(features, rows)), _REPLICATES)
+            return node("column", (), ("sum", group, position_in(features, rows)), _REPLICATES)
         total = ZERO
         for stays, moves in self._separate(rows):
             if stays.sample is None or moves.sample is None:
                 total += np.add(*programs.total(stays * moves, group))
             else:
-                position = _position(features, node("pair", (stays, moves), None, 0))
+                position = position_in(features, node("pair", (stays, moves), None, 0))
                 total += node("column", (), ("sum", group, position), _REPLICATES)
         return total
+
+    def _scan(self, scan: Scan) -> Expression:
+        return node("column", (), ("scan", scan.group, position_in(self.scans, scan)), _REPLICATES)
+
+    def _total_of_ranks(self, rows: Expression, group: int) -> Expression:
+        """A factor times a rank has a kernel of its own, as has the jackknife of two ranks."""
+        terms = _in_ranks(rows)
+        if not terms or max(map(len, terms)) > 1 + self.resampling.leaves_one:
+            return self._scan(Scan(group, rows))
+        totals = (
+            self._scan(Scan(group, factor, ranks)) if ranks else self._total(factor, group)
+            for ranks, factor in terms.items()
+        )
+        return sum(totals, ZERO)
+
+    def _rank(
+        self, each: Expression, x: Expression, y: Expression, weights: Expression
+    ) -> Expression:
+        """A rank that no resample can change is a feature like any other."""
+        resampling, group = self.resampling, each.operands[1].sample or 0
+        if is_ranked(x, y, weights):
+            raise NotImplementedError
+        if resampling.fixed:
+            if len(self._moves(x + y + weights)) > 1:
+                raise NotImplementedError
+            return programs.rank_sum(x, group, y, weights, group, each.detail)
+        if resampling.flips and _is_magnitude(y):
+            for rows in y, weights:
+                self.guards[programs.mirrored(rows, POOL)] = None
+            return programs.rank_sum(x, POOL, y, weights, POOL, each.detail) * 0.5
+        return self._pooled(varying_rank(x, y, weights, group, each.detail))
+
+    def _pooled(self, rows: Expression) -> Expression:
+        """Permuting leaves alone a rank among all the groups, which is the sum of one in each."""
+        first = rows
+        while first.operation == "add" and first.operands[1].operation == "rank":
+            first = first.operands[0]
+        if first.operation != "rank" or not self.resampling.permutes:
+            return rows
+        (x, y, weights), inclusive = first.operands, first.detail[1]
+        each = [varying_rank(x, y, weights, g, inclusive) for g in range(self.resampling.groups)]
+        if rows not in (sum(each, ZERO), sum(each[::-1], ZERO)):
+            return rows
+        return programs.rank_sum(x, POOL, y, weights, POOL, inclusive)
 
     def _terms(self, rows: Polynomial, weights: Expression, group: int) -> list[Expression]:
         return [c * self._total(weighted(f, weights), group) for c, f in rows.items()]
@@ -127,7 +182,7 @@ class Expansion:
     def _centred(
         self, rows: Polynomial, weights: Expression, group: int, always: bool
     ) -> tuple[Expression, Polynomial]:
-        if list(rows) != [ONE]:
+        if list(rows) != [ONE] or is_ranked(rows[ONE], weights):
             return ZERO, rows
         centre = node("centre", (where(weights, rows[ONE], np.nan),), (self.pool(group), always))
         return centre, {ONE: rows[ONE] - centre}
@@ -139,27 +194,40 @@ class Expansion:
         scatter = n * sum(terms, ZERO) - self._sum(x, weights, group) * self._sum(y, weights, group)
         if x == y:
             size = abs(next(iter(x.values())))
-            faint = programs.largest((size > 0) * (size < _UNDERFLOWS), self.pool(group))
+            faint = (size > 0) * (size < _UNDERFLOWS)
+            faint = ONE if is_ranked(size) else programs.largest(faint, self.pool(group))
             floor = apply("fma", n * terms[0], CANCELLED, faint * _UNDERFLOWS**2)
             self.guards[floor <= scatter] = None
         return scatter
 
-    def _window(self, each: Expression, rows: Expression, group: int) -> Expression:
-        if self.resampling.fixed and len(self._moves(rows)) == 1:
-            return programs.window(rows, group, *rank_window(each, programs.count(group)))
-        if self.resampling.fixed or len(each.operands) > 1:
-            raise NotImplementedError
-        window = (group, _position(self.keys[self.pool(group)], rows), *each.detail)
-        return node("column", (), ("window", group, _position(self.windows, window)), _REPLICATES)
+    def _window(
+        self, each: Expression, rows: Expression, kept: Expression, group: int
+    ) -> Expression:
+        if is_ranked(rows, kept):
+            if each.detail not in ((0, False), (1, False)):
+                raise NotImplementedError
+            signed = operator.neg if each.detail[0] == 0 else lambda value: value
+            top = self._scan(Scan(group, where(kept, signed(rows), -np.inf), largest=True))
+            return signed(where(top > -np.inf, top, np.nan))
+        key = where(kept, rows, np.nan)  # the kernels pass over NaN, so none may be meant
+        missing = programs.largest(where(kept, 1 - np.equal(rows, rows), 0), self.pool(group))
+        self.guards[1 - missing] = None
+        if self.resampling.fixed:
+            if len(self._moves(key)) > 1:
+                raise NotImplementedError
+            return window_of(key, group, each.detail)
+        window = (group, position_in(self.keys[self.pool(group)], key), *each.detail)
+        return node("column", (), ("window", group, position_in(self.windows, window)), _REPLICATES)
 
     def _rule(self, each: Expression, *parts: Any) -> Split | Polynomial:
         operation = each.operation
         if operation == "column":
             return {ONE: column(each.detail)}
         if operation == "rank_sum":
-            raise NotImplementedError
+            return {ONE: self._rank(each, *(_fixed(_polynomial(part)) for part in parts))}
         if each.sample is not None:
-            return _of_rows(operation, *map(_polynomial, parts))
+            rows = _of_rows(operation, *self._row_operands(each, parts))
+            return {ONE: self._pooled(rows[ONE])} if list(rows) == [ONE] else rows
         if operation == "constant":
             return Split(each)
         if operation == "size":
@@ -171,13 +239,28 @@ class Expansion:
             return _split(apply(operation, *(part.whole for part in parts)))
         return self._reduce(each, group, *map(_polynomial, parts))
 
+    def _row_operands(self, each: Expression, parts: Sequence[Any]) -> list[Polynomial]:
+        """Beside ranks, a size that varies is the rank of infinity, so that a scan can use it."""
+        rows = [_polynomial(part) for part in parts]
+        if not is_ranked(*(f for own in rows for f in own.values())):
+            return rows
+        for i, operand in enumerate(each.operands):
+            if operand.operation == "size" and not self.resampling.regular:
+                rows[i] = {ONE: varying_rank(TOP, ZERO, ONE, operand.detail, True)}
+            elif operand in self._summed:
+                group = operand.operands[0].sample or 0
+                rows[i] = {ONE: varying_rank(TOP, ZERO, self._summed[operand], group, True)}
+        return rows
+
     def _reduce(self, each: Expression, group: int, rows: Polynomial, *others: Polynomial) -> Split:
         if each.operation == "range":
             own, pool = _fixed(rows), self.pool(group)
+            if is_ranked(own):
+                raise NotImplementedError
             return Split(programs.largest(own, pool) + programs.largest(-own, pool))
-        if each.operation == "l_statistic":
-            return _split(self._window(each, _fixed(rows), group))
         weights = _fixed(others[-1]) if others else ONE
+        if each.operation == "l_statistic":
+            return _split(self._window(each, _fixed(rows), weights, group))
         if each.operation == "scatter":
             for own in rows, others[0]:
                 self._scatter(own, own, weights, group)
@@ -192,15 +275,46 @@ class Expansion:
         if len(terms) > 1 and source.operation == "multiply" and len(set(source.operands)) == 1:
             self.guards[terms[0] * CANCELLED <= total] = None  # a sum of squared residuals
         if each.operation == "sum":
+            if list(rows) == [ONE] and total.sample is not None and not is_ranked(rows[ONE]):
+                self._summed[each] = rows[ONE]
             return _split(total)
         offset = total / self._total(weights, group)
         return Split(centre, offset) if offset.sample else Split(centre + offset)
 
 
-def _position(items: list[Any], item: Any) -> int:
-    if item not in items:
-        items.append(item)
-    return items.index(item)
+def window_of(key: Expression, group: int, detail: Any) -> Expression:
+    """Compute an L-statistic of the data itself, passing over the rows that a mask made NaN."""
+    n = programs.count(group)
+    if key.operation == "where":
+        kept = np.equal(key, key)
+        key, n = where(kept, key, np.inf), programs.total(kept, group)[0]
+    return programs.window(key, group, *rank_window(node("l_statistic", (), detail), n))
+
+
+def _is_magnitude(rows: Expression) -> bool:
+    """Guess, from its form, that flipping a sign or swapping a pair leaves a value alone."""
+    while rows.operation == "where":
+        rows = rows.operands[1]
+    return rows.operation == "absolute"
+
+
+def _in_ranks(rows: Expression) -> dict[tuple[Expression, ...], Expression] | None:
+    """Write rows as a sum of factors, each times up to two varying ranks, if they are one."""
+
+    def rule(each: Expression, *parts: Polynomial) -> Polynomial:
+        if parts:
+            return _of_rows(each.operation, *parts)
+        return {each: ONE} if each.operation == "rank" else {ONE: each}
+
+    try:
+        (terms,) = translate([rows], rule, lambda e: e.operation == "rank" or not is_ranked(e))
+    except NotImplementedError:
+        return None
+    found = {
+        () if c is ONE else c.operands if c.operation == "multiply" else (c,): factor
+        for c, factor in terms.items()
+    }
+    return found if all(each.operation == "rank" for ranks in found for each in ranks) else None
 
 
 def _split(number: Expression) -> Split:

@@ -30,6 +30,16 @@ def _below(count: Any, first: Any, length: Any) -> Any:
     return where(covered < 0, 0, where(covered > length, length, covered))
 
 
+@inline
+def _defined(values: Any) -> int:
+    """Count the sorted values before the first NaN."""
+    low, high = 0, values.size
+    while low < high:
+        half = (low + high) // 2
+        low, high = (low, half) if math.isnan(get(values, half)) else (half + 1, high)
+    return low
+
+
 @kernel
 def scan_counts(
     fraction: float,
@@ -43,13 +53,16 @@ def scan_counts(
     """Average each replicate's window, from how often it drew each row.
 
     `values` are sorted, and `order` holds their rows. `size` is the rows in a resample, or -1 if
-    that varies. `out` takes the results in its first row, and has two more for scratch.
+    that varies. `out` takes the results in its first row, and has two more for scratch. NaN, which
+    is sorted last, is passed over.
     """
+    if _defined(values) < order.size:
+        order, size = order[: _defined(values)], -1
     stride, units = out.shape[1], counts.shape[1]
     for r in range(0, stride, 16):
         seen = splat(np.int32(max(size, 0)), 16)
         for i in range(order.size if size < 0 else 0):
-            seen = seen + convert(load(counts, r * units + 16 * i, 16), np.int32)
+            seen = seen + convert(load(counts, r * units + 16 * get(order, i), 16), np.int32)
         store(out, r, convert(seen, np.float64))
     for r in range(stride):
         out[1, r], out[2, r] = window(fraction, trims, out[0, r])
@@ -103,14 +116,18 @@ def average_window(first: float, length: float, values: Floats) -> float:
 def leave_out_windows(
     fraction: float, trims: bool, values: Floats, owners: Ints, edges: Ints, out: Floats
 ) -> None:
-    """Average the window of sorted `values` without each unit; unit u has ``diff(edges)[u]``."""
+    """Average the window of sorted `values` without each unit; unit u has ``diff(edges)[u]``.
+
+    NaN, which is sorted last, is passed over.
+    """
     ranks, ends = empty(values.size, np.int64), empty(edges.size, np.int64)
     for unit in range(edges.size):
         ends[unit] = edges[unit]
     for rank in range(values.size):
         ranks[ends[owners[rank]]] = rank
         ends[owners[rank]] += 1
-    n, middle = values.size, values[values.size // 2]
+    n = _defined(values)
+    middle = values[n // 2]
     prefix = zeros(n + 1, np.float64)
     for i in range(n // 2, n):  # outward from the middle, so that no tail spoils what it encloses
         prefix[i + 1] = prefix[i] + (values[i] - middle)
@@ -118,6 +135,8 @@ def leave_out_windows(
         prefix[i] = prefix[i + 1] - (values[i] - middle)
     for unit in range(out.size):
         gone = ranks[edges[unit] : edges[unit + 1]]
+        while gone.size and gone[gone.size - 1] >= n:
+            gone = gone[: gone.size - 1]
         if gone.size == n:
             out[unit] = np.nan
             continue

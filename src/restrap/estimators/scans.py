@@ -1,0 +1,241 @@
+"""Running `formulas.scans` on one data set: sort once, count each resample's rows, and scan."""
+
+import numpy as np
+
+from restrap.compiler import (
+    Bytes3,
+    Floats,
+    Floats2,
+    Floats3,
+    Indices,
+    Ints,
+    Key,
+    Record,
+    empty,
+    kernel,
+    reshaped,
+)
+from restrap.formulas.machine import begin, run_code
+from restrap.formulas.scans import RANK, Scans, Sheet
+from restrap.kernels.running import (
+    Order,
+    Ranking,
+    accumulate,
+    count_below,
+    counts_of,
+    leave_out_products,
+    nonzero,
+    order_of,
+    sum_ranks,
+)
+from restrap.kernels.vector import fma, get, load, put, splat, store, where
+from restrap.schemes.jackknife import Jackknife
+from restrap.schemes.sampler import Sampler, Sums
+
+
+class _Rows(Record):
+    rows: Indices
+
+
+class _Counts(Record):
+    sheets: Bytes3
+
+
+class _Variable(Record):
+    """One variable's factors, and all that can be found from them before any resampling."""
+
+    scans: Scans
+    factors: Floats2
+    pools: Ints  # where the rows that each group may hold start and end
+    orders: list[Order]
+    ranks: list[Ranking]
+    used: list[_Rows]  # those that add to each product, and then to each sheet
+
+    @kernel
+    def factor(self, position: int, group: int) -> Floats:
+        return self.factors[position][self.pools[2 * group] : self.pools[2 * group + 1]]
+
+
+@kernel
+def _variable(scans: Scans, factors: Floats2, pools: Ints) -> _Variable:
+    orders, ranks = empty(scans.orders.shape[0], Order), empty(scans.ranks.shape[0], Ranking)
+    products = scans.products.shape[0]
+    used = empty(products + len(scans.sheets), _Rows)
+    own = _Variable(scans, factors, pools, orders, ranks, used)
+    for i in range(len(orders)):
+        group, y, weights = scans.orders[i]
+        orders[i] = order_of(own.factor(y, group), own.factor(weights, group))
+    for i in range(len(ranks)):
+        order, group, x, inclusive = scans.ranks[i]
+        places = empty(own.factor(x, group).size, np.int32)
+        count_below(orders[order].values, own.factor(x, group), inclusive != 0, places)
+        ranks[i] = Ranking(orders[order], pools[2 * scans.orders[order, 0]], places)
+    for i in range(products):
+        used[i] = _Rows(nonzero(own.factor(scans.products[i, 2], scans.products[i, 1])))
+    for i in range(len(scans.sheets)):
+        sheet = scans.sheets[i]
+        used[products + i] = _Rows(nonzero(own.factor(sheet.mask, sheet.group)))
+    return own
+
+
+@kernel
+def _load(own: _Variable, sheet: Sheet, rows: Indices, running: Floats2, work: Floats) -> None:
+    loads = sheet.program.steps[0].loads
+    for i in range(0, loads.size, 4):
+        register, position = get(loads, i), get(loads, i + 2)
+        if get(loads, i + 1) == RANK:
+            places, totals = own.ranks[position].places, running[own.scans.ranks[position, 0]]
+            for k in range(rows.size):
+                store(work, register + 16 * k, load(totals, 16 * get(places, get(rows, k)), 16))
+        else:
+            first = position * own.factors.shape[1] + own.pools[2 * sheet.group]
+            for k in range(rows.size):
+                store(work, register + 16 * k, splat(get(own.factors, first + get(rows, k)), 16))
+
+
+@kernel
+def _run_sheet(
+    own: _Variable,
+    sheet: Sheet,
+    rows: Indices,
+    running: Floats2,
+    counts: Bytes3,
+    number: int,
+    out: Floats2,
+) -> None:
+    step = sheet.program.steps[0]
+    work, stores = begin(sheet.program, empty(0, np.float64)), step.reductions
+    times = empty(256, np.float64)
+    for low in range(0, max(rows.size, 1), 16):
+        some = rows[low : low + 16]
+        _load(own, sheet, some, running, work)
+        run_code(step.code, work, 16 * some.size)
+        for k in range(some.size):
+            store(times, 16 * k, counts_of(counts, number, get(some, k)))
+        for i in range(0, stores.size, 5):
+            register, scan = get(stores, i + 1), get(stores, i + 3)
+            at, largest = scan * out.shape[1] + 16 * number, get(sheet.maxima, scan)
+            found = load(out, at, 16) if low else splat(-np.inf if largest else 0.0, 16)
+            for k in range(0, 16 * some.size, 16):
+                count, value = load(times, k, 16), load(work, register + k, 16)
+                if largest:
+                    found = where((count > 0) & ((value > found) | (value != value)), value, found)
+                else:
+                    found = fma(count, where(count > 0, value, 0), found)
+            store(out, at, found)
+
+
+class _Scanned(Sums):
+    """The L-statistics go to the first rows of ``out[0]``, and the scans to the rest."""
+
+    sampler: Sampler
+    windows: Sums | None
+    variables: list[_Variable]
+    left_out: Floats2  # under the jackknife of rows, each product of each variable
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        scans, (_, height, width) = self.variables[0].scans, out.shape
+        first, products = height - len(self.variables) * scans.count, scans.products
+        if self.windows:
+            self.windows.add(key, start, count, reshaped(out, (1, first, width)))
+        for i in range(self.left_out.shape[0]):
+            v, p = i // products.shape[0], i % products.shape[0]
+            target = out[0][first + v * scans.count + products[p, 0]]
+            for r in range(count):
+                put(target, r, get(self.left_out, i * self.left_out.shape[1] + start + r))
+        if self.left_out.size and not len(scans.sheets):
+            return
+        counts, longest = empty(self.sampler.shape.sizes.size, _Counts), 0
+        for g in range(len(counts)):
+            counts[g] = _Counts(self.sampler.counts(g, key, start, count, width))
+            longest = max(longest, self.variables[0].factor(0, g).size)
+        running = empty((scans.orders.shape[0], 16 * longest + 16), np.float64)
+        for v in range(len(self.variables)):
+            own = out[0][first + v * scans.count : first + (v + 1) * scans.count]
+            for number in range((count + 15) // 16):
+                _scan(self.variables[v], counts, number, not self.left_out.size, running, own)
+
+
+@kernel
+def _scan(
+    own: _Variable, counts: list[_Counts], number: int, whole: bool, running: Floats2, out: Floats2
+) -> None:
+    """Scan one sheet of replicates. Unless `whole`, pass over the products."""
+    scans, products = own.scans, own.scans.products.shape[0]
+    for i in range(len(own.orders)):
+        accumulate(own.orders[i], counts[scans.orders[i, 0]].sheets, number, running[i])
+    for i in range(products if whole else 0):
+        scan, group, factor, rank, _ = scans.products[i]
+        places, totals = own.ranks[rank].places, running[scans.ranks[rank, 0]]
+        factors, times = own.factor(factor, group), counts[group].sheets
+        sum_ranks(own.used[i].rows, factors, places, totals, times, number, out[scan])
+    for i in range(len(scans.sheets)):
+        sheet, rows = scans.sheets[i], own.used[products + i].rows
+        _run_sheet(own, sheet, rows, running, counts[sheet.group].sheets, number, out)
+
+
+class _Remaining(Sampler):
+    """Counts what a jackknife leaves of each sample, without listing it."""
+
+    layout: Jackknife
+
+    @kernel
+    def counts(self, group: int, key: Key, start: int, count: int, width: int) -> Bytes3:
+        layout = self.layout
+        low, groups = layout.samples[group], layout.samples.size - 1
+        out = empty((width // 16, layout.samples[group + 1] - low, 16), np.uint8)
+        for i in range(out.size):
+            put(out, i, 1)
+        for r in range(count):
+            own = (start + r) * groups + group
+            for j in range(layout.edges[own], layout.edges[own + 1]):
+                out[r // 16, layout.members[j] - low, r % 16] = 0
+        return out
+
+
+def leaves_single_rows(sampler: Sampler) -> bool:
+    if not isinstance(sampler, Jackknife):
+        return False
+    return bool((np.diff(sampler.edges[:: sampler.samples.size - 1]) == 1).all())
+
+
+@kernel
+def _leave_out(own: _Variable, members: Indices, out: Floats2) -> None:
+    by_row = empty(own.factors.shape[1], np.float64)
+    for i in range(out.shape[0]):
+        _, group, factor, first, second = own.scans.products[i]
+        factors, low = own.factor(factor, group), own.pools[2 * group]
+        if second < 0:
+            leave_out_products(factors, low, own.ranks[first], None, by_row)
+        else:
+            leave_out_products(factors, low, own.ranks[first], own.ranks[second], by_row)
+        for unit in range(out.shape[1]):
+            out[i, unit] = by_row[members[unit]]
+
+
+@kernel
+def scanned(
+    scans: Scans,
+    factors: Floats2,
+    samples: Ints,
+    sampler: Sampler,
+    layout: Jackknife | None,
+    single: bool,
+    windows: Sums | None,
+) -> Sums:
+    """`layout` is the sampler again if it is a jackknife, and `single` says that its units are rows."""
+    shape, products = sampler.shape, scans.products.shape[0]
+    pools = empty(2 * shape.sizes.size, np.int64)
+    for g in range(shape.sizes.size):
+        pools[2 * g] = samples[g] if shape.apart else 0
+        pools[2 * g + 1] = samples[g + 1] if shape.apart else factors.shape[1]
+    variables = empty(factors.shape[0] // scans.factors, _Variable)
+    left_out = empty((len(variables) * products * single, factors.shape[1]), np.float64)
+    for v in range(len(variables)):
+        variables[v] = _variable(scans, factors[v * scans.factors : (v + 1) * scans.factors], pools)
+        if layout and single:
+            _leave_out(variables[v], layout.members, left_out[v * products : (v + 1) * products])
+    if layout:
+        return _Scanned(_Remaining(shape, layout), windows, variables, left_out)
+    return _Scanned(sampler, windows, variables, left_out)

@@ -1,0 +1,118 @@
+"""Sums and maxima, over a resample's rows, of expressions in ranks that vary between resamples.
+
+The data is sorted once. A resample's rank sums are then running totals of its counts in that
+order, which `estimators.scans` finds for sixteen replicates at a time.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from restrap.compiler import Ints, Ints2, Record
+from restrap.formulas import programs
+from restrap.formulas.expressions import (
+    ONE,
+    ZERO,
+    Expression,
+    apply,
+    expression,
+    is_number,
+    node,
+    position_in,
+    translate,
+    walk,
+)
+from restrap.formulas.machine import Program
+
+TOP = expression(np.inf)  # whose rank sum is the weight of all the rows
+FACTOR, RANK = range(2)  # what a register of a `Sheet` is loaded from
+
+
+def varying_rank(
+    x: Expression, y: Expression, weights: Expression, group: int, inclusive: bool
+) -> Expression:
+    """Stand for a rank sum among the rows that one group of a resample holds."""
+    return node("rank", (x, y, weights), (group, inclusive), 0)
+
+
+def is_ranked(*rows: Expression) -> bool:
+    return any(each.operation == "rank" for each in walk(rows, is_number))
+
+
+class Scan(NamedTuple):
+    """The total or the `largest` of some `rows`, times any `ranks` that have been factored out."""
+
+    group: int
+    rows: Expression
+    ranks: tuple[Expression, ...] = ()
+    largest: bool = False
+
+
+class Sheet(Record):
+    """A program whose registers hold sixteen rows of sixteen replicates."""
+
+    group: int
+    mask: int  # a factor that is 0 in the rows that add nothing
+    program: Program  # of one step, which stores each scan's rows in the place of its number
+    maxima: Ints  # for each scan, whether it asks for the largest
+
+
+class Scans(Record):
+    """Factors are the parts that are the same in every resample, and are stored row by row."""
+
+    count: int
+    factors: int
+    orders: Ints2  # group, the factor that is sorted, and that of the weights
+    ranks: Ints2  # order, group and factor that are ranked in it, and whether ties count
+    products: Ints2  # scan, group, factor, rank, and another rank or -1
+    sheets: list[Sheet]
+
+
+def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
+    """Give the tables and programs of some scans, and their factors."""
+    factors: list[Expression] = []
+    orders: list[tuple[int, ...]] = []
+    ranks: list[tuple[int, ...]] = []
+
+    def rank(each: Expression, group: int) -> int:
+        x, y, weights = (position_in(factors, operand) for operand in each.operands)
+        order = position_in(orders, (each.detail[0], y, weights))
+        return position_in(ranks, (order, group, x, each.detail[1]))
+
+    def loaded(rows: Expression, group: int) -> Expression:
+        def rule(each: Expression, *operands: Expression) -> Expression:
+            if operands:
+                return apply(each.operation, *operands)
+            if each.operation == "constant":
+                return each
+            if each.operation == "rank":
+                return node("column", (), (RANK, rank(each, group), 0), 0)
+            return node("column", (), (FACTOR, position_in(factors, each), 0), 0)
+
+        return translate([rows], rule, lambda e: e.operation == "rank" or not is_ranked(e))[0]
+
+    products, stores = [], dict[tuple[int, int], list[Expression]]()
+    for number, (group, rows, factored, largest) in enumerate(scans):
+        if factored:
+            pair = [*(rank(each, group) for each in factored), -1][:2]
+            products.append((number, group, position_in(factors, rows), *pair))
+            continue
+        mask = ONE
+        if rows.operation == "where" and rows.operands[2] is ZERO and not largest:
+            mask, rows = (ONE, rows) if is_ranked(rows.operands[0]) else rows.operands[:2]
+        store = node("store", (loaded(rows, group),), (0, number, 0))
+        stores.setdefault((group, position_in(factors, mask)), []).append(store)
+    maxima = np.array([scan.largest for scan in scans], np.int64)
+    sheets = [Sheet(*key, _assembled(own), maxima) for key, own in stores.items()]
+    tables = (
+        programs.table_of(orders, 3),
+        programs.table_of(ranks, 4),
+        programs.table_of(products, 5),
+    )
+    return Scans(len(scans), len(factors), *tables, sheets), factors
+
+
+def _assembled(stores: list[Expression]) -> Program:
+    assembler = programs.Assembler(lambda place: place)
+    return assembler.program(assembler.steps(stores), [])

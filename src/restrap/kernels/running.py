@@ -1,0 +1,175 @@
+"""Rank sums of resamples, as running totals of their counts over rows that were sorted once."""
+
+import numpy as np
+
+from restrap.compiler import Array, Bytes3, Floats, Indices, Record, empty, inline, kernel, zeros
+from restrap.kernels.selection import sorting_order
+from restrap.kernels.vector import convert, fma, get, load, put, splat, store
+
+
+class Order(Record):
+    """The rows that have a weight, by ascending value."""
+
+    rows: Indices
+    values: Floats
+    weights: Floats
+
+
+@kernel
+def nonzero(values: Floats) -> Indices:
+    rows, count = empty(values.size + 1, np.int32), 0
+    for i in range(values.size):
+        put(rows, count, i)
+        count += get(values, i) != 0
+    return rows[:count]
+
+
+@kernel
+def order_of(values: Floats, weights: Floats) -> Order:
+    some = nonzero(weights)
+    keys, rows = empty(some.size, np.float64), empty(some.size, np.int32)
+    for i in range(some.size):
+        put(keys, i, get(values, get(some, i)))
+    n = sorting_order(keys, rows)
+    own = empty(n, np.float64)
+    for i in range(n):
+        row = get(some, get(rows, i))
+        put(rows, i, row)
+        put(keys, i, get(values, row))
+        put(own, i, get(weights, row))
+    return Order(rows[:n], keys[:n], own)
+
+
+@kernel
+def count_below(ordered: Floats, values: Floats, inclusive: bool, out: Indices) -> None:
+    """Count, for each value, the `ordered` ones below it, by bisection without branches."""
+    for i in range(values.size):
+        value, low, length = get(values, i), 0, ordered.size + 1
+        while length > 1:
+            other = get(ordered, low + length // 2 - 1)
+            low += length // 2 * ((other < value) | ((other == value) & inclusive))
+            length -= length // 2
+        put(out, i, low)
+
+
+@inline
+def counts_of(counts: Array, sheet: int, row: int) -> Array:
+    return convert(load(counts, 16 * (sheet * counts.shape[1] + row), 16), np.float64)
+
+
+@kernel
+def accumulate(order: Order, counts: Bytes3, sheet: int, out: Floats) -> None:
+    """Give sixteen replicates' weight in the first i rows of an order, at ``out[16 * i]``."""
+    rows, weights, total = order.rows, order.weights, splat(0.0, 16)
+    store(out, 0, total)
+    for i in range(rows.size):
+        total = fma(counts_of(counts, sheet, get(rows, i)), get(weights, i), total)
+        store(out, 16 * i + 16, total)
+
+
+@kernel
+def sum_ranks(
+    rows: Indices,
+    factors: Floats,
+    places: Indices,
+    running: Floats,
+    counts: Bytes3,
+    sheet: int,
+    out: Floats,
+) -> None:
+    """Sum a factor times a rank sum, which is found at each row's place in `running`."""
+    total = splat(0.0, 16)
+    for i in range(rows.size):
+        row = get(rows, i)
+        rank = load(running, 16 * get(places, row), 16)
+        total = fma(counts_of(counts, sheet, row) * get(factors, row), rank, total)
+    store(out, 16 * sheet, total)
+
+
+class Ranking(Record):
+    """A rank sum of some rows, among those of an order."""
+
+    order: Order
+    low: int  # where the sample of the order starts in the table
+    places: Indices  # how many rows of the order each ranked row counts
+
+
+@kernel
+def _rank_sums(ranking: Ranking) -> Floats:
+    weights, places = ranking.order.weights, ranking.places
+    running, out = zeros(weights.size + 1, np.float64), empty(places.size, np.float64)
+    for i in range(weights.size):
+        running[i + 1] = running[i] + weights[i]
+    for i in range(places.size):
+        out[i] = running[places[i]]
+    return out
+
+
+@kernel
+def _take_away(ranking: Ranking, factors: Floats, low: int, own: Floats, out: Floats) -> None:
+    """Subtract, from each row's entry of `out`, what it adds to the sum of factors times ranks.
+
+    The factors are of rows from `low`. What a row adds to its own rank goes to `own`.
+    """
+    order, places = ranking.order, ranking.places
+    above, total = zeros(order.rows.size + 1, np.float64), 0.0
+    for i in range(places.size):
+        above[places[i]] += factors[i]
+    for slot in range(order.rows.size - 1, -1, -1):
+        row, total = order.rows[slot], total + above[slot + 1]
+        out[ranking.low + row] -= order.weights[slot] * total
+        if ranking.low == low and slot < places[row]:
+            own[row] = order.weights[slot]
+
+
+@kernel
+def _put_back(first: Ranking, second: Ranking, factors: Floats, out: Floats) -> None:
+    """Add what two rank sums of one sample both took away, with a tree of Fenwick (1994)."""
+    slots, size = first.order.rows.size, second.order.rows.size
+    other = zeros(max(out.size - first.low, 1), np.int64)  # each row's slot in the second, from 1
+    for slot in range(size):
+        other[second.order.rows[slot]] = slot + 1
+    heads, following = zeros(slots + 1, np.int64), empty(factors.size, np.int64)
+    for i in range(factors.size):  # the rows at each place of the first, as linked lists from 1
+        following[i], heads[first.places[i]] = heads[first.places[i]], i + 1
+    tree = zeros(size + 1, np.float64)
+    for slot in range(slots - 1, -1, -1):
+        i = heads[slot + 1]
+        while i:
+            at = np.int64(second.places[i - 1])
+            while at:
+                tree[at] += factors[i - 1]
+                at &= at - 1
+            i = following[i - 1]
+        row = first.order.rows[slot]
+        at, total = other[row], 0.0
+        weight = second.order.weights[at - 1] if at else 0.0
+        while 0 < at <= size:
+            total += tree[at]
+            at += at & -at
+        out[first.low + row] += first.order.weights[slot] * weight * total
+
+
+@kernel
+def leave_out_products(
+    factors: Floats, low: int, first: Ranking, second: Ranking | None, out: Floats
+) -> None:
+    """Sum factors times one or two rank sums over the rows from `low`, without each row in turn."""
+    n = factors.size
+    a, b = _rank_sums(first), _rank_sums(second) if second else empty(n, np.float64)
+    own, scaled, total = zeros((2, n), np.float64), empty((2, n), np.float64), 0.0
+    for i in range(n):
+        b[i] = b[i] if second else 1.0
+        scaled[0, i], scaled[1, i] = factors[i] * b[i], factors[i] * a[i]
+        total += scaled[0, i] * a[i]
+    for row in range(out.size):
+        out[row] = 0.0
+    _take_away(first, scaled[0], low, own[0], out)
+    if second:
+        _take_away(second, scaled[1], low, own[1], out)
+        if first.low == second.low:
+            _put_back(first, second, factors, out)
+    for i in range(n):
+        out[low + i] -= factors[i] * (a[i] - own[0, i]) * (b[i] - own[1, i])
+    for row in range(out.size):
+        out[row] += total
