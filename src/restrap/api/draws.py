@@ -11,13 +11,17 @@ from restrap.inputs.arguments import MOST_REPLICATES, check_kept, flag, sizes_of
 from restrap.inputs.keys import key
 from restrap.inputs.labels import is_by_sample, parts_of, read_labels
 from restrap.inputs.missing import describe_missing
+from restrap.inputs.weights import NUMERIC, read_numbers
 from restrap.kernels.lists import tally_lists
 from restrap.parallel import run
 from restrap.schemes.base import Rows, Scheme, scheme_of
+from restrap.schemes.bayesian import Bayesian
+from restrap.schemes.counts import Counts
 from restrap.schemes.pairings import orders
 from restrap.schemes.replacement import WithReplacement
 from restrap.schemes.responses import ResponseScheme, Wild
 from restrap.schemes.sampler import Sampler
+from restrap.schemes.weighting import Weighting, WeightScheme
 
 _AT_ONCE = 1 << 27  # values that one call of a kernel may write before Ctrl-C must be heard
 _ADVICE = "Draw them in parts, with start."
@@ -105,7 +109,7 @@ def weights(
     workers: Any = None,
     progress: bool | None = None,
 ) -> Any:
-    """Give how often each resample draws each row, or under `Wild` the row's weight.
+    """Give how often each resample draws each row, or the row's weight if the scheme gives one.
 
     The weights of ``Wild()`` are also the sign flips of ``permutation_type="samples"``.
 
@@ -117,7 +121,8 @@ def weights(
     Returns
     -------
     ndarray
-        Of shape (n_resamples, n): int32 counts, or float64 weights. Several samples give a tuple.
+        Of shape (n_resamples, n): int32 counts (int64 under `Counts`), or float64 weights. Those of
+        `Bayesian` add up to 1. Several samples give a tuple.
 
     Examples
     --------
@@ -129,17 +134,26 @@ def weights(
     check_kept(count * total, "n_resamples", _ADVICE)
     rows = _rows(units, scheme)
     wild = isinstance(scheme, Wild)
-    sampler = _responses(rows, scheme) if wild else _sampler(rows, scheme, None, True)
+    dtype: Any = np.int64 if isinstance(scheme, Counts) else np.int32
+    if wild or isinstance(scheme, Bayesian):
+        dtype = np.float64
+    if isinstance(scheme, WeightScheme):
+        sampler: Any = scheme.weighting(rows)
+    else:
+        sampler = _responses(rows, scheme) if wild else _sampler(rows, scheme, None, True)
 
     def draw(low: int, high: int) -> Array:
         if wild:
             return sampler.weights(sampler.values, own, start + low, high - low)
+        if isinstance(sampler, Weighting):
+            own_weights = sampler.weights(own, start + low, high - low)
+            if dtype is np.float64:
+                return own_weights / np.repeat(units, units)
+            return own_weights.astype(dtype)
         return _count_rows(sampler, own, start + low, high - low, total)
 
     shape = sampler.shape.regrouped([total])
-    drawn = _assemble(
-        draw, count, shape, np.float64 if wild else np.int32, workers, progress, 1 << 20
-    )
+    drawn = _assemble(draw, count, shape, dtype, workers, progress, 1 << 20)
     return tuple(np.split(drawn, rows.edges()[1:-1], axis=1)) if np.ndim(n) else drawn
 
 
@@ -164,8 +178,11 @@ def _range(n_resamples: Any, start: Any) -> tuple[int, int]:
 def _rows(sizes: tuple[int, ...], scheme: Scheme) -> Rows:
     rows = Rows(sizes)
     for name, given in scheme.labels().items():
-        rows.labels[name], rows.label_values[name] = read_labels(given, name, sizes)
-        missing = np.concatenate(rows.labels[name]) < 0
+        if name in NUMERIC:
+            rows.labels[name] = read_numbers(given, name, sizes)
+        else:
+            rows.labels[name], rows.label_values[name] = read_labels(given, name, sizes)
+        missing = ~(np.concatenate(rows.labels[name]) >= 0)
         if missing.any():
             raise ValueError(describe_missing(name, missing, "missing label", None))
     for parts in zip(*map(parts_of, scheme.labels().values()), strict=True):
@@ -183,8 +200,8 @@ def _responses(rows: Rows, scheme: Any) -> Any:
 
 def _sampler(rows: Rows, scheme: Scheme, sizes: tuple[int, ...] | None, replace: bool) -> Any:
     whole_size = sizes is None or sizes == rows.sizes
-    if isinstance(scheme, Wild):
-        raise ValueError("scheme Wild draws no rows. Use weights.")
+    if isinstance(scheme, Wild | WeightScheme):
+        raise ValueError(f"scheme {type(scheme).__name__} draws no rows. Use weights.")
     if replace and whole_size:
         if isinstance(scheme, ResponseScheme):
             return _responses(rows, scheme).positions

@@ -12,7 +12,7 @@ from restrap.inputs.columns import name_of, numbers_of
 from restrap.inputs.data import Data
 from restrap.inputs.labels import parts_of, read_labels
 from restrap.inputs.missing import drop_missing, policy_of
-from restrap.inputs.weights import NUMERIC, read_numbers
+from restrap.inputs.weights import EQUAL, NUMERIC, read_numbers
 from restrap.kernels.labels import group_rows
 
 
@@ -148,6 +148,9 @@ def _read_labels(
 ) -> None:
     """Number the labels, and check that they and the columns of each block are of the same rows."""
     for name, given in labels.items():
+        if given is EQUAL:
+            data.labels[name] = [np.ones(size) for size in data.sizes]
+            continue
         if name in NUMERIC:
             data.labels[name] = read_numbers(given, name, data.sizes)
         else:

@@ -12,6 +12,7 @@ from restrap.inputs.data import Data
 from restrap.inputs.labels import parts_of
 
 NUMERIC = ("weights", "counts")  # the labels that are numbers of rows, and not names
+EQUAL = "equal weights"  # stands for a weight of 1 in each row
 _SAFE = 2.0**64  # products of a few weights within this factor of 1 stay well within range
 
 

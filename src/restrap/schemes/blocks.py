@@ -1,15 +1,17 @@
 """Resampling blocks of a time series."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
-from restrap.compiler import Floats3, Indices, Indices2, Ints, Key, empty, kernel
+from restrap.compiler import Array, Floats3, Indices, Indices2, Ints, Key, empty, kernel
 from restrap.inputs.arguments import choice, real, whole
 from restrap.kernels.lists import regular_edges
 from restrap.kernels.runs import geometric_runs, list_runs, prefix_sums, run_tile, sum_runs
 from restrap.kernels.vector import get, put
 from restrap.schemes.base import Rows, Scheme
+from restrap.schemes.block_length import block_length, longest_block
 from restrap.schemes.features import Features, may_subtract, replaced
 from restrap.schemes.replacement import with_replacement
 from restrap.schemes.sampler import ListedSums, Sampler, Sums, shape_of
@@ -21,9 +23,10 @@ class Blocks(Scheme):
 
     Parameters
     ----------
-    length : int or float
+    length : int or float, optional
         The rows in a block; for stationary blocks their mean, which need not be whole. The last
-        block of a resample is cut to fit.
+        block of a resample is cut to fit. By default it is chosen from the data's
+        autocorrelations, by the rule of Politis and White (2004) with the correction of 2009.
     kind : {"circular", "moving", "stationary"}
         Circular blocks wrap from the last row to the first. Moving blocks do not, so rows near
         the ends are drawn less often. Stationary blocks wrap and have geometric lengths.
@@ -36,31 +39,46 @@ class Blocks(Scheme):
     """
 
     def __init__(
-        self, length: float, kind: Literal["circular", "moving", "stationary"] = "circular"
+        self,
+        length: float | None = None,
+        kind: Literal["circular", "moving", "stationary"] = "circular",
     ) -> None:
         self.kind = choice(kind, "kind", ("circular", "moving", "stationary"))
-        self.length = (
-            real(length, "length") if self.kind == "stationary" else whole(length, "length")
-        )
-        if self.length < 1:
+        read = real if self.kind == "stationary" else whole
+        self.length = None if length is None else read(length, "length")
+        if self.length is not None and self.length < 1:
             raise ValueError(f"length must be at least 1, not {length}.")
 
     def __repr__(self) -> str:
+        if self.length is None:
+            return f"Blocks(kind={self.kind!r})"
         return f"Blocks({self.length:g}, {self.kind!r})"
 
+    def chosen_for(self, arrays: list[Array]) -> "Blocks":
+        """Take the longest length that any series, along the last axis of some arrays, asks for."""
+        stationary = self.kind == "stationary"
+        series = [each for array in arrays for each in array.reshape(-1, array.shape[-1])]
+        length = max(1.0, *(block_length(each, stationary) for each in series))
+        length = min(length, longest_block(min(each.size for each in series)))
+        return Blocks(length if stationary else math.ceil(length), self.kind)  # type: ignore[arg-type]
+
     def bootstrap(self, rows: Rows) -> Sampler:
+        if self.length is None:
+            raise ValueError(
+                "scheme Blocks() chooses its length from the one data set given to bootstrap. "
+                "Here, give it a length."
+            )
         if self.length >= min(rows.sizes):
             raise ValueError(
                 f"length is {self.length:g}, but a sample has only {min(rows.sizes)} rows, and one "
                 "block shows no variance. Choose a length that is far smaller."
             )
-        return several([self._sampler(n) for n in rows.sizes], rows.paired)
+        return several([self._sampler(n, self.length) for n in rows.sizes], rows.paired)
 
-    def _sampler(self, n: int) -> Sampler:
+    def _sampler(self, n: int, mean: float) -> Sampler:
         if self.kind == "stationary":
-            draws = 16 * int(n / self.length + 2)
-            return _Stationary(shape_of(n, n, run_tile(n, self.length), draws), self.length)
-        length = int(self.length)
+            return _Stationary(shape_of(n, n, run_tile(n, mean), 16 * int(n / mean + 2)), mean)
+        length = int(mean)
         origins, (full, cut) = n if self.kind == "circular" else n - length + 1, divmod(n, length)
         lengths, sizes = ([length, cut], [full, 1]) if cut else ([length], [full])
         units = with_replacement(np.full(len(sizes), origins), np.array(sizes))

@@ -10,6 +10,7 @@ from restrap.compiler import Array
 from restrap.compiler.constants import Constant
 from restrap.estimators.base import Estimator
 from restrap.estimators.formula import formula_estimator
+from restrap.estimators.windows import UNCOUNTED, Windows, has_weighted_windows, split_windows
 from restrap.formulas.expressions import Expression, column
 from restrap.formulas.weights import reweighted
 from restrap.inputs.data import Data
@@ -112,4 +113,11 @@ def estimator_of(
     formulas = statistic.expressions(
         [[column(c, g) for c in range(width)] for g in range(groups)], permuted
     )
-    return formula_estimator(tuple(formulas), width, groups) if formulas else statistic.model(width)
+    if not formulas:
+        return statistic.model(width)
+    of_rest = functools.partial(formula_estimator, columns=width, groups=groups)
+    if not has_weighted_windows(formulas):
+        return formula_estimator(tuple(formulas), width, groups)
+    return split_windows(
+        formulas, width, lambda own: Windows(width, len(own), own, groups, UNCOUNTED), of_rest
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from restrap.formulas.expressions import ONE, Expression, rescaled, unit, where
 from restrap.inputs.arguments import real
 from restrap.statistics.base import Statistic
+from restrap.statistics.several import together
 
 
 def _spread(x: Expression, weights: Expression = ONE, *, ddof: int, root: bool) -> Expression:
@@ -32,7 +33,9 @@ class _Spread(Statistic):
 mean = Statistic("mean", Expression.mean, takes_weights=True)
 var = _Spread("var", ddof=1, root=False)
 sd = _Spread("sd", ddof=1, root=True)
-median = Statistic("median", functools.partial(Expression.quantile, q=0.5), sums=False)
+median = Statistic(
+    "median", functools.partial(Expression.quantile, q=0.5), sums=False, takes_weights=True
+)
 
 _NUMPY = {
     id(np.mean): mean,
@@ -45,6 +48,8 @@ _NUMPY = {
 
 def preferring_built_in(statistic: Any) -> Statistic | Callable[..., Any]:
     """Replace one of NumPy's reductions by the built-in of the same meaning."""
+    if isinstance(statistic, list | tuple | dict):
+        return together(statistic, preferring_built_in)
     if not callable(statistic):
         raise TypeError(f"statistic must be callable, such as rs.mean, not {statistic!r}.")
     return _NUMPY.get(id(statistic), statistic)
@@ -67,7 +72,12 @@ class Quantile(Statistic):
     def __init__(self, q: float) -> None:
         if not 0 <= real(q, "q") <= 1:
             raise ValueError(f"q must be from 0 to 1, not {q}.")
-        super().__init__(f"Quantile({q})", functools.partial(Expression.quantile, q=q), sums=False)
+        super().__init__(
+            f"Quantile({q})",
+            functools.partial(Expression.quantile, q=q),
+            sums=False,
+            takes_weights=True,
+        )
 
 
 class TrimmedMean(Statistic):
@@ -90,4 +100,5 @@ class TrimmedMean(Statistic):
         super().__init__(
             f"TrimmedMean({proportion})",
             functools.partial(Expression.trimmed_mean, proportion=proportion),
+            takes_weights=True,
         )

@@ -1,0 +1,213 @@
+"""Planning a bootstrap under a scheme that gives weights."""
+
+import contextlib
+import dataclasses
+import itertools
+
+import numpy as np
+
+from restrap.analysis.plans import BootstrapPlan, cells_of, rows_of, traits_of
+from restrap.analysis.problem import Problem
+from restrap.compiler import Array
+from restrap.compiler.calls import once
+from restrap.estimators.base import Estimator, estimate
+from restrap.estimators.formula import formula_estimator
+from restrap.estimators.reweighted import Repeated, Reweighted, SortedQuantiles
+from restrap.estimators.windows import (
+    UNCOUNTED,
+    Composite,
+    Window,
+    Windows,
+    has_weighted_windows,
+    split_windows,
+)
+from restrap.formulas.expressions import Expression, column
+from restrap.formulas.weights import reweighted
+from restrap.schemes.base import Rows
+from restrap.schemes.counts import Counts, Decrements, cumulated, decrements, multinomial
+from restrap.schemes.jackknife import Jackknife
+from restrap.schemes.weighting import Weighting, WeightScheme
+from restrap.statistics.bound import Bound
+from restrap.statistics.definition import estimator_of
+
+_MOST_REPEATED = 1 << 27  # values in a resample that is written out for a function: a gigabyte
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class _WeightedPlan(BootstrapPlan):
+    """`rows` are those of the data as given, and `held` those of the table."""
+
+    held: Rows
+    weighting: Weighting
+    counted: Array
+
+    def __post_init__(self) -> None:
+        self._analyses = {}
+        cells = cells_of(self.held, True)
+        self.problem = self.traits.problem(
+            self.weighting, self.held, self.count, self.traits.rounding(cells)
+        )
+
+    @once
+    def _units(self) -> tuple[Decrements, Array]:
+        """Give the jackknife, and for how many of the repeated rows each of its units stands."""
+        counted, samples, estimator = self.counted, self.held.edges(), self.traits.estimator
+        parts = estimator.parts if isinstance(estimator, Composite) else []
+        if len(parts) == 1 and isinstance(parts[0], SortedQuantiles):
+            cuts = parts[0].stretches(samples)
+            rows, repeats = np.searchsorted(counted, cuts[:-1], "right") - 1, np.diff(cuts)
+        else:
+            counts = np.diff(counted[: samples[1] + 1] if self.held.paired else counted)
+            rows = np.flatnonzero(counts)
+            repeats = counts[rows]
+        return decrements(counted, samples, rows, self.held.paired), repeats.astype(float)
+
+    @once
+    def layout(self) -> Jackknife:
+        return self._units[0].layout if self.counted.size else self.scheme.jackknife(self.rows)
+
+    @once
+    def repeats(self) -> Array:
+        return self._units[1]
+
+    @once
+    def jackknife(self) -> Problem:
+        return self.traits.problem(self._units[0], self.held, self.layout.n_units)
+
+    @once
+    def closed_form(self) -> Estimator | None:
+        return None
+
+    @once
+    def errors(self) -> Problem:
+        raise ValueError(
+            f"method 'studentized', and standard_error, cannot go with scheme {self.scheme}."
+        )
+
+
+def weighted_plan(
+    bound: Bound, scheme: WeightScheme, count: int, standard_error: Estimator | None = None
+) -> tuple[Bound, BootstrapPlan]:
+    """Give the plan, and the data with the table and the estimate that go with it."""
+    rows = held = rows_of(bound)
+    table, counted, known = bound.table, UNCOUNTED, None
+    if not isinstance(scheme, Counts):
+        if bound.statistic and not bound.data.weighted:
+            _check_weighted(bound, scheme)
+        weighting, known = scheme.weighting(rows), bound.estimate
+    else:
+        if scheme.counts is None:
+            table, counted, sizes = _distinct_rows(bound)
+            held = Rows(sizes, rows.paired)
+        else:
+            counted = cumulated(rows, max(bound.least(), 2))
+        weighting = multinomial(counted, held.edges(), rows.paired)
+    estimator = _estimator(bound, table, held, counted, scheme)
+    if known is None:
+        known = estimate(estimator, table, held.edges())
+    plan = _WeightedPlan(
+        traits_of(bound)._replace(estimator=estimator),
+        scheme,
+        rows,
+        count,
+        standard_error,
+        held=held,
+        weighting=weighting,
+        counted=counted,
+    )
+    return dataclasses.replace(bound, table=table, known_estimate=known), plan
+
+
+def _check_weighted(bound: Bound, scheme: WeightScheme) -> None:
+    try:
+        bound.statistic.weighted()  # type: ignore[union-attr]
+    except ValueError as error:
+        raise ValueError(f"scheme {scheme} gives weights, but {error}") from None
+
+
+def _distinct_rows(bound: Bound) -> tuple[Array, Array, tuple[int, ...]]:
+    """Give the table of each sample's distinct rows in order, their running count, and the sizes."""
+    data, table, edges = bound.data, bound.table, bound.samples.tolist()
+    spans = list(itertools.pairwise(edges))
+    holds_values = bound.statistic or all(a.dtype.kind == "f" for _, a in data.arrays())
+    if len(table) == 1 and holds_values and not data.matched:
+        table = table.copy()
+        for low, high in spans:
+            table[0, low:high].sort()
+    else:
+        keys = [[a.reshape(-1, a.shape[-1]) for a in sample] for sample in data.samples]
+        keys = [list(itertools.chain(*keys))] * len(keys) if data.matched else keys
+        orders = (np.lexsort([*itertools.chain(*own)][::-1]) for own in keys)
+        table = table.take(np.concatenate([o + e for o, e in zip(orders, edges, strict=False)]), 1)
+    compared = table if holds_values else table.view(np.int64)  # long integers travel as their bits
+    starts = np.ones(edges[-1] + 1, bool)
+    (compared[:, 1:] != compared[:, :-1]).any(axis=0, out=starts[1:-1])
+    starts[edges] = True
+    if data.matched:
+        starts[:-1] = np.tile(starts[:-1].reshape(len(spans), -1).any(axis=0), len(spans))
+    if starts.all():
+        return table, np.arange(starts.size), data.sizes
+    counted = np.flatnonzero(starts)
+    return (
+        table.take(counted[:-1], 1),
+        counted,
+        tuple(np.diff(counted.searchsorted(edges)).tolist()),
+    )
+
+
+def _estimator(
+    bound: Bound, table: Array, rows: Rows, counted: Array, scheme: WeightScheme
+) -> Estimator:
+    own, statistic, data = bound.estimator, bound.statistic, bound.data
+    if statistic and (formulas := getattr(own, "formulas", None)):
+        try:
+            return _of_formulas(formulas, own.columns, table, rows, counted)
+        except NotImplementedError:
+            if not counted.size:
+                raise
+    # A model's weighted fit is also its fit to repeated rows, which is not so of every statistic.
+    if not counted.size or (statistic and statistic.whole_rows):
+        if data.weighted:
+            return Reweighted(own.columns, own.terms, own, None, counted)
+        if not statistic:
+            raise ValueError(
+                f"scheme {scheme} gives weights, but {bound.name} has no argument called weights "
+                "or sample_weight. Add one, or use a built-in."
+            )
+        with contextlib.suppress(ValueError):  # if it has no weighted form
+            weighted = estimator_of(statistic.weighted(), len(rows.sizes), own.columns + 1)
+            return Reweighted(own.columns, own.terms, weighted, None, counted)
+    if counted[-1] * len(table) > _MOST_REPEATED:
+        raise ValueError(
+            f"counts adds up to {counted[-1]:,} rows, which are too many to write out for "
+            f"{bound.name}. Use a built-in statistic."
+        )
+    return Repeated(own.columns, own.terms, own, counted)
+
+
+def _of_formulas(
+    formulas: tuple[Expression, ...], columns: int, table: Array, rows: Rows, counted: Array
+) -> Estimator:
+    groups, edges = len(rows.sizes), rows.edges()
+
+    def is_sorted(window: Window) -> bool:
+        values = table[window.column, edges[window.group] : edges[window.group + 1]]
+        return bool((values[1:] >= values[:-1]).all())
+
+    def of_windows(windows: list[Window]) -> Estimator:
+        descends = counted.size and len(table) == columns and not rows.paired
+        if descends and all(not w.trims and w.weights < 0 and is_sorted(w) for w in windows):
+            return SortedQuantiles(columns, len(windows), windows, counted)
+        return Windows(columns, len(windows), windows, groups, counted)
+
+    def of_rest(rest: tuple[Expression, ...]) -> Estimator:
+        weighted = tuple(reweighted(rest, {g: column(columns, g) for g in range(groups)}))
+        if has_weighted_windows(weighted):
+            raise NotImplementedError("A weighted quantile cannot be part of a sum over rows.")
+        exact, plain = (
+            formula_estimator(weighted, columns + 1, groups),
+            formula_estimator(rest, columns, groups),
+        )
+        return Reweighted(columns, len(rest), exact, plain, counted)
+
+    return split_windows(formulas, columns, of_windows, of_rest)

@@ -1,0 +1,273 @@
+"""Estimators for samplers that give weights.
+
+Each is made for one data set, whose own weights are its counts, or else ones.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from restrap.compiler import Array, Floats, Floats2, Ints, Key, empty, kernel
+from restrap.estimators.base import Estimator, Reducer, _missing
+from restrap.estimators.windows import Window
+from restrap.kernels.lists import copy_columns, gather
+from restrap.kernels.multinomial import descend, row_at
+from restrap.kernels.ranks import window
+from restrap.kernels.selection import interpolate
+from restrap.kernels.stream import fold
+from restrap.kernels.vector import get, put
+from restrap.schemes.counts import Decrements
+from restrap.schemes.sampler import Sampler, Shape
+from restrap.schemes.weighting import SumsOnly, Weighting
+
+_AT_ONCE = 1 << 16  # values of reweighted data that are evaluated together
+_DESCENTS = 256  # replicates that go down the tree together
+
+
+class Reweighted(Estimator):
+    """Sums come from `plain`, and whatever those cannot give comes from `weighted`."""
+
+    weighted: Estimator  # whose last column is each row's weight
+    plain: Estimator | None
+    counted: Ints  # the running total of the rows' counts, or empty
+    sums: SumsOnly | None = None  # found by `under`
+
+    @kernel
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        """Only for the data itself."""
+        counted, weights = self.counted, empty((1, table.shape[1]), np.float64)
+        for row in range(weights.size):
+            put(weights, row, get(counted, row + 1) - get(counted, row) if counted.size else 1)
+        _with_weights(self, table, edges, weights, False, out, to)
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        fast = self.plain.prepare(self.sums, table, samples) if self.plain else None  # type: ignore[arg-type]
+        return _Reweighting(self, fast, table)
+
+    def under(self, sampler: Sampler) -> Estimator:
+        assert isinstance(sampler, Weighting)
+        sums = SumsOnly(sampler.shape, sampler)
+        fast = self.plain and self.plain.under(sums)
+        return dataclasses.replace(self, plain=None if fast is self.plain else fast, sums=sums)
+
+    def cost(self, shape: Shape) -> float:
+        if self.plain:
+            return self.plain.cost(shape)
+        return shape.draws / 4 + 4 * self.weighted.cost(shape.regrouped([shape.source]))
+
+    def batch(self, shape: Shape) -> int:
+        return self.plain.batch(shape) if self.plain else shape.tile
+
+    def is_python(self) -> bool:
+        return self.weighted.is_python()
+
+    def is_users(self) -> bool:
+        return self.weighted.is_users()
+
+
+@kernel
+def _with_weights(
+    estimator: Reweighted,
+    table: Floats2,
+    samples: Ints,
+    weights: Floats2,
+    redo: bool,
+    out: Floats2,
+    to: int,
+) -> None:
+    """Evaluate copies of the data. Weights that it has of its own are multiplied by the new ones."""
+    (count, n), groups = weights.shape, samples.size - 1
+    columns, wide = estimator.columns, estimator.weighted.columns
+    data = empty((table.shape[0] // columns * wide, count * n), np.float64)
+    edges = empty(count * groups + 1, np.int64)
+    for i in range(edges.size):
+        edges[i] = i // groups * n + samples[i % groups]
+    for v in range(table.shape[0] // columns):
+        own, target = table[v * columns : (v + 1) * columns], data[v * wide : (v + 1) * wide]
+        last = target[wide - 1]
+        for r in range(count):
+            copy_columns(own, 0, n, target, r * n)
+        for i in range(last.size):
+            put(last, i, get(weights, i) * (get(last, i) if wide == columns else 1.0))
+    estimator.weighted.evaluate(data, edges, count, redo, out, to)
+
+
+class _Reweighting(Reducer):
+    estimator: Reweighted
+    fast: Reducer | None
+    table: Floats2
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        if self.fast:
+            self.fast.fill(key, start, count, out, to)
+        step = max(_AT_ONCE // self.table.size, 1)
+        for edge in range(start - start % step, start + count, step):
+            low, high = max(edge, start) - start + to, min(edge + step, start + count) - start + to
+            if self.fast:
+                low, high = _missing(out, low, high)
+            if low < high:
+                _redo(self, key, start + low - to, high - low, out, low)
+
+
+@kernel
+def _redo(reducer: _Reweighting, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+    weighting, redo = reducer.estimator.sums.weighting, bool(reducer.fast)  # type: ignore[union-attr]
+    weights, values = weighting.weights(key, start, count), empty((out.shape[0], count), np.float64)
+    copy_columns(out, to, count, values, 0)
+    _with_weights(reducer.estimator, reducer.table, weighting.samples, weights, redo, values, 0)
+    for row in range(out.shape[0]):
+        for r in range(count):  # a value must not depend on whether its neighbours were missing
+            if not redo or math.isnan(out[row, to + r]):
+                out[row, to + r] = values[row, r]
+
+
+class Repeated(Estimator):
+    """Hands another estimator the rows as often as they are counted."""
+
+    inner: Estimator
+    counted: Ints
+
+    @kernel
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        """Only for the data itself."""
+        counted, samples = self.counted, empty(edges.size, np.int64)
+        rows = empty(counted[counted.size - 1], np.int32)
+        for row in range(counted.size - 1):
+            for position in range(get(counted, row), get(counted, row + 1)):
+                put(rows, position, row)
+        for g in range(edges.size):
+            samples[g] = counted[edges[g]]
+        self.inner.evaluate(gather(table, rows), samples, 1, False, out, to)
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return _Unbounded(self.inner.prepare(sampler, table, samples))
+
+    def under(self, sampler: Sampler) -> Estimator:
+        return dataclasses.replace(self, inner=self.inner.under(sampler))
+
+    def cost(self, shape: Shape) -> float:
+        return self.inner.cost(shape)
+
+    def batch(self, shape: Shape) -> int:
+        return self.inner.batch(shape)
+
+    def is_python(self) -> bool:
+        return self.inner.is_python()
+
+    def is_users(self) -> bool:
+        return self.inner.is_users()
+
+
+class _Unbounded(Reducer):
+    """Hides a bound on rounding that would take each row to count once."""
+
+    inner: Reducer
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        self.inner.fill(key, start, count, out, to)
+
+
+class SortedQuantiles(Estimator):
+    """Quantiles of one variable's counted rows, in independent samples that are each in order."""
+
+    windows: list[Window]
+    counted: Ints
+    decrements: Decrements | None = None  # if that is the sampler
+
+    @kernel
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        """Only for the data itself."""
+        for i in range(self.terms):
+            out[i, to] = _quantile(self, i, table, edges, -1)
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return _Descents(self, table, samples)
+
+    def under(self, sampler: Sampler) -> Estimator:
+        own = sampler if isinstance(sampler, Decrements) else None
+        return dataclasses.replace(self, decrements=own)
+
+    def cost(self, shape: Shape) -> float:
+        return self.terms * (100 + 50 * math.log2(shape.source))
+
+    def batch(self, shape: Shape) -> int:
+        return _DESCENTS
+
+    def stretches(self, samples: Array) -> Array:
+        """Cut the positions into stretches, in each of which it is the same which is left out."""
+        cuts = self.counted[samples].tolist()
+        for each in self.windows:
+            first, end = cuts[each.group : each.group + 2]
+            rank = first + int((end - first - 2) * each.fraction)
+            cuts += [rank + 1, min(rank + 2, end)]
+        return np.unique(cuts)
+
+
+@kernel
+def _quantile(
+    estimator: SortedQuantiles, i: int, table: Floats2, samples: Ints, less: int
+) -> float:
+    """Compute a quantile of the data, in which the row `less`, if any, counts once less."""
+    own, counted = estimator.windows[i], estimator.counted
+    low, high = samples[own.group], samples[own.group + 1]
+    gone = counted[less] if low <= less < high else counted[high]
+    rank = window(own.fraction, False, float(counted[high] - counted[low] - (low <= less < high)))[
+        0
+    ]
+    lower, upper = counted[low] + int(rank), counted[low] + int(np.ceil(rank))
+    first = table[own.column, row_at(counted, low, high, lower + (lower >= gone))]
+    second = table[own.column, row_at(counted, low, high, upper + (upper >= gone))]
+    return interpolate(first, second, rank - int(rank))
+
+
+class _Descents(Reducer):
+    estimator: SortedQuantiles
+    table: Floats2
+    samples: Ints
+
+    @kernel
+    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
+        estimator = self.estimator
+        for i in range(estimator.terms):
+            if estimator.decrements:
+                rows = estimator.decrements.layout.members
+                for r in range(count):
+                    out[i, to + r] = _quantile(
+                        estimator, i, self.table, self.samples, rows[start + r]
+                    )
+                continue
+            for r in range(0, count, _DESCENTS):
+                _descend(self, i, key, start + r, out[i][to + r : to + min(r + _DESCENTS, count)])
+
+    @kernel
+    def bound(self, eps: float, out: Floats) -> bool:
+        """A tie comes from the same two values, so only their interpolation rounds."""
+        for i in range(out.size):
+            out[i] = 2.0**-50 * abs(_quantile(self.estimator, i, self.table, self.samples, -1))
+        return True
+
+
+@kernel
+def _descend(reducer: _Descents, i: int, key: Key, start: int, out: Floats) -> None:
+    own, samples = reducer.estimator.windows[i], reducer.samples
+    low, high = samples[own.group], samples[own.group + 1]
+    counted, values = reducer.estimator.counted[low : high + 1], reducer.table[own.column][low:high]
+    rank = window(own.fraction, False, float(counted[high - low] - counted[0]))[0]
+    rows, tree = empty((2, out.size), np.int64), fold(key, own.group) if samples.size > 2 else key
+    last = int(rank > int(rank))
+    for j in range(last + 1):
+        descend(counted, tree, start, int(rank) + j, rows[j])
+    for r in range(out.size):
+        out[r] = interpolate(values[rows[0, r]], values[rows[last, r]], rank - int(rank))

@@ -1,0 +1,131 @@
+"""The Bayesian bootstrap, whose weights are Dirichlet: exponential variates over their sum."""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import (
+    Array,
+    Floats2,
+    Floats3,
+    Indices,
+    Ints,
+    Key,
+    empty,
+    kernel,
+    reshaped,
+)
+from restrap.kernels.labels import dense, group_rows
+from restrap.kernels.stream import MEMBERS, STATE, seed
+from restrap.kernels.variates import EXPONENTIAL, standard_variates
+from restrap.kernels.vector import get, load, put, splat, store
+from restrap.kernels.weighted import RealWeights
+from restrap.schemes.base import Rows
+from restrap.schemes.features import Features, add_lists
+from restrap.schemes.sampler import Sums, shape_of
+from restrap.schemes.weighting import Weighting, WeightScheme, several_weightings
+
+_TILE = 16  # part of the stream: these replicates take each unit's variates in turn
+_WINDOW = 128  # units whose variates are in cache at once
+
+
+class Bayesian(WeightScheme):
+    """Weight the rows by a flat Dirichlet distribution, so that none is ever left out.
+
+    A replicate is the statistic with these as `weights`, and the replicates are its posterior.
+
+    Parameters
+    ----------
+    clusters : array_like, or a tuple with one for each sample, optional
+        Each row's cluster. The rows of a cluster share one weight.
+
+    References
+    ----------
+    Rubin (1981), The Bayesian bootstrap.
+
+    Examples
+    --------
+    >>> weights = rs.weights(4, 100, scheme=rs.Bayesian(), rng=1)
+    >>> np.allclose(weights.sum(axis=1), 1), bool(weights.min() > 0)
+    (True, True)
+    """
+
+    def __init__(self, clusters: Any = None) -> None:
+        self.clusters = clusters
+
+    def labels(self) -> dict[str, Any]:
+        return {} if self.clusters is None else {"clusters": self.clusters}
+
+    def weighting(self, rows: Rows) -> Weighting:
+        if self.clusters is None:
+            return several_weightings(
+                [_dirichlet(np.arange(n), n) for n in rows.sizes], rows.paired
+            )
+        clusters = dense(np.concatenate(rows.labels["clusters"]))
+        owners = np.split(clusters, rows.edges()[1:-1])
+        if any(own.min() == own.max() for own in owners):
+            raise ValueError("clusters has only one cluster in a sample, which shows no variance.")
+        return several_weightings([_dirichlet(own, clusters.max() + 1) for own in owners], True)
+
+
+class _Dirichlet(Weighting):
+    members: Indices  # unit u holds the rows members[starts[u]:starts[u + 1]]
+    starts: Ints
+
+    @kernel
+    def weights(self, key: Key, start: int, count: int) -> Floats2:
+        members, starts, n = self.members, self.starts, self.members.size
+        out, units = empty((count, n), np.float64), starts.size - 1
+        state, variates = empty(STATE, np.uint64), empty(_TILE * units, np.float64)
+        for tile in range(start // _TILE, (start + count + _TILE - 1) // _TILE):
+            seed(key, MEMBERS, tile, state)
+            total, factors = splat(0.0, 16), empty(_TILE, np.float64)
+            for low in range(0, variates.size, _TILE * _WINDOW):
+                standard_variates(EXPONENTIAL, state, variates[low : low + _TILE * _WINDOW])
+            for u in range(units):
+                total = total + load(variates, _TILE * u, 16) * (
+                    get(starts, u + 1) - get(starts, u)
+                )
+            store(factors, 0, splat(float(n), 16) / total)
+            for r in range(max(tile * _TILE, start), min((tile + 1) * _TILE, start + count)):
+                for u in range(units):
+                    weight = get(variates, _TILE * u + r % _TILE) * get(factors, r % _TILE)
+                    for i in range(get(starts, u), get(starts, u + 1)):
+                        put(out, (r - start) * n + get(members, i), weight)
+        return out
+
+    @kernel
+    def tabulate(self, features: Features) -> Sums:
+        """Sum each unit once. Its size is one more feature."""
+        width, starts = features.stored.shape[0], self.starts
+        summed = empty((1, width + 1, starts.size - 1), np.float64)
+        add_lists(features, self.members, starts, summed)
+        for u in range(starts.size - 1):
+            put(summed[0][width], u, float(get(starts, u + 1) - get(starts, u)))
+        return _DirichletSums(summed[0], self.members.size)
+
+
+class _DirichletSums(Sums):
+    features: Floats2
+    size: int
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        height, units = self.features.shape
+        state, variates = empty(STATE, np.uint64), empty((1, _WINDOW, _TILE), np.float64)
+        sheet, sums = RealWeights(variates), empty((height, _TILE), np.float64)
+        for r in range(0, count, _TILE):
+            seed(key, MEMBERS, (start + r) // _TILE, state)
+            for low in range(0, units, _WINDOW):
+                length = min(_WINDOW, units - low)
+                standard_variates(EXPONENTIAL, state, reshaped(variates, _TILE * length))
+                sheet.multiply(self.features, low, 0, length, low > 0, sums)
+            total = load(sums, (height - 1) * _TILE, 16)
+            for f in range(height - 1):
+                store(out, f * out.shape[2] + r, load(sums, f * _TILE, 16) / total * self.size)
+
+
+def _dirichlet(owners: Array, units: int) -> Weighting:
+    shape = shape_of(owners.size, owners.size, _TILE, 8 * units)
+    members, starts = group_rows(owners.astype(np.int64, copy=False), int(units))
+    return _Dirichlet(shape, np.array([0, owners.size]), members, starts)
