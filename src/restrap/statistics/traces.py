@@ -53,6 +53,10 @@ def traced(
         not found.fixed or moves == "pairings",
         "An array from outside the function is matched with rows that move.",
     )
+    insist(
+        any(value.operation != "constant" for value in found.values),
+        "The function does not depend on the data.",
+    )
     terms, variables = len(found.values), len(table) // width
     insist(terms * variables == bound.outputs, "The trace gives another number of values.")
     formulas, formula = _formulas(found, aligned, width, len(example))
