@@ -67,6 +67,10 @@ class _WeightedPlan(BootstrapPlan):
         return self._units[0].layout if self.counted.size else self.scheme.jackknife(self.rows)
 
     @once
+    def influences(self) -> Jackknife:
+        return self.layout
+
+    @once
     def repeats(self) -> Array:
         return self._units[1]
 
@@ -90,11 +94,11 @@ def weighted_plan(
 ) -> tuple[Bound, BootstrapPlan]:
     """Give the plan, and the data with the table and the estimate that go with it."""
     rows = held = rows_of(bound)
-    table, counted, known = bound.table, UNCOUNTED, None
+    table, counted = bound.table, UNCOUNTED
     if not isinstance(scheme, Counts):
         if bound.statistic and not bound.data.weighted:
             _check_weighted(bound, scheme)
-        weighting, known = scheme.weighting(rows), bound.estimate
+        weighting = scheme.weighting(rows)
     else:
         if scheme.counts is None:
             table, counted, sizes = _distinct_rows(bound)
@@ -103,8 +107,7 @@ def weighted_plan(
             counted = cumulated(rows, max(bound.least(), 2))
         weighting = multinomial(counted, held.edges(), rows.paired)
     estimator = _estimator(bound, table, held, counted, scheme)
-    if known is None:
-        known = estimate(estimator, table, held.edges())
+    known = estimate(estimator, table, held.edges())
     plan = _WeightedPlan(
         traits_of(bound)._replace(estimator=estimator),
         scheme,

@@ -131,8 +131,9 @@ def _ladder(column: _Column, times: Floats) -> Ladder:
 
 
 @inline
-def _average(estimator: Windows, window: Window, ladder: Ladder, removed: Removed) -> float:
-    frequencies = estimator.counted.size > 0 and window.weights < 0
+def _average(window: Window, ladder: Ladder, removed: Removed, whole: bool) -> float:
+    """`whole` says that each row is counted a whole number of times."""
+    frequencies = whole and window.weights < 0
     return weighted_window(ladder, removed, window.fraction, window.trims, frequencies)
 
 
@@ -144,7 +145,8 @@ def _value(estimator: Windows, column: _Column, times: Floats) -> float:
     if missing:
         return np.nan
     nothing = Removed(empty(0, np.int64), empty(0, np.float64))
-    return _average(estimator, column.window, _ladder(column, times), nothing)
+    whole = estimator.counted.size > 0 or not times.size
+    return _average(column.window, _ladder(column, times), nothing, whole)
 
 
 @inline
@@ -228,7 +230,7 @@ def _without(reducer: _LeavingOut, i: int, unit: int) -> float:
     for j in range(rows.size):
         ranks[j] = reducer.ranks[i, rows[j]]
         weights[j] = column.weights[ranks[j]]
-    return _average(reducer.estimator, column.window, reducer.ladders[i], Removed(ranks, weights))
+    return _average(column.window, reducer.ladders[i], Removed(ranks, weights), True)
 
 
 class Composite(Estimator):

@@ -168,9 +168,10 @@ def _split(data: Data, order: Any) -> None:
         if not np.iterable(order):
             raise TypeError(f"order must be a sequence of the labels of by, not {order!r}.")
         numbers, order = {values[code]: code for code in chosen}, list(order)
-        if len(set(order)) != len(order) or set(order) != set(numbers):
+        if not min(len(numbers), 2) <= len(order) == len(numbers.keys() & order):
             raise ValueError(
-                f"order must list each label of by once, {list(numbers)[:20]}, not {order}."
+                f"order must list two or more labels of by, {list(numbers)[:20]}, each once, not "
+                f"{order}."
             )
         chosen = [numbers[label] for label in order]
     members, edges = group_rows(codes, len(values))

@@ -44,12 +44,12 @@ def _weighted_function(function: Callable[..., Any], samples: int) -> Callable[.
     return weighted
 
 
-def _without_axis(function: Any, keyword: str, samples: int, *arrays: Array, **axis: int) -> Any:
+def _without_axis(function: Any, keyword: str, samples: int, *arrays: Array, **options: int) -> Any:
     """Call it with its columns, and with the weights of its sample, or a tuple for several."""
     step = len(arrays) // samples
     columns = [array for i, array in enumerate(arrays) if i % step < step - 1]
     weights = arrays[step - 1 :: step]
-    return function(*columns, **{keyword: weights if samples > 1 else weights[0]}, **axis)
+    return function(*columns, **{keyword: weights if samples > 1 else weights[0]}, **options)
 
 
 def _with_axis(function: Any, keyword: str, samples: int, *arrays: Array, axis: int = -1) -> Any:
