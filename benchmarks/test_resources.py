@@ -19,6 +19,27 @@ import restrap as rs
 print(rs.bootstrap(([96, 98, 112, 101, 114, 106],), rs.mean, rng=1).standard_error)
 """
 
+TWELVE_CALLS = """
+import functools, time, numpy as np, restrap as rs
+from scipy import stats
+x, y = np.random.default_rng(0).standard_normal((2, 30))
+cover = functools.partial(rs.coverage, stats.norm(), size=20, n_datasets=50)
+began = time.perf_counter()
+for statistic in rs.mean, rs.sd, rs.median:
+    rs.bootstrap(x, statistic)
+rs.bootstrap((x, y), rs.correlation)
+rs.bootstrap((x, y), rs.ols)
+rs.bootstrap(x, rs.mean, scheme=rs.Clusters(np.arange(30) // 2))
+rs.permutation_test((x, y), rs.mean_difference)
+rs.permutation_test((x, y), rs.welch_t)
+cover(rs.mean, truth=0), cover(rs.sd, truth=1), cover(rs.median, truth=0)
+test = functools.partial(rs.permutation_test, statistic=rs.welch_t, n_resamples=999)
+rs.power(test, [stats.norm()] * 2, (20, 20), n_resamples=50)
+twelve = time.perf_counter()
+cover(rs.var, truth=1)
+print(twelve - began, time.perf_counter() - twelve)
+"""
+
 # `run` gives the standard error over its exact value.
 PRELUDE = """
 import numpy as np, restrap as rs
@@ -66,13 +87,26 @@ def python(code, **environment):
     return [float(word) for word in subprocess.check_output(command, env=environment).split()]
 
 
-def test_first_answer(report, tmp_path):
+@pytest.fixture(scope="module")
+def unit():
+    """The seconds that Numba takes to start and compile next to nothing."""
+    return best(python, "import numba; numba.njit(lambda x: x + 1)(1)", rounds=3)
+
+
+def test_twelve_first_calls(report, tmp_path, unit):
+    twelve, further = python(TWELVE_CALLS, NUMBA_CACHE_DIR=str(tmp_path))
+    assert any(tmp_path.rglob("*.nbc"))
+    report.cost(f"twelve first calls ({twelve:.0f} s)", twelve / unit, "units", 20)
+    report.cost("a further statistic in coverage", further / unit, "units", 0.5)
+
+
+def test_first_answer(report, tmp_path, unit):
     def answer():
         return python(FIRST_ANSWER, NUMBA_CACHE_DIR=str(tmp_path))
 
     cold, printed = timed(answer)
     assert printed == pytest.approx([2.766365], rel=0.04)
-    report.cost("first answer ever, with compilation", cold, "s", 10)
+    report.cost(f"first answer ever, with compilation ({cold:.1f} s)", cold / unit, "units", 6)
     report.cost("first answer of a later process, with imports", best(answer, rounds=5), "s", 1)
 
 

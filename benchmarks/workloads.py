@@ -184,6 +184,11 @@ def strata(n, n_strata):
     return against_itself(n, "no strata", {"scheme": rs.Strata(np.arange(n) % n_strata)})
 
 
+def studentized(statistic, columns, **options):
+    plain = partial(with_restrap.bootstrap, tuple(normal(columns, 1000)), statistic, **options)
+    return {"restrap": partial(plain, method="studentized"), "percentile": plain}
+
+
 def summaries(n, method):
     return against_itself(n, "keep=True", {"keep": False}, method=method)
 
@@ -219,9 +224,9 @@ WORKLOADS = [
     Workload("ols-10", "OLS, n = 1,000, 10 predictors",
              partial(regression, 1000, 10), 9999, 1000, 8),
     Workload("default", "default call (BCa), mean, n = 30",
-             partial(one_sample, "mean", 30, "BCa"), 9999, 30, 12, **_MEAN),
-    Workload("small", "small call, mean, n = 20",
-             partial(one_sample, "mean", 20), 999, 20, 10, **_MEAN),
+             partial(one_sample, "mean", 30, "BCa"), 9999, 30, 18, **_MEAN),
+    Workload("small", "small call, mean, n = 24",
+             partial(one_sample, "mean", 24), 999, 24, 10, peer_target=4),
     Workload("perm-50", "permutation, 50 + 50",
              partial(two_groups, 50), 999_999, 100, 80, same_pvalue),
     Workload("perm-1k", "permutation, 1,000 + 1,000",
@@ -263,10 +268,15 @@ WORKLOADS = [
              partial(strata, 1000, 5), 99_999, 1000, 1 / 2, _ROUGHLY, whole=True),
     Workload("strata-many", "500 strata, n = 1,000",
              partial(strata, 1000, 500), 99_999, 1000, 1 / 2, _ROUGHLY, whole=True),
+    Workload("studentized-mean", "studentized mean, n = 1,000",
+             partial(studentized, rs.mean, 1), 9999, 1000, 1 / 4, _ROUGHLY, whole=True),
+    Workload("studentized-correlation", "studentized correlation, 50 clusters",
+             partial(studentized, rs.correlation, 2, scheme=rs.Clusters(np.arange(1000) // 20)),
+             99_999, 50, 1 / 4, _ROUGHLY, whole=True),
     Workload("keep-percentile", "keep=False, n = 15",
              partial(summaries, 15, "percentile"), 20_000_000, 15, 1 / 1.3, **_EXACTLY),
     Workload("keep-bca", "keep=False, BCa, n = 100",
-             partial(summaries, 100, "BCa"), 2_000_000, 100, 1 / 1.3, **_EXACTLY),
+             partial(summaries, 100, "BCa"), 4_000_000, 100, 1 / 1.3, **_EXACTLY),
     Workload("threads", "2 threads, mean, n = 1,000",
              partial(two_threads, 1000), 2_000_000, 1000, 1.8, **_EXACTLY),
     Workload("dask", "2 Dask workers, mean, n = 8,000",

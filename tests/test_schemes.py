@@ -370,8 +370,8 @@ def test_a_users_regression_sees_the_same_responses(scheme):
         (rs.Strata(LABELS), "BCa"),
         (rs.Clusters(LABELS), "studentized"),
         (rs.Blocks(4), "percentile"),
-        (rs.Wild(), "percentile"),
-        (rs.Residuals(), "percentile"),
+        (rs.Wild(), "studentized"),
+        (rs.Residuals(), "studentized"),
     ],
     ids=repr,
 )

@@ -78,6 +78,8 @@ class Scheme(Constant):
 
     def default_method(self, closed_form: Callable[[], bool]) -> str:
         """Name the interval that keeps its level best, given whether standard errors are cheap."""
+        if self.responses and closed_form():
+            return "studentized"
         return "BCa" if self.has_jackknife else "percentile"
 
     def jackknife(self, rows: Rows) -> Jackknife:
