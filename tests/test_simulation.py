@@ -126,7 +126,7 @@ class TestCoverage:
         options = {"truth": 0, "methods": ("percentile", "theory"), "n_datasets": 2000, "rng": 1}
         result = rs.coverage(copies, rs.mean, 150, scheme=rs.Clusters(labels), **options)
         assert_rate(result.coverage["percentile"], 2 * stats.t.cdf(1.96 * 0.983, 29) - 1, 2000)
-        assert result.coverage["theory"] < 0.7
+        assert_rate(result.coverage["theory"], 0.95, 2000)  # the t interval of 30 cluster means
 
     @pytest.mark.filterwarnings("ignore::RuntimeWarning")
     def test_undefined_intervals_are_counted(self):
@@ -194,7 +194,7 @@ class TestPower:
 
     def test_a_test_that_can_never_reject_is_pointed_out(self):
         test = functools.partial(self.PERMUTATION, n_resamples=19)
-        with pytest.warns(RuntimeWarning, match="at least 100"):
+        with pytest.warns(RuntimeWarning, match="at least 99"):
             assert rs.power(test, self.PARENTS, (20, 20), n_resamples=50, rng=1).power == 0
 
     def test_a_longer_run_begins_with_the_shorter(self):

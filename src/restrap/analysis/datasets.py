@@ -78,6 +78,8 @@ class EachDataset(Estimator):
     analysis: Analysis
     runner: Runner
     key: Key
+    first: int  # the sampler's data set that has the first of these `numbers` in the study
+    numbers: Ints
     outputs: int  # of the analysis
     picks: Ints  # its columns
     extras: list[Estimator]
@@ -95,7 +97,8 @@ class EachDataset(Estimator):
         return min(shape.tile, 1 << max(int(1e7 / self.nanoseconds).bit_length() - 1, 0))
 
     def is_python(self) -> bool:
-        return self.analysis.python
+        estimators = self.analysis.problem.estimator, *self.extras
+        return self.analysis.python or any(each.is_python() for each in estimators)
 
 
 class _Datasets(Reducer):
@@ -113,7 +116,7 @@ class _Datasets(Reducer):
                 data,
                 edges[r * groups],
                 edges[(r + 1) * groups],
-                start + r,
+                get(self.estimator.numbers, start + r - self.estimator.first),
                 out,
                 to + r,
             )
@@ -137,9 +140,12 @@ def _analyse_one(
                 (i * outputs + row) * out.shape[1] + column,
                 get(answers, row * analysis.width + get(picks, i)),
             )
+    row = picks.size * outputs
     for i in range(len(each.extras)):
-        own = out[(picks.size + i) * outputs : (picks.size + i + 1) * outputs]
-        each.extras[i].evaluate(table, analysis.problem.samples, 1, False, own, column)
+        extra = each.extras[i]
+        end = row + max(table.shape[0] // extra.columns, 1) * extra.terms
+        extra.evaluate(table, analysis.problem.samples, 1, False, out[row:end], column)
+        row = end
 
 
 def dataset_keys(key: Key) -> Key:

@@ -1,50 +1,59 @@
 """Coverage studies: how often does an interval hold the truth?"""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from typing import Any, Literal
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from restrap.analysis import intervals
 from restrap.analysis.answers import ESTIMATE, FIRST
 from restrap.analysis.classical import theory_of
-from restrap.analysis.intervals import Method
 from restrap.analysis.plans import bootstrap_plan, method_of, rows_of
 from restrap.analysis.runs import Analysis
-from restrap.analysis.streaming import Execution
-from restrap.api.simulating import Doubts, bind_example, datasets_of, each_dataset, waves
+from restrap.api.cells import Analysed, FromParents, Simulation, arguments_of, order_of
+from restrap.api.grid_runner import GridRunner, naming, run_grid
+from restrap.api.grids import Call, Grid, Vary, check_fixed
+from restrap.api.own_methods import Methods, called_limits, compiled_method, methods_of
+from restrap.api.simulating import bind_drawn, check_size
 from restrap.compiler import Array, Key
 from restrap.estimators.base import Estimator
 from restrap.inputs.alignment import by_name
-from restrap.inputs.arguments import choice, flag, level, whole
+from restrap.inputs.arguments import flag, level, whole
 from restrap.inputs.columns import numbers_of
-from restrap.inputs.keys import key
 from restrap.inputs.missing import NanPolicy
-from restrap.parallel import Progress, Share
-from restrap.parents.reading import is_parent, parents_of
+from restrap.parents.reading import is_parent, parameters_of, parents_of
+from restrap.results.cells import Cell
 from restrap.results.rates import CoverageResult
 from restrap.schemes.base import Rows, Scheme, scheme_of
+from restrap.schemes.sampler import Sampler
 from restrap.statistics.bind import bind
 from restrap.statistics.bound import Bound
 from restrap.statistics.one_sample import preferring_built_in
+from restrap.studies.rates import DIAGNOSTICS, coverage_fields
 
 
 def coverage(
     parent: Any,
-    statistic: Callable[..., Any],
+    statistic: Callable[..., Any] | Vary,
     size: Any,
     *,
     truth: Any = None,
-    methods: Sequence[Method | Literal["theory"]] | None = None,
-    scheme: Scheme | None = None,
-    confidence_level: float = 0.95,
+    methods: Any = None,
+    scheme: Scheme | Vary | None = None,
+    confidence_level: float | Vary = 0.95,
     n_datasets: int = 10_000,
-    n_resamples: int = 999,
-    replace: bool = False,
-    paired: bool | None = None,
-    nan_policy: NanPolicy | None = None,
-    vectorized: bool | None = None,
+    n_resamples: int | Vary = 999,
+    replace: bool | Vary = False,
+    paired: bool | Vary | None = None,
+    nan_policy: NanPolicy | Vary | None = None,
+    vectorized: bool | Vary | None = None,
+    trace: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    version: str | int | None = None,
+    shard: tuple[int, int] | None = None,
     rng: Any = None,
     keep: bool = False,
     workers: Any = None,
@@ -52,19 +61,25 @@ def coverage(
 ) -> CoverageResult:
     """Draw many data sets, bootstrap each, and count the intervals that hold the truth.
 
+    Any argument that says what is simulated may be a `Vary`, which makes a grid of such runs.
+
     Parameters
     ----------
     parent : parent or population
-        As for `simulate`, or data to draw from as in `sample`.
+        As for `simulate`, or data to draw from as in `sample`. A function may return data sets
+        whose size varies about `size`.
     statistic : Statistic or callable
     size : int, or one for each sample
-    truth : float, array_like or dict
+    truth : float, array_like, dict or callable
         For a population, by default the statistic of the whole of it. A dict or a series is
-        matched to the statistic's values by their names.
-    methods : sequence of str, optional
+        matched to the statistic's values by their names. A function is given each parent, and
+        any other argument that it names, as in ``lambda parent, statistic: ...``.
+    methods : list or dict, optional
         Any of the methods of `bootstrap`, and "theory" for the classical t interval of `mean`,
         `mean_difference` (Welch's) or `ols`, with the robust error that suits the scheme. By
-        default "percentile", and the scheme's default interval.
+        default "percentile", and the scheme's default interval. A function of your own, plain or
+        ``@njit``, takes the samples as `statistic` does, and returns ``(low, high)``. It gets
+        `confidence_level`, and a generator as `rng`, if it names them. A dict names the methods.
     scheme : Scheme, optional
         Its labels are for the rows of a data set. With a population they are for its rows, and
         `Strata` then also stratifies the draw.
@@ -77,9 +92,11 @@ def coverage(
         It must be stated when your own function is given a frame.
     nan_policy : {"raise", "omit", "propagate"}, optional
         For a population, as for `bootstrap`. A parent must return no missing values.
+    checkpoint, version, shard
+        As for `study`. `load_study` reads the files, and merges those of shards.
     keep : bool
-        True keeps every interval, in the result's `intervals`.
-    vectorized, rng, workers, progress
+        True keeps every interval and estimate.
+    vectorized, trace, rng, workers, progress
         As for `bootstrap`.
 
     Returns
@@ -93,93 +110,166 @@ def coverage(
     >>> {method: round(float(rate), 1) for method, rate in result.coverage.items()}
     {'percentile': 0.9, 'BCa': 0.9}
     """
-    scheme, execution = scheme_of(scheme), Execution(keep, workers, progress, "data sets")
-    counts = whole(n_datasets, "n_datasets"), whole(n_resamples, "n_resamples", 1, 2**28)
-    confidence_level = level(confidence_level)
-    own = key(rng)
-    statistic = preferring_built_in(statistic)
-    names = None if methods is None else _methods(methods)
-    reading: dict[str, Any] = {
-        "labels": scheme.labels(),
-        "nan_policy": nan_policy,
-        "vectorized": vectorized,
-        "floats": scheme.responses,
-    }
-    paired = True if scheme.responses else paired
-    if is_parent(parent):
-        if truth is None:
-            raise ValueError("truth is needed: the value of the statistic in the parent.")
-        parents, sizes = parents_of(parent, size)
-        bound = bind_example(parents, sizes, statistic, paired, least=2, **reading)
-        datasets, rows = datasets_of(bound, parents, sizes), rows_of(bound)
-    else:
-        bound = bind(parent, statistic, paired=paired, argument="parent", simulated=True, **reading)
+    running = {"checkpoint": checkpoint, "version": version, "shard": shard, "rng": rng}
+    running |= {"keep": keep, "progress": progress}
+    check_fixed(n_datasets=n_datasets, workers=workers, **running)
+    count = whole(n_datasets, "n_datasets")
+    grid = Grid(
+        parent=parent,
+        statistic=statistic,
+        size=size,
+        truth=truth,
+        methods=methods,
+        scheme=scheme,
+        confidence_level=confidence_level,
+        n_resamples=n_resamples,
+        replace=replace,
+        paired=paired,
+        nan_policy=nan_policy,
+        vectorized=vectorized,
+        trace=trace,
+    )
+    cells, simulations = [], []
+    for place, call in enumerate(grid.calls()):
+        with naming(call.condition):
+            simulations.append(_simulation(count, **call.arguments))
+            cells.append(_cell(call, grid, place, simulations[-1].procedure))
+    runner = GridRunner(
+        [cell.condition for cell in cells], simulations, grid.parts("truth"), workers
+    )
+    return run_grid(runner, cells.__getitem__, **running)
+
+
+@dataclasses.dataclass
+class _Settings:
+    scheme: Scheme
+    methods: Methods | None  # until the first data set has shown the scheme's default
+    confidence_level: float
+    n_resamples: int
+
+
+class _Intervals(Analysed):
+    """Every method's interval for each data set."""
+
+    def __init__(self, bound: Bound, rows: Rows, settings: _Settings) -> None:
+        plan = bootstrap_plan(bound, settings.scheme, settings.n_resamples, rows=rows)
+        if settings.methods is None:
+            settings.methods = methods_of(["percentile", intervals.METHODS[plan.default_method]])
+        self.settings, self.methods, self.sizes = settings, settings.methods, rows.sizes
+        named = dict.fromkeys(each for each in self.methods.values() if isinstance(each, str))
+        self.resampled = [name for name in named if name != "theory"]
+        codes = [method_of(name, settings.scheme, "methods") for name in self.resampled]
+        analysis: Analysis = Analysis(plan.problem, FIRST, 1e-6, False)
+        if codes:
+            analysis = plan.analysis(codes, settings.confidence_level, 0)
+        own = {name: each for name, each in self.methods.items() if callable(each)}
+        self.compiled = {
+            name: estimator
+            for name, each in own.items()
+            if (estimator := compiled_method(each, bound, settings.confidence_level))
+        }
+        self.called = {name: each for name, each in own.items() if name not in self.compiled}
+        self.theory = theory_of(bound, plan) if "theory" in named else ()
+        super().__init__(
+            bound,
+            [*DIAGNOSTICS, *coverage_fields(list(self.methods))],
+            analysis,
+            [ESTIMATE, *range(FIRST, analysis.width)],
+            [*self.compiled.values(), *(e for e in self.theory if isinstance(e, Estimator))],
+        )
+        if self.called:
+            self.python, self.seconds = True, np.inf
+
+    def apply(self, datasets: Sampler, key: Key, start: int, numbers: Array, threads: int) -> Array:
+        bound, level = self.bound, self.settings.confidence_level
+        values = self.answers(datasets, key, start, numbers, threads)
+        rows = iter(values[:, order_of(bound)])
+        first = [next(rows) for _ in [*DIAGNOSTICS, "estimate"]]
+        named: dict[Any, Any] = {name: (next(rows), next(rows)) for name in self.resampled}
+        own: dict[str, Any] = {name: (next(rows), next(rows)) for name in self.compiled}
+        if self.theory:
+            named["theory"] = _t_limits(first[-1], next(rows), next(rows, self.theory[1]), level)
+        if self.called:
+            table = datasets.resample(bound.table, key, start, numbers.size, True)[0]
+            table = table.reshape(len(table), numbers.size, -1)
+            for name, function in self.called.items():
+                arguments = arguments_of(bound.data, table, self.sizes)  # which it may change
+                own[name] = called_limits(name, function, bound, arguments, level, key, numbers)
+        for name, (low, high) in own.items():
+            if (low > high).any():
+                raise ValueError(f"methods has {name!r}, which returned a low above its high.")
+        limits = (own[name] if name in own else named[each] for name, each in self.methods.items())
+        return np.array([*first, *(end for pair in limits for end in pair)])
+
+
+def _simulation(
+    count: int,
+    parent: Any,
+    statistic: Any,
+    size: Any,
+    truth: Any,
+    methods: Any,
+    scheme: Any,
+    confidence_level: Any,
+    n_resamples: Any,
+    replace: Any,
+    paired: bool | None,
+    **reading: Any,
+) -> Simulation:
+    scheme, statistic = scheme_of(scheme), preferring_built_in(statistic)
+    settings = _Settings(
+        scheme,
+        None if methods is None else methods_of(methods),
+        level(confidence_level),
+        whole(n_resamples, "n_resamples", 1, 2**28),
+    )
+    reading |= {"labels": scheme.labels(), "floats": scheme.responses}
+    reading["paired"] = True if scheme.responses else paired
+    if not is_parent(parent):
+        bound = bind(parent, statistic, argument="parent", simulated=True, **reading)
         if bound.parts:
             raise ValueError("parent has variables whose gaps differ. Take them one by one.")
         datasets, rows = _from_population(bound, scheme, size, flag(replace, "replace"))
-    target = _truth(truth, bound)
-    plan = bootstrap_plan(bound, scheme, counts[1], rows=rows)
-    names = names or {name: name for name in ("percentile", intervals.METHODS[plan.default_method])}
-    codes = [method_of(name, scheme, "methods") for name in names if name != "theory"]
-    errors, freedom = theory_of(bound, plan) if "theory" in names else (None, None)
-    analysis = (
-        plan.analysis(codes, confidence_level, 0)
-        if codes
-        else Analysis(plan.problem, FIRST, 1e-6, False)
+        return Simulation(_Intervals(bound, rows, settings), datasets, count)
+    if truth is None:
+        raise ValueError("truth is needed: the value of the statistic in the parent.")
+    parents, sizes = parents_of(parent, size)
+    check_size(statistic, sizes, 2)
+    prepare = functools.partial(_for_example, len(parents), statistic, settings, reading)
+    return FromParents(prepare, parents, sizes, count)
+
+
+def _for_example(
+    n_parents: int, statistic: Any, settings: _Settings, reading: Any, example: tuple[Any, ...]
+) -> _Intervals:
+    bound = bind_drawn(example, n_parents, statistic, least=2, **reading)
+    return _Intervals(bound, rows_of(bound), settings)
+
+
+def _cell(call: Call, grid: Grid, place: int, procedure: Any) -> Cell:
+    bound, settings = procedure.bound, procedure.settings
+    return Cell(
+        call.condition,
+        list(grid.shape),
+        place,
+        bound.name,
+        list(bound.shape),
+        bound.labels(),
+        settings.confidence_level,
+        list(settings.methods),
+        _truth(call.arguments, bound).tolist(),
+        settings.n_resamples,
+        bound.contrast(),
     )
-    extras = [each for each in (errors, freedom) if isinstance(each, Estimator)]
-    picks = [*range(FIRST, analysis.width), ESTIMATE]
-    problem = each_dataset(analysis, target.size, picks, datasets, own, counts[0], extras)
-    doubts = Doubts()
-    totals, kept = np.zeros((len(names), 4, target.size)), []
-    with closing(Progress(counts[0], execution.unit, progress)) as bar:
-        execution.progress = Share(bar)
-        for block in waves(problem, bound.table, own, execution):
-            found = doubts.split(block, target.size)
-            limits = found[: 2 * len(codes)].reshape(-1, 2, *found.shape[1:])
-            if errors:
-                estimate, error, *own_freedom = found[2 * len(codes) :]
-                limits = np.insert(
-                    limits,
-                    list(names).index("theory"),
-                    _t_limits(
-                        estimate,
-                        error,
-                        own_freedom[0] if own_freedom else freedom,
-                        confidence_level,
-                    ),
-                    axis=0,
-                )
-            totals += _count(target, limits)
-            kept += [limits] * execution.keep
-    doubts.report(bound.name)
-    result = CoverageResult(
-        bound, dict(zip(names.values(), totals, strict=True)), target, confidence_level, counts, own
-    )
-    if execution.keep:
-        each = zip(names.values(), np.concatenate(kept, axis=-1), strict=True)
-        result.intervals = {
-            name: np.array([bound.shaped(end) for end in ends]) for name, ends in each
-        }
-    return result
 
 
-def _t_limits(estimate: Array, error: Array, freedom: Any, confidence_level: float) -> Array:
-    from scipy.special import stdtrit
-
-    margin = np.where(error == 0, 0, error * stdtrit(freedom, (1 + confidence_level) / 2))
-    return np.array([estimate - margin, estimate + margin])
-
-
-def _methods(methods: Any) -> dict[str, str]:
-    """Map each method's own name to the caller's spelling of it."""
-    given = [methods] if isinstance(methods, str) else list(methods)
-    if not given:
-        raise ValueError("methods is empty. Name at least one interval.")
-    return {choice(name, "methods", (*intervals.METHODS, "theory")): name for name in given}
-
-
-def _truth(truth: Any, bound: Bound) -> Array:
+def _truth(arguments: dict[str, Any], bound: Bound) -> Array:
+    truth = arguments["truth"]
+    if callable(truth):
+        named = [name for name in list(parameters_of(truth))[1:] if name in arguments]
+        truth = truth(arguments["parent"], **{name: arguments[name] for name in named})
+        if truth is None:
+            raise ValueError("truth returned None, and not the value of the statistic.")
     listed = by_name(truth, bound.labels(), "truth", "statistic")
     if listed is not truth and len(listed) == bound.outputs:
         truth = np.reshape(listed, bound.shape)
@@ -188,7 +278,14 @@ def _truth(truth: Any, bound: Bound) -> Array:
         raise ValueError(
             f"truth must be finite, with the statistic's shape {bound.shape}, not {values}."
         )
-    return bound.flat(np.broadcast_to(values, bound.shape).astype(np.float64))[:, 0].copy()
+    return np.broadcast_to(values, bound.shape).astype(np.float64).ravel()
+
+
+def _t_limits(estimate: Array, error: Array, freedom: Any, confidence_level: float) -> Array:
+    from scipy.special import stdtrit
+
+    margin = np.where(error == 0, 0, error * stdtrit(freedom, (1 + confidence_level) / 2))
+    return np.array([estimate - margin, estimate + margin])
 
 
 def _from_population(bound: Bound, scheme: Scheme, size: Any, replace: bool) -> tuple[Any, Rows]:
@@ -201,14 +298,3 @@ def _from_population(bound: Bound, scheme: Scheme, size: Any, replace: bool) -> 
         drawn = np.concatenate(codes)[sampler.rows(Key(0, 0), 0, 1, True)[0]]
         labels[name] = np.split(drawn, np.cumsum(sizes)[:-1])
     return sampler, Rows(sizes, rows.paired, labels, rows.label_values)
-
-
-def _count(truth: Array, limits: Array) -> Array:
-    """Give for each method and output: intervals defined, too low, too high, and total width."""
-    low, high = limits.swapaxes(0, 1)
-    with np.errstate(invalid="ignore"):
-        width = np.where(low == high, 0.0, high - low)
-    defined, target = width == width, truth[:, None]
-    slack = 2e-15 * abs(target) + 1e-12 * np.where(np.isfinite(width), width, 0)  # for lattices
-    parts = defined, defined & (high < target - slack), defined & (low > target + slack)
-    return np.stack([part.sum(axis=-1) for part in (*parts, np.where(defined, width, 0))], axis=1)

@@ -45,6 +45,18 @@ class Block(NamedTuple):
                 yield self.rows(last + 1, following)
 
 
+class Sink(Protocol):
+    """Takes in blocks, in any order."""
+
+    shape: tuple[int, int]  # conditions and trials
+    n_finished: npt.NDArray[np.int64]  # for each condition
+
+    def add(self, block: Block) -> None: ...
+
+    def has_worked(self) -> bool:
+        """Whether some trial is known not to raise."""
+
+
 class Runner(Protocol):
     """Runs trials. Checkpoints, shards and results need to know no more about them than this."""
 
@@ -53,7 +65,7 @@ class Runner(Protocol):
     ) -> Generator[list[Block], None, None]:
         """Yield blocks that cover the stretches, as they finish. No block spans two stretches.
 
-        A trial's random numbers come from its number and its condition's `seeds.stem` alone.
+        A trial's random numbers depend on nothing but the key, its condition and its number.
         """
 
     def here(self) -> "Runner":

@@ -12,6 +12,7 @@ import numpy as np
 
 Condition = dict[str, Any]
 
+CELL = "restrap.cell"  # the entry of a stored condition that describes a cell of coverage or power
 _LONGEST = 200  # characters of a value's JSON, beyond which its hash stands for it
 
 
@@ -113,7 +114,8 @@ def brief(value: Any) -> str:
 
 def describe(condition: Mapping[str, Any]) -> str:
     """A condition as it reads in a message."""
-    return f"({', '.join(f'{name}={brief(value)}' for name, value in condition.items())})"
+    parts = (f"{name}={brief(value)}" for name, value in condition.items() if name != CELL)
+    return f"({', '.join(parts)})"
 
 
 def columns(conditions: list[Condition]) -> dict[str, list[Any]]:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from restrap.analysis.diagnostics import warn
 from restrap.compiler import Key
 from restrap.inputs.keys import key as key_of
 from restrap.parallel import check_progress
-from restrap.studies.blocks import Block, Runner, Stretch
+from restrap.studies.blocks import Block, Runner, Sink, Stretch
 from restrap.studies.checkpoint import Checkpoint, Revision, opened
 from restrap.studies.conditions import describe
 from restrap.studies.plan import Plan
@@ -42,9 +43,29 @@ def conduct(
     keep: bool,
 ) -> StudyResult:
     """Run the trials of a plan. The keywords are those of `study`."""
+    tally = Tally(len(plan.conditions), plan.n_trials, keep)
+    key = complete(
+        runner, plan, tally, checkpoint=checkpoint, version=version, rng=rng, progress=progress
+    )
+    result = StudyResult(key, plan, tally, plan.shard.note())
+    for note in result._troubles:
+        warnings.warn(note, RuntimeWarning, stacklevel=3)
+    return result
+
+
+def complete(
+    runner: Runner,
+    plan: Plan,
+    tally: Sink,
+    *,
+    checkpoint: Any,
+    version: Any,
+    rng: Any,
+    progress: bool | None,
+) -> Key:
+    """Add every trial of a plan to a tally, whether it is stored or must be run. Give the key."""
     _check(plan, checkpoint, version, rng)
     check_progress(progress)
-    tally = Tally(len(plan.conditions), plan.n_trials, keep)
     key = key_of(rng)
     with ExitStack() as stack:
         file, done = None, []
@@ -57,7 +78,7 @@ def conduct(
                 key = file.header.key
             revision = Revision(None if version is None else str(version), runner.fingerprint())
             for note in admit(file, runner, plan, key, revision, progress):
-                warnings.warn(note, RuntimeWarning, stacklevel=3)
+                warn(note)
             done = read_into(tally, file, plan)
             stack.callback(_note_state_if_possible, file, runner, revision)
         arrivals = _run(runner, plan, key, plan.remaining(done), tally, progress)
@@ -68,12 +89,7 @@ def conduct(
                     note_state(file, runner, revision)
             for block in blocks:
                 tally.add(block)
-
-    share = f"This is {plan.shard}. load_study merges the files of all the shards."
-    result = StudyResult(key, plan, tally, share if plan.shard.n_shards > 1 else "")
-    for note in result._troubles:
-        warnings.warn(note, RuntimeWarning, stacklevel=3)
-    return result
+    return key
 
 
 def _check(plan: Plan, checkpoint: Any, version: Any, rng: Any) -> None:
@@ -91,7 +107,7 @@ def _note_state_if_possible(file: Checkpoint, runner: Runner, revision: Revision
         note_state(file, runner, revision)
 
 
-def read_into(tally: Tally, file: Checkpoint, plan: Plan) -> list[Stretch]:
+def read_into(tally: Sink, file: Checkpoint, plan: Plan) -> list[Stretch]:
     """Add the stored trials that a plan asks for to a tally, and return which they are."""
     done = []
     for _, block in file.blocks(plan):
@@ -107,12 +123,11 @@ def _run(
     plan: Plan,
     key: Key,
     stretches: list[Stretch],
-    tally: Tally,
+    tally: Sink,
     progress: bool | None,
 ) -> Generator[list[Block], None, None]:
     """Run the stretches, a few trials of each first, and stop if those all raise."""
-    has_worked = (tally.n_finished > tally.errors.counts).any()
-    each = 0 if has_worked else math.ceil(_PILOT / max(len(stretches), 1))
+    each = 0 if tally.has_worked() else math.ceil(_PILOT / max(len(stretches), 1))
     pilot = [(condition, numbers[:each]) for condition, numbers in stretches if each]
     rest = [(condition, numbers[each:]) for condition, numbers in stretches if numbers[each:]]
     awaited = {(condition, number) for condition, numbers in pilot for number in numbers}

@@ -120,11 +120,13 @@ def draw(
     series: Series,
     roles: Roles,
     title: str,
-    nominal: float | None,
+    nominal: Any,
     *,
     panels: bool,
 ) -> Any:
-    nominal = None if nominal is None else real(nominal, "nominal")
+    """`nominal` is where to draw a line: None, a number, or an array by condition."""
+    if nominal is not None and not isinstance(nominal, np.ndarray):
+        nominal = np.full(len(conditions), real(nominal, "nominal"))
     points = _Points(conditions, series)
     cast = points.cast(roles, panels)
     titles, codes = zip(
@@ -168,8 +170,9 @@ def draw(
     if not np.isnan(truths).all():
         entries["truth"] = truth
     if nominal is not None:
-        for each in axes.flat:
-            each.axhline(nominal, color="0.3", linestyle="--", linewidth=0.8, zorder=0)
+        heights = np.repeat(nominal, len(series.values)).tolist()
+        for row, col, height in sorted({*zip(codes[0], codes[1], heights, strict=True)}):
+            axes[row, col].axhline(height, color="0.3", linestyle="--", linewidth=0.8, zorder=0)
     labels = literal(cast["x"][0]), literal(title)
     return finish(
         axes, (titles[0], titles[1]), labels, entries if len(entries) > 1 else {}, ax is None

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from restrap.studies import lock
+from restrap.studies.blocks import Sink
 from restrap.studies.checkpoint import Header, Revision, opened
 from restrap.studies.conduct import read_into
 from restrap.studies.fingerprint import changes
 from restrap.studies.plan import Plan
+from restrap.studies.rates import GridTally, differ, restored
 from restrap.studies.result import StudyResult
 from restrap.studies.resume import listed
 from restrap.studies.tally import Tally
@@ -22,7 +24,7 @@ _MOST_LISTED = 20
 
 def load_study(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, keep: bool = True
-) -> StudyResult:
+) -> Any:
     """Read a study from its checkpoint, or from those of its shards. It may still be running.
 
     Parameters
@@ -30,13 +32,14 @@ def load_study(
     paths : path, or list of paths
         Files, or patterns such as ``"shards/*.sqlite"``.
     keep : bool, optional
-        If False, keep only what `StudyResult.summary` needs, in constant memory.
+        If False, keep only what the summaries need, in constant memory.
 
     Returns
     -------
-    StudyResult
-        What one unsharded call of `study` returns, once every trial has been run. Until then,
-        `n_missing` counts the others. A function or an object among the conditions is its label.
+    StudyResult, CoverageResult or PowerResult
+        What one unsharded call of `study`, `coverage` or `power` returns, once every trial has
+        been run. Until then, `n_missing` counts the others. A function or an object among the
+        conditions is its label.
 
     Raises
     ------
@@ -68,15 +71,25 @@ def load_study(
     _check_one_study(headers)
     plans = sorted((header.plan for header in headers.values()), key=lambda plan: plan.shard)
     plan = functools.reduce(Plan.extended, plans)
-    tally = Tally(len(plan.conditions), plan.n_trials, keep)
+    shape = len(plan.conditions), plan.n_trials
+    tally: Tally | GridTally
+    if plan.is_grid():
+        cells = list(map(restored, plan.conditions.values()))
+        tally = GridTally(cells.__getitem__, *shape, keep)
+    else:
+        tally = Tally(*shape, keep)
     unfinished = []
     for path, header in headers.items():
         with opened(path, write=False) as file:
             if plan._replace(shard=header.plan.shard).remaining(read_into(tally, file, plan)):
                 unfinished.append(header.plan.shard.number)
 
-    gaps = _gaps(plans, sorted(unfinished), tally)
-    result = StudyResult(next(iter(headers.values())).key, plan, tally, gaps)
+    gaps, key = _gaps(plans, sorted(unfinished), tally), next(iter(headers.values())).key
+    if isinstance(tally, GridTally):
+        if gaps:
+            warnings.warn(gaps, RuntimeWarning, stacklevel=2)
+        return tally.result(key, gaps)
+    result = StudyResult(key, plan, tally, gaps)
     for note in result._notes:
         warnings.warn(note, RuntimeWarning, stacklevel=2)
     return result
@@ -111,6 +124,8 @@ def _check_one_study(headers: dict[Path, Header]) -> None:
             reason = "their rng differs"
         elif other.plan.conditions.keys().isdisjoint(plan.conditions):
             reason = "they have no condition in common"
+        elif differ(plan.conditions, other.plan.conditions):
+            reason = "their statistics, methods, truths or levels differ"
         elif shard.n_shards != plan.shard.n_shards:
             reason = f"they hold {plan.shard} and {shard}"
         elif changed := _changes(revisions, other.revisions):
@@ -133,7 +148,7 @@ def _changes(history: list[Revision], other: list[Revision]) -> list[str]:
     return min((changes(each.fingerprint, fingerprint) for each in reversed(history)), key=len)
 
 
-def _gaps(plans: list[Plan], unfinished: list[int], tally: Tally) -> str:
+def _gaps(plans: list[Plan], unfinished: list[int], tally: Sink) -> str:
     total = tally.shape[0] * tally.shape[1]
     n_missing, n_shards = total - tally.n_finished.sum(), plans[0].shard.n_shards
     if not n_missing:

@@ -19,10 +19,10 @@ def _root(square: Fraction) -> float:
 
 
 class Moments:
-    """The sums of powers 0 to 4 of one outcome in one condition. NaN values are left out."""
+    """The sums of powers 0 to `order` of one outcome in one condition. NaN is left out."""
 
-    def __init__(self) -> None:
-        self.sums = [Fraction(0)] * 5
+    def __init__(self, order: int = 4) -> None:
+        self.sums = [Fraction(0)] * (order + 1)
         self.n = 0
         self.infinite = 0.0  # the sum of the infinite values: 0, an infinity or NaN
 
@@ -34,8 +34,11 @@ class Moments:
         lowest = int(exponents.min(initial=0))
         mantissas = np.ldexp(fractions, 53).astype(np.int64)
         whole = mantissas.astype(object) << (exponents - lowest).astype(object)
-        squares = whole * whole
-        totals = len(whole), whole.sum(), squares.sum(), squares @ whole, squares @ squares
+        totals = [len(whole), whole.sum()]
+        if len(self.sums) > 2:
+            totals.append((squares := whole * whole).sum())
+        if len(self.sums) > 3:
+            totals += [squares @ whole, squares @ squares]
         for power, total in enumerate(totals):
             self.sums[power] += Fraction(total or 0, 1 << power * (53 - lowest))
 
@@ -51,8 +54,14 @@ class Moments:
         if self.infinite or not self.n:
             return self.infinite or math.nan, math.nan
         mean = self.sums[1] / self.n
-        error = _root(self._about(mean, 2) / (self.n - 1)) if self.n > 1 else math.nan
+        known = self.n > 1 and len(self.sums) > 2
+        error = _root(self._about(mean, 2) / (self.n - 1)) if known else math.nan
         return float(mean - Fraction(minus)), error
+
+    def sd(self) -> tuple[float, float]:
+        """The standard deviation, and its Monte Carlo error for normal values."""
+        sd = self.mean()[1] * math.sqrt(self.n)
+        return sd, sd / math.sqrt(2 * max(self.n - 1, 1))
 
     def rmse(self, truth: float) -> tuple[float, float]:
         """The root mean squared error, and its Monte Carlo error."""

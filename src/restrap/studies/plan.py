@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from restrap.inputs.arguments import whole
 from restrap.studies.blocks import Stretch
-from restrap.studies.conditions import Condition
+from restrap.studies.conditions import CELL, Condition
 
 
 class Shard(NamedTuple):
@@ -15,6 +15,12 @@ class Shard(NamedTuple):
 
     def __str__(self) -> str:
         return f"shard {tuple(self)}" if self.n_shards > 1 else "a whole study"
+
+    def note(self) -> str:
+        """What a result says of being only one shard."""
+        return f"This is {self}. load_study merges the files of all the shards." * (
+            self.n_shards > 1
+        )
 
 
 def shard_of(shard: Any) -> Shard:
@@ -34,6 +40,10 @@ class Plan(NamedTuple):
     conditions: dict[str, Condition]  # by identity
     n_trials: int
     shard: Shard = Shard()
+
+    def is_grid(self) -> bool:
+        """Whether this is the stored plan of `coverage` or `power`."""
+        return any(CELL in condition for condition in self.conditions.values())
 
     def shares(self) -> list[range]:
         """For each condition, the trials of this shard.
@@ -58,7 +68,9 @@ class Plan(NamedTuple):
 
     def extended(self, other: "Plan") -> "Plan":
         """A plan for the trials of both, in the order of the other if that adds a condition."""
-        conditions = self.conditions
-        if not other.conditions.keys() <= conditions.keys():
+        # A cell's description, such as its truth, is that of the latest call.
+        cells = {name: each for name, each in other.conditions.items() if CELL in each}
+        conditions = self.conditions | cells
+        if not other.conditions.keys() <= self.conditions.keys():
             conditions = other.conditions | conditions
         return Plan(conditions, max(self.n_trials, other.n_trials), self.shard)

@@ -43,6 +43,8 @@ def admit(
     if not n_successes:  # as after a typing mistake in the trial: there is nothing to protect
         file.update(Header(key, plan, [revision]), forget_failures=True)
         return []
+    if stored_plan.is_grid() != plan.is_grid():
+        raise file.refusal("is from another kind of study")
     if stored_plan.conditions.keys().isdisjoint(plan.conditions):
         raise file.refusal("is from another study: it has none of these conditions")
 
@@ -55,7 +57,7 @@ def admit(
             )
         revisions = [*revisions, revision]
     else:
-        known = _agreed(file, latest.fingerprint, revision.fingerprint, replay)
+        known = _agreed(file, plan, latest.fingerprint, revision.fingerprint, replay)
         notes = _replayed(file, plan, latest.fingerprint, replay)
         revisions = [*revisions[:-1], Revision(latest.version, known)]
     if file.format == 1:  # which knows its conditions only by their identities
@@ -65,13 +67,16 @@ def admit(
     return notes
 
 
-def _agreed(file: Checkpoint, old: Fingerprint, new: Fingerprint, replay: Replay) -> Fingerprint:
+def _agreed(
+    file: Checkpoint, plan: Plan, old: Fingerprint, new: Fingerprint, replay: Replay
+) -> Fingerprint:
     """Refuse a changed trial. What differs may only be state, which running it will show."""
     if changes(old, new):
         for after in replay.fingerprints():
             new = without_state(new, after)
     if changed := changes(old, new):
-        raise file.refusal(f"was made before trial changed (at {listed(changed)})", _VOUCH)
+        what = "an argument" if plan.is_grid() else "trial"
+        raise file.refusal(f"was made before {what} changed (at {listed(changed)})", _VOUCH)
     return combined(old, new)
 
 

@@ -49,6 +49,9 @@ class Tally:
         self._check_room(1)
         self.finished = np.zeros(self.shape if keep else 0, bool)
 
+    def has_worked(self) -> bool:
+        return bool((self.n_finished > self.errors.counts).any())
+
     def _check_room(self, n_outcomes: int) -> None:
         count = n_outcomes * self.shape[0] * self.shape[1]
         if self.keep and count > _MOST_KEPT:

@@ -60,11 +60,12 @@ def draw(
     conditions: list[Condition],
     intervals: dict[str, tuple[Values, Values, Values]],
     where: Any,
-    confidence_level: float,
+    confidence_level: float | Values,
 ) -> Any:
     """`intervals` holds each method's lows and highs by condition and trial, and its truths."""
     methods = list(intervals)
     rows, cols = _chosen(where, conditions, methods)
+    levels = np.broadcast_to(confidence_level, len(conditions))
     advice = "Pick some conditions or methods with where."
     axes = grid(ax, (len(rows), len(cols)), (1.6, 1.9), advice, sharex="row", sharey=True)
     for panels, row in zip(axes, rows, strict=True):
@@ -72,7 +73,7 @@ def draw(
         for panel, col in zip(panels, cols, strict=True):
             low, high, truth = (each[row] for each in intervals[methods[col]])
             limits += [*np.quantile(_zip(panel, low, high, truth), _VIEW), truth]
-            panel.axhline(100 * confidence_level, color="black", linestyle="--", linewidth=0.8)
+            panel.axhline(100 * levels[row], color="black", linestyle="--", linewidth=0.8)
         margin = np.ptp(limits) / 20 or 1
         for panel in panels:
             panel.set(xlim=(min(limits) - margin, max(limits) + margin), ylim=(0, 100))

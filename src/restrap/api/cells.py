@@ -1,0 +1,275 @@
+"""One cell of a grid: its data sets, and the procedure that each of them is put through."""
+
+import dataclasses
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from restrap.analysis.answers import FLAGS, NEEDED
+from restrap.analysis.datasets import HELD, EachDataset, dataset_keys
+from restrap.analysis.problem import Problem, problem_of
+from restrap.analysis.runs import Analysis
+from restrap.analysis.streaming import Execution, streamed
+from restrap.api.simulating import datasets_of
+from restrap.compiler import Array, Key
+from restrap.estimators.base import Estimator
+from restrap.inputs.data import Data
+from restrap.inputs.returned import narrowed
+from restrap.parents.base import Parent
+from restrap.parents.irregular import irregular_datasets, irregular_example, may_vary
+from restrap.parents.reading import example_of
+from restrap.schemes.sampler import Sampler, Shape, shape_of
+from restrap.schemes.simulated import Stored
+from restrap.statistics.bound import Bound
+
+_SPAN = 1 << 17  # values that are drawn together, when the kernels cannot draw for themselves
+_WAVE = 1 << 21  # values that are held at once
+_USERS_SECONDS = 2e-5  # a guess at one call of a user's compiled function
+
+
+def replicates(
+    problem: Problem, table: Array, key: Key, start: int, threads: int, given: Array | None = None
+) -> Array:
+    spans = np.array([[*key, start, problem.count]])
+    run = streamed(problem, table, spans, Execution(True, threads, False), given)
+    return run.hold(problem.count)
+
+
+def arguments_of(data: Data, table: Array, sizes: Sequence[int]) -> list[Array]:
+    """Cut (columns x data sets x rows) into arrays like those of `data`, data sets first."""
+    table, arguments = table.reshape(*data.variables, -1, *table.shape[1:]), []
+    edges = itertools.pairwise([0, *itertools.accumulate(sizes)])
+    for sample, (low, high) in zip(data.samples, edges, strict=True):
+        column = 0
+        for array in sample:
+            width = len(array) if array.ndim > len(data.variables) + 1 else 1
+            part = np.moveaxis(table[..., column : column + width, :, low:high], (-2, -1), (0, 1))
+            part = part.reshape(*part.shape[:2], *array.shape[:-1])
+            arguments.append(narrowed(np.array(part, order="C"), array.dtype))
+            column += width
+    return arguments
+
+
+class Procedure:
+    """What is done to data sets of one size. It gives rows for each of its `fields`."""
+
+    bound: Bound
+    fields: list[str]
+    seconds: float  # for one data set: a rough guess, or infinite for users' code
+    python: bool  # whether users' code keeps it from threads
+    raw = False  # whether it takes data sets in their own dtype and with their gaps
+    least = 1  # the rows that each sample needs
+
+    def outputs(self) -> int:
+        return self.bound.outputs
+
+    def batch(self, shape: Shape) -> int:
+        """Count the data sets that it should be given together."""
+        return 1
+
+    def stored(self, shape: Shape, data: Array) -> Sampler:
+        return Stored(shape, data, 0)
+
+    def apply(self, datasets: Sampler, key: Key, start: int, numbers: Array, threads: int) -> Array:
+        """Give (fields x outputs x data sets) for a sampler's data sets from `start` on.
+
+        Their `numbers` in the study decide how each is resampled.
+        """
+        raise NotImplementedError
+
+
+@dataclasses.dataclass
+class Analysed(Procedure):
+    """Runs an analysis in compiled code. The rows are its diagnostics, `picks` and `extras`."""
+
+    bound: Bound
+    fields: list[str]
+    analysis: Analysis
+    picks: list[int]
+    extras: list[Estimator] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        estimators = [self.bound.estimator, *self.extras]
+        self.python = self.analysis.python or any(each.is_python() for each in estimators)
+        users = sum(each.is_users() for each in estimators)
+        self.nanoseconds = 1e9 * (self.analysis.seconds + users * _USERS_SECONDS)
+        self.seconds = math.inf if users else self.analysis.seconds
+        self.least = max(self.bound.least(), 2)
+
+    def answers(
+        self, datasets: Sampler, key: Key, start: int, numbers: Array, threads: int
+    ) -> Array:
+        bound, picks = self.bound, np.array([NEEDED, FLAGS, *self.picks])
+        heights = [max(len(bound.table) // each.columns, 1) * each.terms for each in self.extras]
+        each = EachDataset(
+            1 << 40,  # columns, so that it takes all the variables at once
+            bound.outputs * picks.size + sum(heights),
+            self.analysis,
+            HELD,
+            dataset_keys(key),
+            start,
+            numbers,
+            bound.outputs,
+            picks,
+            self.extras,
+            self.nanoseconds + 10 * datasets.shape.length,
+        )
+        problem = problem_of(each, datasets, self.analysis.problem.samples, numbers.size)
+        values = replicates(problem, bound.table, key, start, threads)
+        return values.reshape(-1, bound.outputs, numbers.size)
+
+    def apply(self, datasets: Sampler, key: Key, start: int, numbers: Array, threads: int) -> Array:
+        return self.answers(datasets, key, start, numbers, threads)[:, order_of(self.bound)]
+
+
+def order_of(bound: Bound) -> Array:
+    """Give the estimator's output for each value that users see."""
+    return np.ravel(bound.shaped(np.arange(bound.outputs)))
+
+
+class Simulation:
+    """A procedure, and a sampler of `count` data sets for it."""
+
+    def __init__(self, procedure: Procedure, datasets: Sampler, count: int) -> None:
+        self.procedure, self.datasets, self.count = procedure, datasets, count
+        self.python = procedure.python or datasets.is_python()
+        self.unseeded = datasets.is_unseeded()
+        self.unit = procedure.batch(datasets.shape)
+        self.per_dataset = datasets.shape.length * len(procedure.bound.table)
+        tile = datasets.shape.tile
+        self.span = max(_SPAN // self.per_dataset // tile, 1) * tile
+        self.span = self.unit if self.unseeded and self.unit > 1 else self.span
+        self.latest: tuple[Any, Any] = None, None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"latest": (None, None)}
+
+    def most(self) -> int:
+        """Count the data sets that may be asked for at once."""
+        outcomes = len(self.procedure.fields) * self.procedure.outputs()
+        return max(_WAVE // max(outcomes, self.per_dataset // 4), 1)
+
+    def release(self) -> None:
+        self.latest = None, None
+
+    def values(self, key: Key, numbers: range, threads: int) -> Array:
+        """Give (fields x outputs x data sets)."""
+        procedure, datasets, listed = self.procedure, self.datasets, _listed(numbers)
+        if numbers.step == 1 and not (procedure.raw or datasets.is_python()):
+            return procedure.apply(datasets, key, numbers.start, listed, threads)
+        # A Python parent stays in the calling thread, but the analysis of its data sets need not.
+        parts = [data[:, own] for data, own in self._spans(self._draw, key, listed)]
+        data = np.concatenate(parts, axis=1).reshape(len(parts[0]), -1)
+        stored = procedure.stored(datasets.shape, np.ascontiguousarray(data))
+        return procedure.apply(stored, key, 0, listed, threads)
+
+    def _draw(self, key: Key, start: int, count: int) -> Array:
+        datasets, table = self.datasets, self.procedure.bound.table
+        if self.procedure.raw:
+            data = datasets.datasets(table, key, start, count)[0]
+        else:
+            data = datasets.resample(table, key, start, count, True)[0]
+        return data.reshape(len(data), count, -1)
+
+    def _spans(self, draw: Any, key: Key, numbers: Array) -> Iterator[tuple[Any, Array]]:
+        """Draw each span that holds some of the data sets, and say where in it they are."""
+        for own in np.split(numbers, np.flatnonzero(np.diff(numbers // self.span)) + 1):
+            start = int(own[0] - own[0] % self.span)
+            known, data = self.latest
+            if known != (draw, key, start):
+                data = draw(key, start, min(self.span, self.count - start))
+                self.latest = (draw, key, start), data
+            yield data, own - start
+
+
+def _listed(numbers: range) -> Array:
+    return np.arange(numbers.start, numbers.stop, numbers.step, dtype=np.int64)
+
+
+class FromParents(Simulation):
+    """A function may give data sets of any size. Each size then gets a procedure of its own."""
+
+    def __init__(
+        self,
+        prepare: Callable[[tuple[Any, ...]], Procedure],
+        parents: list[Parent],
+        sizes: tuple[int, ...],
+        count: int,
+    ) -> None:
+        self.prepare, self.parents, self.sizes, self.irregular = prepare, parents, sizes, False
+        self.procedures: dict[tuple[int, ...], Procedure] = {}
+        try:
+            example = example_of(parents, sizes)
+        except ValueError:
+            example, self.irregular = irregular_example(parents, sizes), True
+            if not example:
+                raise
+        procedure = prepare(example)
+        if self.irregular:
+            tile = max(parent.tile(size) for parent, size in zip(parents, sizes, strict=True))
+            datasets = Sampler(_shape(procedure.bound.data.sizes, tile))
+        else:
+            datasets = datasets_of(procedure.bound, parents, sizes)
+        super().__init__(procedure, datasets, count)
+        self.python |= self.irregular
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"procedures": {}}
+
+    def release(self) -> None:
+        super().release()
+        self.procedures = {}
+
+    def values(self, key: Key, numbers: range, threads: int) -> Array:
+        if not self.irregular:
+            try:
+                return super().values(key, numbers, threads)
+            except ValueError:
+                if not self._varies(key, numbers):
+                    raise
+            self.irregular = True
+        return self._by_size(key, _listed(numbers), threads)
+
+    def _varies(self, key: Key, numbers: range) -> bool:
+        if self.unseeded or not any(map(may_vary, self.parents)):
+            return False
+        spans = self._spans(self._draw_each, key, _listed(numbers))
+        regular = self.procedure.bound.data.sizes
+        return any(sizes != regular for drawn, _ in spans for sizes, _ in drawn)
+
+    def _draw_each(self, key: Key, start: int, count: int) -> list[tuple[tuple[int, ...], Array]]:
+        bound, raw = self.procedure.bound, self.procedure.raw
+        layout = len(bound.data.sizes), len(bound.table)
+        return irregular_datasets(self.parents, self.sizes, key, start, count, *layout, raw)
+
+    def _by_size(self, key: Key, numbers: Array, threads: int) -> Array:
+        spans = self._spans(self._draw_each, key, numbers)
+        drawn = [each[i] for each, own in spans for i in own.tolist()]
+        places = defaultdict(list)
+        for place, (sizes, _) in enumerate(drawn):
+            if min(sizes) >= self.procedure.least:  # or else it has no values
+                places[sizes].append(place)
+        found = []
+        for sizes, own in places.items():
+            data = np.hstack([drawn[place][1] for place in own])
+            procedure = self._procedure(sizes, drawn[own[0]][1])
+            stored = procedure.stored(_shape(sizes, 1), np.ascontiguousarray(data))
+            found.append((own, procedure.apply(stored, key, 0, numbers[own], threads)))
+        values = np.full((len(self.procedure.fields), self.procedure.outputs(), len(drawn)), np.nan)
+        for own, part in found:
+            values[..., own] = part
+        return values
+
+    def _procedure(self, sizes: tuple[int, ...], table: Array) -> Procedure:
+        if sizes not in self.procedures:
+            arguments = arguments_of(self.procedure.bound.data, table[:, None], sizes)
+            self.procedures[sizes] = self.prepare(tuple(each[0] for each in arguments))
+        return self.procedures[sizes]
+
+
+def _shape(sizes: tuple[int, ...], tile: int) -> Shape:
+    return shape_of(sizes, sum(sizes), tile, sum(sizes))

@@ -1,0 +1,173 @@
+"""The procedures that give a p-value for each of many data sets."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.analysis.plans import rows_of, traits_of
+from restrap.analysis.tests import PVALUE, Test
+from restrap.api.cells import Analysed, FromParents, Procedure, Simulation, replicates
+from restrap.api.coefficient_test import coefficient_test, plan_coefficient
+from restrap.api.permutation_test import permutation_test
+from restrap.api.permuting import plan_permutation
+from restrap.api.simulating import bind_drawn, for_parents
+from restrap.compiler import Array, Key
+from restrap.inputs.arguments import flag
+from restrap.inputs.missing import policy_of
+from restrap.parents.base import Parent
+from restrap.parents.reading import parameters_of
+from restrap.results.cells import Cell
+from restrap.schemes.sampler import Sampler, Shape
+from restrap.statistics.base import Statistic
+from restrap.studies.conditions import Condition
+from restrap.studies.rates import DIAGNOSTICS, SLACK
+
+_PLANS: dict[Any, Any] = {permutation_test: plan_permutation, coefficient_test: plan_coefficient}
+# Resamples beyond the critical value. With so many, a test loses under 0.01 of its power.
+_IN_THE_TAILS = 50
+
+
+def function_of(test: Any, significance: float) -> Callable[..., Any]:
+    """A built-in statistic gives no p-value, so it stands for its permutation test."""
+    if not callable(test):
+        raise TypeError(f"test must be callable, not {test!r}.")
+    if not isinstance(test, Statistic):
+        return test
+    count = math.ceil(_IN_THE_TAILS / min(significance or 0.05, 0.05) / SLACK) - 1
+    return functools.partial(permutation_test, statistic=test, n_resamples=count)
+
+
+class Testing(NamedTuple):
+    """A test, and how it is to be called."""
+
+    function: Callable[..., Any]
+    vectorized: bool
+    batch: int | None
+    nan_policy: str | None
+
+    @classmethod
+    def of(cls, function: Any, vectorized: Any, batch: Any, nan_policy: Any) -> "Testing":
+        if vectorized is None:
+            vectorized = "axis" in parameters_of(function)
+        policy = policy_of(nan_policy, ("raise", "propagate"))
+        return cls(function, flag(vectorized, "vectorized"), batch, policy)
+
+
+def simulation_of(
+    testing: Testing,
+    keywords: dict[str, Any],
+    parents: list[Parent],
+    sizes: tuple[int, ...],
+    count: int,
+) -> Simulation:
+    test = functools.partial(testing.function, **keywords)
+    if test.func in _PLANS:
+        return FromParents(functools.partial(_nested, test), parents, sizes, count)
+    seen: list[tuple[int, ...]] = []
+    prepare = functools.partial(_Called, testing._replace(function=test), parents, seen)
+    return FromParents(prepare, parents, sizes, count)
+
+
+def _nested(test: Any, example: tuple[Any, ...]) -> Analysed:
+    options = {name: value for name, value in test.keywords.items() if value is not None}
+    for name in ("rng", "random_state", "by", "order", "pairs", "axis", "within", "control"):
+        if name in options:
+            raise ValueError(
+                f"test must not set {name}: power gives each data set its rows and key."
+            )
+    if test.args:
+        raise ValueError(
+            "test must take its arguments by keyword, as in partial(..., statistic=rs.welch_t)."
+        )
+    for name in "keep", "workers", "progress":
+        options.pop(name, None)
+    bound, plan, _ = _PLANS[test.func](example, **options, simulated=True)
+    return Analysed(bound, [*DIAGNOSTICS, "pvalue"], plan(bound), [PVALUE])
+
+
+def never_rejects(simulation: Simulation, levels: Any) -> str:
+    """Word a warning if a resampling test's smallest p-value is above a significance level."""
+    test, significance = getattr(simulation.procedure, "analysis", None), float(np.min(levels))
+    if not isinstance(test, Test) or not significance:
+        return ""
+    tails, problem = 1 if test.side or test.folded else 2, test.problem
+    if tails / (problem.count + (not problem.exact)) <= significance * SLACK:
+        return ""
+    least = np.ceil(tails / significance / SLACK) - 1
+    needs = "larger samples" if problem.exact else f"n_resamples of at least {least:,.0f}"
+    return f"test can never give a p-value of {significance} or less. It needs {needs}."
+
+
+def _pvalue(test: Callable[..., Any], *samples: Array, **axis: int) -> Any:
+    result = test(*samples, **axis)
+    return getattr(result, "pvalue", result)
+
+
+class _Drawn(Sampler):
+    """Data sets that have been drawn already, in their own dtype."""
+
+    data: Any
+    has_rows = False
+
+    def datasets(self, table: Array, key: Key, start: int, count: int) -> tuple[Array, Array]:
+        length, edges = self.shape.length, np.tile(self.shape.sizes, count).cumsum()
+        return self.data[:, start * length : (start + count) * length], np.append(0, edges)
+
+
+class _Called(Procedure):
+    """Any other test. Only its first call can show how many p-values it gives."""
+
+    seconds, python, raw = math.inf, True, True
+
+    def __init__(
+        self,
+        testing: Testing,
+        parents: list[Parent],
+        seen: list[tuple[int, ...]],
+        example: tuple[Any, ...],
+    ) -> None:
+        """`seen` gets the shape of the p-values, which data sets of every size must share."""
+        options = {"vectorized": testing.vectorized, "batch": testing.batch, "trace": False}
+        self.bound = bind_drawn(example, len(parents), lambda *_, **__: 0, None, least=1, **options)
+        self.estimator = for_parents(self.bound, parents, testing.nan_policy)
+        self.estimator.function = functools.partial(_pvalue, testing.function)
+        self.fields, self.seen, self.ready = ["pvalue"], seen, False
+        self.whole_batches = testing.vectorized or any(parent.unseeded for parent in parents)
+
+    def batch(self, shape: Shape) -> int:
+        return self.estimator.batch(shape) if self.whole_batches else 1
+
+    def stored(self, shape: Shape, data: Array) -> Sampler:
+        return _Drawn(shape, data)
+
+    def outputs(self) -> int:
+        return math.prod(self.seen[0]) if self.seen else 1
+
+    def apply(self, datasets: Sampler, key: Key, start: int, numbers: Array, threads: int) -> Array:
+        bound, estimator, known = self.bound, self.estimator, None
+        if not self.ready:
+            first = min(self.batch(datasets.shape), numbers.size)
+            known = estimator.first_batch(*datasets.datasets(bound.table, key, 0, first), first)
+            known, self.ready = np.ascontiguousarray(known, np.float64), True
+            self.seen[:] = self.seen or [estimator.shape]
+            if estimator.shape != self.seen[0]:
+                raise ValueError("test must return the same number of p-values every time.")
+        traits = traits_of(bound)._replace(estimator=estimator)
+        problem = traits.problem(datasets, rows_of(bound), numbers.size)
+        return replicates(problem, bound.table, key, 0, threads, known)[None]
+
+
+def cell_of(
+    simulation: Simulation, condition: Condition, grid: list[int], place: int, levels: Any
+) -> Cell:
+    procedure, bound = simulation.procedure, simulation.procedure.bound
+    if isinstance(procedure, _Called):
+        if not procedure.seen:  # one data set will show it
+            simulation.values(Key(0, 0), range(min(simulation.count, 2)), 1)
+            simulation.release()
+        bound = dataclasses.replace(bound, name="pvalue", shape=(*procedure.seen, ())[0])
+    return Cell(condition, grid, place, bound.name, list(bound.shape), bound.labels(), levels)
