@@ -33,9 +33,9 @@ def simulate(
     Parameters
     ----------
     parent : distribution or callable, or one for each sample
-        A SciPy distribution, or a function ``(rng, size)``, plain or ``@njit``, that returns one
-        data set: an array, or a tuple such as ``(X, y)``. Normal, uniform, exponential and
-        lognormal distributions are drawn in the kernels.
+        A SciPy distribution, a `Linear` model, or a function ``(rng, size)``, plain or ``@njit``,
+        that returns one data set: an array, or a tuple such as ``(X, y)``. The common
+        distributions are drawn in the kernels.
     statistic : Statistic or callable
     size : int, or one for each sample
     nan_policy : {"raise", "propagate"}, optional

@@ -1,10 +1,12 @@
 """What every parent can do."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from restrap.compiler import Array, Floats2, Key, Record, interpreted
+from restrap.compiler import Array, Floats2, Key, Record, inline, interpreted
+from restrap.kernels.vector import get
 
 
 class Parent(Record):
@@ -31,7 +33,31 @@ class Parent(Record):
         """Like `generate`, for the kernels."""
         values = self.generate(key, start, count, size)
         if len(values) != len(out):
-            raise ValueError("parent must return the same number of columns every time.")
+            self.refuse_width()
         if not np.isfinite(values).all():
-            raise ValueError(f"{vars(self)['name']} returned NaN or infinite values.")
+            self.refuse_values()
         out[:] = values
+
+    @interpreted
+    def refuse_width(self) -> None:
+        raise ValueError("parent must give the same number of columns every time, as in the data.")
+
+    @interpreted
+    def refuse_values(self) -> None:
+        raise ValueError(f"{vars(self)['name']} returned NaN or infinite values.")
+
+
+class Model:
+    """A public description of a parent, such as `Linear`."""
+
+    def as_parent(self, name: str) -> Parent:
+        """Make the parent, whose errors call it `name`."""
+        raise NotImplementedError
+
+
+@inline
+def all_finite(values: Array) -> bool:
+    finite = True
+    for i in range(values.size):
+        finite &= abs(get(values, i)) < math.inf
+    return finite

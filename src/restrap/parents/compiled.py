@@ -1,30 +1,39 @@
-"""The loop that draws many data sets from a user's `@njit` parent."""
+"""A user's `@njit` parent, and the loop that draws many data sets from it."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from numba import literal_unroll
+from numba import literal_unroll, types
 
-from restrap.compiler import Array
+from restrap.compiler import Array, Floats2, Ints, Key, empty, interpreted, kernel, reshaped, zeros
+from restrap.compiler.foreign import call_numba, is_parallel
+from restrap.kernels.lists import copy_columns
+from restrap.kernels.stream import fold
+from restrap.parents.base import all_finite
+from restrap.parents.pcg import GENERATOR, STATE_WORDS, callbacks, generator_at, seed_pcg
+from restrap.parents.seeded import Generated, generator_of, listed, seeded_tile, table_of
+
+_LOOP = (GENERATOR, types.int64, types.float64[:, ::1], types.int64[::1])
 
 
 @functools.lru_cache(maxsize=64)
-def compiled_repeat(function: Callable[..., Any], gives_tuple: bool) -> Any:
-    """Compile a loop that fills a table with data sets, and says whether they all fitted."""
+def _repeat(function: Callable[..., Any], gives_tuple: bool) -> Any:
+    """Compile a loop that fills a table with data sets, and marks `misfit` if one does not fit."""
     draw = function if gives_tuple else numba.njit(lambda rng, size: (function(rng, size),))
 
     @numba.njit(nogil=True)
-    def repeat(rng: np.random.Generator, size: int, out: Array) -> bool:
+    def repeat(rng: np.random.Generator, size: int, out: Array, misfit: Array) -> None:
         for first in range(0, out.shape[1], size):
             row, arrays = 0, draw(rng, size)
             for array in literal_unroll(arrays):
                 row = _place(np.atleast_2d(np.asarray(array).T), out, row, first, size)
             if row != len(out):
-                return False
-        return True
+                misfit[0] = 1
+                return
 
     return repeat
 
@@ -38,3 +47,78 @@ def _place(columns: Array, out: Array, row: int, first: int, size: int) -> int:
         for i in range(size):
             out[row + c, first + i] = columns[c, i]
     return row + len(columns)
+
+
+@functools.lru_cache(maxsize=64)
+def _address(loop: Any) -> int:
+    """Find the loop's machine code; 0 if an `objmode` block may want `rng` as a Python object."""
+    loop.compile(_LOOP)
+    if "objmode" in loop.inspect_llvm(_LOOP).lower():
+        return 0
+    compiled = loop.overloads[_LOOP]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+class Compiled(Generated):
+    """The kernels call it directly, with generators that draw what NumPy's would."""
+
+    # Of the generator's three callbacks and then of the loop, once `link` has found them.
+    addresses: Ints = dataclasses.field(default_factory=lambda: np.zeros(4, np.int64))
+    loop: Any = None
+    template: Any = None  # a table of no rows, with the columns and the dtype of a data set
+
+    def __reduce__(self) -> Any:
+        return Compiled, (self.source, self.name)
+
+    def is_python(self) -> bool:
+        return is_parallel(self.source)
+
+    def _prepare(self, size: int) -> None:
+        if self.loop is None:
+            returned = self.source(generator_of(Key(0, 0), 0), size)
+            self.template = table_of(returned, size, self.name)[:, :0].copy()
+            self.loop = _repeat(self.source, listed(returned) is returned)
+
+    def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
+        self._prepare(size)
+        out = np.empty((len(self.template), count * size), self.template.dtype)
+        self.loop(rng, size, out, misfit := np.zeros(1, np.int64))
+        if misfit[0]:
+            self.refuse_shape(size)
+        return out
+
+    @interpreted
+    def refuse_shape(self, size: int) -> None:
+        raise ValueError(f"{self.name} must return {size} rows every time, of the same columns.")
+
+    @interpreted
+    def link(self, size: int) -> None:
+        self._prepare(size)
+        self.addresses[:3] = [callback.address for callback in callbacks()]
+        self.addresses[3] = _address(self.loop)
+
+    @interpreted
+    def draw_in_python(self, key: Key, start: int, count: int, size: int, out: Floats2) -> None:
+        super().draw(key, start, count, size, out)
+
+    @kernel
+    def draw(self, key: Key, start: int, count: int, size: int, out: Floats2) -> None:
+        if not self.addresses[3]:
+            self.link(size)
+        if not self.addresses[3]:
+            self.draw_in_python(key, start, count, size, out)
+            return
+        tile, state, misfit = seeded_tile(size), empty(STATE_WORDS, np.uint64), zeros(1, np.int64)
+        rng = generator_at(state, self.addresses)
+        room = empty((out.shape[0], min(tile, start % tile + count) * size), np.float64)
+        for first in range(start - start % tile, start + count, tile):
+            wanted, unwanted = min(tile, start + count - first), max(start - first, 0)
+            table = reshaped(room, (out.shape[0], wanted * size))
+            seed_pcg(fold(key, first // tile), state)
+            call_numba(self.addresses[3], (rng, size, table, misfit))
+            if misfit[0]:
+                self.refuse_shape(size)
+            length, to = (wanted - unwanted) * size, (first + unwanted - start) * size
+            copy_columns(table, unwanted * size, length, out, to)
+        if not all_finite(out):
+            self.refuse_values()
