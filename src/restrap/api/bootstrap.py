@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from restrap.analysis.coefficients import check_leverage
+from restrap.analysis.fitted import fitted_plan, is_fitted, weights_under
 from restrap.analysis.groups import Setup
 from restrap.analysis.intervals import Method
 from restrap.analysis.outcome import Outcome, each_part
-from restrap.analysis.plans import bootstrap_plan, method_of, rows_of
+from restrap.analysis.plans import method_of, rows_of
 from restrap.analysis.streaming import Execution
 from restrap.api.grouping import run_groups
 from restrap.api.selecting import select
@@ -159,12 +160,13 @@ def bootstrap(
         data: Any, scheme: Scheme, reading: dict[str, Any]
     ) -> tuple[Bound, Callable[..., Setup]]:
         reading["labels"] = scheme.labels()
+        reading["weights"] = weights_under(scheme, statistic, reading["weights"])
         bound = bind(data, statistic, vectorized=vectorized, trace=trace, **reading)
         errors = {} if standard_error is None else _errors(bound, data, standard_error, reading)
 
         def set_up(part: Bound, count: int = count) -> Setup:
             nonlocal code  # so that every part and group has the same kind of interval
-            plan = bootstrap_plan(part, scheme, count, errors.get(id(part)))
+            part, plan = fitted_plan(part, scheme, count, errors.get(id(part)))
             if scheme.responses:
                 check_leverage(plan.problem.sampler, part.table)  # type: ignore[arg-type]
             code = plan.default_method if code is None else code
@@ -234,10 +236,9 @@ class _Earlier:
                 _is_same(old, new, scheme) for old, new in zip(parts, _parts(bound), strict=True)
             )
             slack = 1e-9 * np.nan_to_num(result.standard_error, posinf=0)
-            if not (
-                same
-                and np.allclose(result.estimate, bound.shaped(bound.estimate), 1e-6, slack, True)
-            ):
+            if same and not is_fitted(scheme):
+                same = np.allclose(result.estimate, bound.shaped(bound.estimate), 1e-6, slack, True)
+            if not same:
                 raise ValueError(
                     "bootstrap_result is of other data, another statistic, another scheme or "
                     "other labels."
@@ -277,6 +278,11 @@ class _Earlier:
 
 
 def _is_same(old: Outcome, new: Bound, scheme: Scheme) -> bool:
+    if is_fitted(scheme):
+        new, plan = fitted_plan(new, scheme, 1)
+        scheme = plan.scheme
+        if not np.array_equal(old.bound.estimate, new.estimate, equal_nan=True):
+            return False
     before, now = old.plan.rows, rows_of(new)
     strata = [
         getattr(each, "strata", each) if "clusters" in now.labels else each

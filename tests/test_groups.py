@@ -1,0 +1,391 @@
+"""Many metrics, arms and segments in one call: each row is what its own rows would give alone."""
+
+import datetime
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import restrap as rs
+
+plt.switch_backend("agg")
+METHODS = ["percentile", "basic", "BCa", "normal", "studentized"]
+EXPERIMENT = {"columns": ["spend", "visits"], "by": "arm", "control": "B", "rng": 1}
+
+
+def experiment(n=480, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "spend": rng.exponential(size=n),
+            "visits": rng.poisson(3, n) + 1,
+            "arm": rng.choice(list("ABC"), n),
+            "country": rng.choice(["DE", "$FR$"], n),
+            "week": rng.integers(1, 3, n),
+            "user": rng.integers(0, 60, n),
+            "half": rng.integers(0, 2, n),
+            "weight": rng.uniform(1, 3, n),
+        },
+        index=rng.permutation(n),
+    )
+
+
+FRAME = experiment()
+
+
+def rows_of(result, frame):
+    """Give each row of the tidy table, its key, and the data of its segment."""
+    for (_, row), key in zip(result.to_frame().iterrows(), result.keys, strict=True):
+        segment = [frame[name] == row[name] for name in result.groups if name != "arm"]
+        yield row, key, frame[np.all([frame.arm == frame.arm, *segment], axis=0)]
+
+
+def summary(result):
+    return [result.estimate, result.standard_error, *result.confidence_interval]
+
+
+SCHEMES = {
+    "rows": lambda _: None,
+    "strata": lambda column: rs.Strata(column("half")),
+    "clusters": lambda column: rs.Clusters(column("user")),
+    "survey": lambda column: rs.Clusters(column("user"), strata=column("half")),
+    "blocks": lambda _: rs.Blocks(3),
+}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES.values(), ids=SCHEMES)
+def test_each_row_is_its_arm_against_the_control_alone(scheme):
+    options = {"n_resamples": 999, "within": ["country", "week"], "scheme": scheme(str)}
+    result = rs.bootstrap(FRAME, rs.Lift(rs.mean), **EXPERIMENT, **options)
+    table = result.to_frame()
+    assert list(table)[:4] == ["country", "week", "arm", "name"]
+    assert len(table) == len(table.drop_duplicates(["country", "week", "arm", "name"])) == 16
+    for (row, key, own), values in zip(
+        rows_of(result, FRAME), result.bootstrap_distribution, strict=True
+    ):
+        own = own[own.arm.isin([row.arm, "B"])]
+        means = own.groupby("arm")[row["name"]].mean()
+        assert row.estimate == pytest.approx(means[row.arm] / means["B"] - 1)
+        alone = rs.bootstrap(
+            own[row["name"]],
+            rs.Lift(rs.mean),
+            by=own.arm,
+            order=[row.arm, "B"],
+            scheme=scheme(own.get),
+            n_resamples=999,
+            rng=key,
+        )
+        assert_allclose(
+            [row.estimate, row.standard_error, row.low, row.high], summary(alone), 1e-11
+        )
+        assert_allclose(values, alone.bootstrap_distribution, 0, 1e-13)
+
+
+@pytest.mark.parametrize("statistic", [rs.mean, rs.median, lambda x: np.sort(x)[len(x) // 3]])
+def test_a_statistic_of_one_sample_is_of_each_group(statistic):
+    options = {"n_resamples": 199, "method": "percentile"}
+    result = rs.bootstrap(FRAME.spend, statistic, by=FRAME.arm, order=["C", "A"], rng=1, **options)
+    assert result.groups["arm"].tolist() == ["C", "A"]
+    for i, arm in enumerate("CA"):
+        alone = rs.bootstrap(
+            FRAME.spend[FRAME.arm == arm], statistic, rng=result.keys[i], **options
+        )
+        assert [values[i] for values in summary(result)] == summary(alone)
+
+
+def test_exact_tests_agree_with_scipy_in_groups_of_any_size():
+    frame = experiment(44, seed=3)
+    result = rs.permutation_test(
+        frame, rs.mean_difference, within="week", **EXPERIMENT, n_resamples=np.inf
+    )
+    assert result.exact
+    for row, _, own in rows_of(result, frame):
+        samples = [own[row["name"]][own.arm == arm] for arm in (row.arm, "B")]
+        expected = stats.permutation_test(
+            samples, lambda x, y, axis: x.mean(axis) - y.mean(axis), n_resamples=np.inf
+        )
+        assert row.pvalue == pytest.approx(expected.pvalue)
+    assert (result.adjusted_pvalue >= np.minimum(4 * result.pvalue, 1) - 1e-12).all()
+    assert (result.adjusted_pvalue <= 8 * result.pvalue + 0.2).all()
+
+
+def test_tests_of_all_the_arms_use_those_that_a_segment_has():
+    frame = FRAME[(FRAME.arm != "C") | (FRAME.week == 1)]
+    result = rs.permutation_test(frame, rs.anova_f, columns="spend", by="arm", within="week")
+    for row, _, own in rows_of(result, frame):
+        expected = stats.f_oneway(*(x for _, x in own.groupby("arm").spend))
+        assert row.statistic == pytest.approx(expected.statistic)
+    assert_allclose(result.adjusted_pvalue, np.minimum(2 * result.pvalue, 1))
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(2, 30), min_size=2, max_size=6), st.integers(0, 2**32))
+def test_other_groups_change_nothing(sizes, seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(np.repeat(np.arange(len(sizes)) * 7 - 9, sizes))
+    x, kept = rng.normal(size=labels.size), labels != -9
+    options = {"n_resamples": 199, "method": "percentile", "rng": seed}
+    whole = rs.bootstrap(x, rs.mean, within=labels, **options)
+    fewer = rs.bootstrap(x[kept], rs.mean, by=labels[kept], workers=1, keep=False, **options)
+    assert_array_equal(np.array(summary(whole))[:, 1:], summary(fewer))
+    assert len(set(whole.keys)) == len(sizes)
+
+
+def test_a_key_does_not_depend_on_how_the_labels_are_held():
+    days = [datetime.date(2024, 1, 1 + i % 2) for i in range(20)]
+    numbers, text = [i % 2 for i in range(20)], ["ab"[i % 2] for i in range(20)]
+    forms = [
+        [days, pl.Series(days), pd.Series(pd.to_datetime(days)), np.array(days, "M8[ns]")],
+        [numbers, np.array(numbers, float), pd.Series(numbers, dtype="Int8"), pl.Series(numbers)],
+        [text, pd.Series(text, dtype="category"), pl.Series(text, dtype=pl.Enum(["a", "b"]))],
+    ]
+    for same in forms:
+        found = [rs.bootstrap(np.arange(20), rs.mean, within=w, rng=1).keys for w in same]
+        assert all(keys == found[0] for keys in found)
+
+
+def test_polars_pickles_and_workers_give_the_same_table():
+    def run(frame, **more):
+        scheme = rs.Clusters("user")
+        return rs.bootstrap(
+            frame,
+            rs.Lift(rs.mean),
+            within="country",
+            scheme=scheme,
+            n_resamples=199,
+            **EXPERIMENT,
+            **more,
+        )
+
+    expected = run(FRAME)
+    with ThreadPoolExecutor(2) as pool:
+        others = [run(pl.from_pandas(FRAME)), run(FRAME, workers=pool), run(FRAME, keep=False)]
+    for result in others:
+        again = pickle.loads(pickle.dumps(result))
+        pd.testing.assert_frame_equal(again.to_frame(), expected.to_frame(), check_exact=True)
+        assert_array_equal(again.interval(0.8), expected.interval(0.8))
+
+
+def test_small_groups_get_reasons_and_one_warning():
+    x, labels = np.arange(43.0), ["big"] * 20 + ["lone", "flat", "flat"] + ["large"] * 20
+    x[21:23] = 0
+    with pytest.warns(RuntimeWarning) as caught:
+        result = rs.bootstrap((x + 1, x), rs.correlation, within=labels, method="percentile", rng=1)
+    assert len(caught) == 1
+    assert caught[0].filename == __file__
+    assert all(name in str(caught[0].message) for name in ("lone", "flat"))
+    assert "big" not in str(caught[0].message)
+    table = result.to_frame().set_index("within")
+    assert table.estimate.isna().to_dict() == {"big": 0, "flat": 1, "large": 0, "lone": 1}
+    assert "at least 2" in table.reason["lone"]
+    assert "no value" in table.reason["flat"]
+    assert table.reason["big"] == ""
+    assert np.isnan(result.bootstrap_distribution[3]).all()
+    assert np.isnan([result.pvalue(0)[3], result.interval(0.9).low[3]]).all()
+
+
+def test_a_segment_without_the_control_says_so():
+    frame = FRAME[(FRAME.arm != "B") | (FRAME.week == 1)]
+    with pytest.warns(RuntimeWarning, match="week=2, arm=A.*group B has no rows"):
+        result = rs.permutation_test(frame, rs.welch_t, within="week", **EXPERIMENT)
+    assert_array_equal(np.isnan(result.pvalue), result.groups["week"] == 2)
+
+
+def test_each_metric_omits_its_own_gaps():
+    frame = FRAME.assign(
+        spend=FRAME.spend.where(FRAME.user > 5), arm=FRAME.arm.where(FRAME.user < 58)
+    )
+    options = {"columns": ["visits", "spend"], "by": "arm", "n_resamples": 999, "rng": 1}
+    result = rs.bootstrap(frame, rs.mean, nan_policy="omit", **options)
+    assert_allclose(
+        result.estimate, frame.groupby("arm")[["visits", "spend"]].mean().values.ravel()
+    )
+    assert result.n_omitted == (frame.spend.isna() | frame.arm.isna()).sum()
+    with pytest.raises(ValueError, match="spend holds .* NaN"):
+        rs.bootstrap(frame.dropna(subset="arm"), rs.mean, **options)
+    with pytest.raises(ValueError, match="In arm=A.*NaN"):
+        rs.bootstrap(frame.dropna(subset="arm"), lambda x: np.sort(x)[-1], **options)
+    with pytest.raises(ValueError, match="'arm' holds .* missing label"):
+        rs.bootstrap(frame.dropna(subset="spend"), rs.mean, **options)
+
+
+def test_weights_and_metrics_of_several_columns():
+    columns = {"per visit": ("spend", "visits"), "inverse": ("visits", "spend")}
+    result = rs.bootstrap(FRAME, rs.ratio, columns=columns, by="arm", weights="weight", rng=1)
+    sums = FRAME[["spend", "visits"]].mul(FRAME.weight, axis=0).groupby(FRAME.arm).sum()
+    assert result.names == [*columns] * 3
+    assert_allclose(result.estimate[::2], sums.spend / sums.visits)
+    assert_allclose(result.estimate[1::2], sums.visits / sums.spend)
+
+
+def test_pairs_are_matched_by_name_in_each_segment():
+    wide = np.random.default_rng(1).normal(size=(2, 3, 7))  # site, dose, subject
+    site, dose, who = (each.ravel() for each in np.indices(wide.shape))
+    frame = pl.DataFrame({"y": wide.ravel(), "site": site, "dose": dose, "who": who}).sample(
+        fraction=1, shuffle=True, seed=1
+    )
+    result = rs.permutation_test(
+        frame, rs.paired_t, by="dose", control=0, pairs="who", within="site"
+    )
+    expected = stats.ttest_rel(wide[:, 1:], wide[:, :1], axis=-1).statistic
+    assert_allclose(result.statistic, expected.ravel())
+    with pytest.raises(ValueError, match="pairs must say"):
+        rs.permutation_test(frame, rs.paired_t, columns="y", by="dose", control=0)
+
+
+def test_regressions_keep_their_own_terms():
+    frame = FRAME[(FRAME.arm != "C") | (FRAME.week == 1)]
+    model, scheme = rs.OLS("spend ~ visits + arm"), rs.Wild(clusters="user")
+    result = rs.bootstrap(frame, model, within="week", scheme=scheme, n_resamples=199, rng=1)
+    terms = ["Intercept", "visits", "arm[T.B]", "arm[T.C]"]
+    assert result.names == terms + terms[:3]
+    own = frame[frame.week == 2]
+    design = np.column_stack([np.ones(len(own)), own.visits, own.arm == "B"])
+    assert_allclose(result.estimate[4:], np.linalg.lstsq(design, own.spend)[0])
+
+
+def test_names_alone_give_the_plain_result():
+    two = FRAME[FRAME.arm != "B"]
+    options = {"order": ["C", "A"], "n_resamples": 999, "rng": 1}
+    named = rs.bootstrap(FRAME, rs.mean_difference, columns="spend", by="arm", **options)
+    assert summary(named) == summary(
+        rs.bootstrap(two.spend, rs.mean_difference, by=two.arm, **options)
+    )
+    jackknife = rs.jackknife(FRAME, rs.mean, columns=["spend", "visits"], scheme=rs.Strata("half"))
+    assert_allclose(jackknife.estimate, FRAME[["spend", "visits"]].mean())
+    assert rs.sample(FRAME, rs.mean, 5, columns="spend").parameter == pytest.approx(
+        FRAME.spend.mean()
+    )
+
+
+def test_a_function_gets_as_many_columns_as_it_takes():
+    def gap(x, y):
+        return np.sort(x - y)[3] if len(x) == len(y) else x.max() - y.max()
+
+    options = {"columns": ["spend", "visits"], "n_resamples": 99, "method": "normal", "rng": 1}
+    paired = rs.bootstrap(
+        (FRAME.spend, FRAME.visits), gap, paired=True, **options | {"columns": None}
+    )
+    assert summary(rs.bootstrap(FRAME, gap, **options)) == summary(paired)
+    each = rs.bootstrap(FRAME, gap, by="arm", **options)
+    assert_allclose(each.estimate, [gap(g.spend, g.visits) for _, g in FRAME.groupby("arm")])
+    tops = FRAME.groupby("arm")[["spend", "visits"]].max()
+    compared = rs.bootstrap(FRAME, gap, by="arm", control="A", **options)
+    assert_allclose(compared.estimate, (tops.iloc[1:] - tops.iloc[0]).values.ravel())
+    with pytest.raises(ValueError, match="could be"):
+        rs.bootstrap(FRAME, gap, by="week", **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"columns": ["spend", "spent"]}, "columns names 'spent'"),
+        ({"columns": []}, "columns is empty"),
+        ({"columns": ["spend", "spend"]}, "twice"),
+        ({"columns": "country"}, "country holds text"),
+        ({"by": "group"}, "by names 'group'"),
+        ({"by": None}, "by is not given"),
+        ({"control": "Z"}, "control has 'Z'"),
+        ({"order": ["A", "Z"]}, "order must list"),
+        ({"order": ["B"]}, "no group to compare"),
+        ({"within": ["week", "day"]}, "within names 'day'"),
+        ({"within": "arm"}, "both"),
+        ({"within": np.arange(3)}, "3 labels for 480 rows"),
+        ({"within": FRAME.week.sort_index()}, "different indexes"),
+        ({"weights": -FRAME.weight}, "not negative"),
+        ({"scheme": rs.Clusters("firm")}, "clusters names 'firm'"),
+        ({"statistic": rs.mean}, "control needs"),
+        ({"data": FRAME.values}, "must be a pandas or polars frame"),
+        ({"data": FRAME.replace({"spend": {FRAME.spend.max(): np.inf}})}, "infinity"),
+        ({"bootstrap_result": 1}, "bootstrap_result"),
+        ({"control": None}, "3 group"),
+    ],
+)
+def test_mistakes_are_refused(change, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        rs.bootstrap(**{"data": FRAME, "statistic": rs.Lift(rs.mean), **EXPERIMENT, **change})
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
+@pytest.mark.parametrize("method", METHODS)
+def test_the_pvalue_of_a_limit_is_its_level(method, alternative):
+    data = (FRAME[["spend", "weight"]][:30],)
+    result = rs.bootstrap(data, rs.mean, method=method, alternative=alternative, rng=1)
+    for alpha in (0.01, 0.05, 0.4):
+        for limit in result.interval(1 - alpha, alternative=alternative):
+            if np.isfinite(limit).all():
+                assert_allclose(result.pvalue(limit), alpha, 1e-7)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_pvalues_agree_with_intervals_whose_replicates_tie(method):
+    result = rs.bootstrap(FRAME.visits[:16], rs.mean, method=method, rng=1)
+    low, high = result.confidence_interval
+    for null in np.arange(40, 90) / 16:
+        assert (result.pvalue(null) >= 0.05) == (low <= null <= high)
+    assert rs.bootstrap([2, 2, 2], rs.mean, method="percentile").pvalue(2) == 1
+
+
+def test_pvalues_and_bands_do_not_depend_on_keep():
+    data = (FRAME[["spend", "weight"]][:6],)
+    kept, lean = (
+        rs.bootstrap(data, rs.mean, n_resamples=1_100_000, keep=keep, rng=1)
+        for keep in (True, False)
+    )
+    assert_array_equal(kept.pvalue([0.5, 2]), lean.pvalue({"weight": 2, "spend": 0.5}))
+    assert_array_equal(kept.interval(simultaneous=True), lean.interval(simultaneous=True))
+    with pytest.raises(ValueError, match="null must be"):
+        kept.pvalue([1, 2, 3])
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9, 1])
+def test_a_band_has_the_width_that_normal_theory_gives(correlation):
+    rng = np.random.default_rng(2)
+    mix = np.sqrt([correlation, 1 - correlation])
+
+    def draw(n):
+        return mix[0] * rng.normal(size=(n, 1)) + mix[1] * rng.normal(size=(n, 8))
+
+    result = rs.bootstrap((draw(500),), rs.mean, n_resamples=20_000, method="percentile", rng=1)
+    low, high = result.interval(simultaneous=True)
+    expected = np.quantile(abs(draw(100_000)).max(axis=1), 0.95)  # 2.73, 2.32 and 1.96
+    assert np.mean((high - low) / 2 / result.standard_error) == pytest.approx(expected, abs=0.06)
+    values = result.bootstrap_distribution.T
+    assert ((values >= low) & (values <= high)).all(axis=1).mean() == pytest.approx(0.95, abs=0.004)
+
+
+def test_separate_groups_share_the_level_equally():
+    result = rs.bootstrap(FRAME, rs.mean, columns="spend", by="arm", rng=1)
+    assert_allclose(result.interval(0.94, simultaneous=True), result.interval(0.98))
+
+
+def test_a_forest_has_one_legend_that_covers_nothing():
+    result = rs.bootstrap(FRAME, rs.Lift(rs.mean), within=["country", "week"], **EXPERIMENT)
+    grid = result.plot()
+    grid[0].figure.canvas.draw()
+    (box,) = [ax.get_legend() for ax in grid if ax.get_legend()]
+    assert [text.get_text() for text in box.get_texts()] == ["A", "C"]
+    assert not any(box.get_window_extent().overlaps(ax.get_window_extent()) for ax in grid)
+    assert grid[0].get_yticklabels()[0].get_text() == r"\$FR\$, 1"
+    table = result.to_frame().query("name == 'visits' and arm == 'C'")
+    assert_allclose(np.array(grid[1].collections[1].get_segments())[..., 0], table[["low", "high"]])
+    plt.close("all")
+
+
+def test_a_curve_is_drawn_as_a_band():
+    result = rs.bootstrap((np.random.default_rng(0).normal(size=(40, 30)),), rs.mean, rng=1)
+    ax = result.plot(x=np.arange(30) / 2, simultaneous=True)
+    assert_array_equal(ax.lines[0].get_xydata().T, [np.arange(30) / 2, result.estimate])
+    heights = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert set(heights) == set(np.ravel(result.interval(simultaneous=True)))
+    with pytest.raises(ValueError, match="x must hold"):
+        result.plot(x=[1, 2])
+    plt.close("all")
