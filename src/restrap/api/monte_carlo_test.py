@@ -32,6 +32,7 @@ def monte_carlo_test(
     axis: int = 0,
     sample: Any = None,
     nan_policy: NanPolicy | None = None,
+    trace: bool | None = None,
     rng: Any = None,
     keep: bool = True,
     workers: Any = None,
@@ -46,7 +47,7 @@ def monte_carlo_test(
     rvs : parent or callable, or a sequence of them
         A SciPy distribution or a function ``(rng, size)``, which `rng` makes reproducible; or a
         function of `size` alone, as in SciPy, which brings its own generator.
-    statistic, vectorized, n_resamples, batch, axis, nan_policy, rng, keep, workers, progress
+    statistic, vectorized, n_resamples, batch, axis, nan_policy, trace, rng, keep, workers, progress
         As for `bootstrap`.
     alternative : {"two-sided", "less", "greater"}, optional
         By default two-sided, but "greater" for `anova_f`.
@@ -88,6 +89,7 @@ def monte_carlo_test(
         vectorized=vectorized,
         batch=batch,
         least=1,
+        trace=trace,
     )
 
     def run(part: Bound) -> Outcome:

@@ -21,6 +21,7 @@ def simulate(
     *,
     n_resamples: int = 9999,
     nan_policy: NanPolicy | None = None,
+    trace: bool | None = None,
     vectorized: bool | None = None,
     batch: int | None = None,
     rng: Any = None,
@@ -41,7 +42,7 @@ def simulate(
     nan_policy : {"raise", "propagate"}, optional
         For missing values that a parent returns. By default they are refused, unless your own
         plain function is seen to ignore them.
-    n_resamples, vectorized, batch, rng, keep, workers, progress
+    n_resamples, trace, vectorized, batch, rng, keep, workers, progress
         As for `bootstrap`.
 
     Returns
@@ -60,7 +61,7 @@ def simulate(
     own = key(rng)
     parents, sizes = parents_of(parent, size)
     policy = policy_of(nan_policy, ("raise", "propagate"))
-    bound = bind_example(parents, sizes, statistic, vectorized=vectorized, batch=batch)
+    bound = bind_example(parents, sizes, statistic, vectorized=vectorized, batch=batch, trace=trace)
     traits = traits_of(bound)._replace(estimator=for_parents(bound, parents, policy))
     problem = traits.problem(datasets_of(bound, parents, sizes), rows_of(bound), count)
     return SamplingResult(Outcome(bound, summaries_of(problem), own, execution), population=False)
