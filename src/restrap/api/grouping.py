@@ -4,11 +4,11 @@ import dataclasses
 import itertools
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.analysis.groups import Grouped, Loop, Setup
+from restrap.analysis.groups import Grouped, Loop, Setup, joined
 from restrap.analysis.outcome import Outcome, Stitched, each_part
 from restrap.analysis.streaming import LONG, Execution
 from restrap.api.selecting import Selection, relabelled
@@ -119,7 +119,7 @@ class _Run:
         drops = self.omit and reading["pairs"] is None and whole_rows
         refuse = policy == "raise" or (built_in and not self.omit)
         metrics = [_read(*each, statistic, drops, refuse) for each in chosen.metrics.items()]
-        self.batches = _batched(metrics) if built_in else metrics
+        self.metrics, self.batches = metrics, _batched(metrics) if built_in else metrics
         first = metrics[0].data
         n = len(first if is_frame(first) else first[0])
         given = {name: reading.get(name) for name in ("pairs", "weights")} | scheme.labels()
@@ -357,6 +357,52 @@ def run_groups(
         loops,
         singles,
         {cell: str(error) for cell, error in run.failures.items()},
+    )
+    run.describe(grouped)
+    return grouped
+
+
+class Pending(NamedTuple):
+    """One metric of one group, bound and waiting to run."""
+
+    setup: Setup
+    key: Key
+    metric: int
+    labels: tuple[Any, ...]
+
+
+def run_together(
+    chosen: Selection,
+    statistic: Any,
+    prepare: Prepare,
+    key: Key,
+    execution: Execution,
+    run_all: Callable[[list[Pending]], list[Outcome | str]],
+) -> Grouped:
+    """Like `run_groups`, where `run_all` gives every cell its outcome, or the reason for none."""
+    run = _Run(chosen, statistic, prepare, False)
+    run.batches, run.omitted = run.metrics, np.zeros(len(run.metrics), np.int64)
+    labels, turns, pending = run.cells.labels, len(run.batches), {}
+    keys = keys_of(key, list(labels.values()))
+    for turn, batch in enumerate(run.batches):
+        members, edges = run.cells.members(batch.dropped)
+        for group, halves in enumerate(keys.tolist()):
+            if setup := run._set_up(turn, group, members, edges):
+                if not isinstance(setup, Setup):
+                    setup = Setup(setup[0], *setup[1](setup[0].parts[0][1])[1:])
+                own = tuple(values[group] for values in labels.values())
+                pending[group * turns + turn] = Pending(setup, Key(*halves), turn, own)
+    if not pending:
+        raise run.failures[min(run.failures)]
+    found: dict[int, Outcome | str] = {cell: str(error) for cell, error in run.failures.items()}
+    found.update(zip(pending, run_all(list(pending.values())), strict=True))
+    grouped = joined(
+        key,
+        execution,
+        {name: values.repeat(turns) for name, values in labels.items()},
+        keys.repeat(turns, axis=0),
+        [found[cell] for cell in sorted(found)],
+        [batch.names for batch in run.batches],
     )
     run.describe(grouped)
     return grouped

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import decimal
 import hashlib
 import numbers
 from collections.abc import Mapping, Sequence
@@ -146,12 +147,13 @@ def _canonical(label: Any) -> int | str:
         return str(np.datetime_as_string(np.datetime64(label), "auto"))
     if isinstance(label, datetime.timedelta | np.timedelta64):
         return f"{np.timedelta64(label) / np.timedelta64(1, 's')} s"
-    if isinstance(label, numbers.Real | np.bool_):
+    if isinstance(label, numbers.Real | np.bool_ | decimal.Decimal):
         return int(label) if float(label).is_integer() else repr(float(label))  # type: ignore[arg-type]
     return str(label)
 
 
-def _number(label: Any) -> int:
+def fingerprint(label: Any) -> int:
+    """Give a label 64 bits that depend only on its value."""
     form = _canonical(label)
     if type(form) is int and -(2**63) <= form < 2**63:
         return form
@@ -171,5 +173,7 @@ def keys_of(key: Key, labels: Sequence[Any]) -> Array:
     keys = np.tile(np.array(key, np.int64), (len(labels[0]) if labels else 1, 1))
     for values in labels:
         plain = isinstance(values, np.ndarray) and values.dtype.kind not in "mM"
-        _fold_each(keys, np.fromiter(map(_number, values.tolist() if plain else values), np.int64))
+        _fold_each(
+            keys, np.fromiter(map(fingerprint, values.tolist() if plain else values), np.int64)
+        )
     return keys
