@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import sys
@@ -22,8 +23,9 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 def docstrings():
     names = [found.name for found in pkgutil.walk_packages(rs.__path__, "restrap.")]
     for name in ["restrap", *names]:
-        if name != "restrap.__main__":
-            found = doctest.DocTestFinder().find(importlib.import_module(name))
+        module = importlib.import_module(name)
+        if ">>>" in inspect.getsource(module):
+            found = doctest.DocTestFinder().find(module)
             yield from (test for test in found if test.examples)
 
 

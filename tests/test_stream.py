@@ -24,9 +24,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import restrap as rs
-from restrap.kernels import stream, variates
+from restrap.kernels import stream
 from restrap.kernels.replacement import _LONG as LONG  # longer samples are drawn in blocks
 from restrap.kernels.vector import lane, splat, store
+from restrap.parents.reading import parent_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # of runs too short for a level
 PINS = Path(__file__).parent / "data" / "pinned_resamples.json"
@@ -94,27 +95,25 @@ def test_no_two_seedings_share_a_word():
     assert np.unique(every).size == every.size
 
 
-def standard(family, count, shape=1.0):
-    out = np.empty((1, count))
-    variates.fill_variates(family, shape, 0.0, 1.0, rs.key(4), 0, out)
-    return out[0]
+def standard(distribution, count):
+    return parent_of(distribution, "parent").generate(rs.key(4), 0, 1, count)[0]
 
 
 def test_variates_are_accurate_functions_of_the_words():
     raw = words(seeded(rs.key(4)), 256).ravel()
     uniform = ((raw >> 12) + 0.5) * 2.0**-52
-    assert_array_equal(standard(variates.UNIFORM, raw.size), uniform)
+    assert_array_equal(standard(stats.uniform, raw.size), uniform)
     with mpmath.workdps(30):
         logarithms = [float(-mpmath.log(u)) for u in uniform]
-    assert_allclose(standard(variates.EXPONENTIAL, raw.size), logarithms, rtol=1e-15)
+    assert_allclose(standard(stats.expon, raw.size), logarithms, rtol=1e-15)
     radius, angle = uniform.reshape(-1, 2, 8).swapaxes(0, 1)
     pairs = np.sqrt(-2 * np.log(radius)) * [np.sin(angle * np.pi / 4), np.cos(angle * np.pi / 4)]
-    normal = standard(variates.NORMAL, raw.size)
+    normal = standard(stats.norm, raw.size)
     assert_allclose(np.sort(abs(normal).reshape(-1, 2, 8), 1).swapaxes(0, 1), pairs, rtol=2e-15)
     for shape in (1e-3, 1.0, 400.0):  # the last overflows and underflows
         with np.errstate(over="ignore"):
             expected = np.exp(shape * normal)
-        assert_allclose(standard(variates.LOGNORMAL, raw.size, shape), expected, 1e-15, 1e-323)
+        assert_allclose(standard(stats.lognorm(shape), raw.size), expected, 1e-15, 1e-323)
 
 
 @pytest.mark.parametrize(
@@ -325,8 +324,9 @@ def test_resamples_are_never_all_in_memory(way):
 def pins():
     """Digest some resamples of each way of drawing, and the variates of each family."""
     drawn = {way: listed(way, 3, rng=2024) + listed(way, 2, start=999, rng=2024) for way in DRAWS}
-    for name in ("uniform", "exponential", "normal", "lognormal"):
-        drawn[name] = [standard(getattr(variates, name.upper()), 2000).tobytes()]
+    families = {"uniform": stats.uniform, "exponential": stats.expon, "normal": stats.norm}
+    for name, family in (families | {"lognormal": stats.lognorm(1)}).items():
+        drawn[name] = [standard(family, 2000).tobytes()]
     return {way: hashlib.sha256(b"".join(rows)).hexdigest()[:16] for way, rows in drawn.items()}
 
 

@@ -3,17 +3,21 @@ from .api.bootstrap import bootstrap
 from .api.coefficient_test import coefficient_test
 from .api.coverage import coverage
 from .api.draws import indices, weights
+from .api.grids import Vary
 from .api.jackknife import jackknife
 from .api.monte_carlo_test import monte_carlo_test
 from .api.permutation_test import permutation_test
 from .api.power import power
 from .api.sample import sample
+from .api.sample_size import sample_size
 from .api.simulate import simulate
 from .compiler import Key
 from .inputs.keys import key
+from .parents.linear import Linear
 from .results.bootstrap import BootstrapResult, ConfidenceInterval
 from .results.jackknife import JackknifeResult
 from .results.rates import CoverageResult, PowerResult
+from .results.sample_size import SampleSizeResult
 from .results.sampling import SamplingResult
 from .results.tests import (
     CoefficientTestResult,
@@ -22,8 +26,10 @@ from .results.tests import (
     PermutationTestResult,
 )
 from .schemes.base import Scheme
+from .schemes.bayesian import Bayesian
 from .schemes.blocks import Blocks
 from .schemes.clusters import Clusters
+from .schemes.counts import Counts
 from .schemes.poisson import Poisson
 from .schemes.responses import Residuals, Wild
 from .schemes.strata import Strata
@@ -37,9 +43,11 @@ from .studies import StudyPerformance, StudyResult, StudySummary, load_study, st
 
 __version__: str
 __all__ = [
+    "Bayesian",
     "Blocks",
     "BootstrapResult",
     "Clusters",
+    "Counts",
     "CoefficientTestResult",
     "ConfidenceInterval",
     "CoverageResult",
@@ -48,6 +56,7 @@ __all__ = [
     "JackknifeResult",
     "Key",
     "Lift",
+    "Linear",
     "MonteCarloTestResult",
     "OLS",
     "PermutationTestResult",
@@ -55,6 +64,7 @@ __all__ = [
     "PowerResult",
     "Quantile",
     "Residuals",
+    "SampleSizeResult",
     "SamplingResult",
     "Scheme",
     "Statistic",
@@ -63,6 +73,7 @@ __all__ = [
     "StudyResult",
     "StudySummary",
     "TrimmedMean",
+    "Vary",
     "Wild",
     "anova_f",
     "bootstrap",
@@ -84,6 +95,7 @@ __all__ = [
     "power",
     "ratio",
     "sample",
+    "sample_size",
     "sd",
     "simulate",
     "study",

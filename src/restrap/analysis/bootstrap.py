@@ -24,7 +24,7 @@ from restrap.analysis.influence import acceleration
 from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits
 from restrap.analysis.problem import VARIABLES_AT_ONCE, Problem
 from restrap.analysis.runs import MOMENTS, TAILS, Analysis, Run, Runner
-from restrap.compiler import Floats2, Ints, Key, empty, kernel, zeros
+from restrap.compiler import Floats, Floats2, Ints, Key, empty, kernel, zeros
 from restrap.estimators.base import Estimator
 from restrap.kernels.moments import spread
 from restrap.kernels.vector import get, put
@@ -52,6 +52,7 @@ class Intervals(Analysis):
     high: float
     jackknife: Problem | None  # if BCa is wanted
     layout: Jackknife | None
+    repeats: Floats  # for how many units each of the jackknife's stands; empty if for one
     errors: Problem | None  # each replicate's standard error, if the studentized interval is wanted
     own_error: Estimator | None  # the estimate's; without it, that of the bootstrap stands in
 
@@ -67,7 +68,7 @@ class Intervals(Analysis):
         self, runner: Runner, table: Floats2, key: Key, values: Floats2, answers: Floats2
     ) -> None:
         if self.jackknife and self.layout:
-            _accelerate(self.jackknife, self.layout, runner, table, answers)
+            _accelerate(self.jackknife, self.layout, self.repeats, runner, table, answers)
         run, first = runner.begin(self.problem, table, key, values), get(self.methods, 0)
         run.summarise(
             MOMENTS | TAILS if self.jackknife else MOMENTS,
@@ -90,12 +91,18 @@ class Intervals(Analysis):
 
 @kernel
 def _accelerate(
-    jackknife: Problem, layout: Jackknife, runner: Runner, table: Floats2, answers: Floats2
+    jackknife: Problem,
+    layout: Jackknife,
+    repeats: Floats,
+    runner: Runner,
+    table: Floats2,
+    answers: Floats2,
 ) -> None:
     values = empty((answers.shape[0], layout.n_units), np.float64)
     runner.replicate(jackknife, table, values)
     for row in range(answers.shape[0]):
-        put(answers[row], ACCELERATION, acceleration(values[row], layout.strata, layout.pools))
+        found = acceleration(values[row], layout.strata, layout.pools, repeats)
+        put(answers[row], ACCELERATION, found)
 
 
 @kernel

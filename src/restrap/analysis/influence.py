@@ -15,8 +15,11 @@ from restrap.schemes.jackknife import Jackknife
 
 
 @kernel
-def acceleration(values: Floats, strata: Ints, pools: Ints) -> float:
-    """Estimate BCa's acceleration from jackknife values, with each stratum about its own mean."""
+def acceleration(values: Floats, strata: Ints, pools: Ints, repeats: Floats) -> float:
+    """Estimate BCa's acceleration from jackknife values, with each stratum about its own mean.
+
+    Unless `repeats` is empty, each value stands for so many units, and each pool is one stratum.
+    """
     least, most = np.inf, -np.inf
     for i in range(values.size):
         if math.isfinite(get(values, i)):
@@ -26,18 +29,19 @@ def acceleration(values: Floats, strata: Ints, pools: Ints) -> float:
     squares, cubes, pool = 0.0, 0.0, 0
     for s in range(strata.size - 1):
         pool += get(strata, s) == get(pools, pool + 1)
-        scale = (1 - 1 / (get(pools, pool + 1) - get(pools, pool))) / (most - least)
-        total = 0.0
-        n = 0
+        total = n = 0.0
         for i in range(get(strata, s), get(strata, s + 1)):
             if math.isfinite(get(values, i)):
-                total, n = total + (get(values, i) - least), n + 1
+                times = get(repeats, i) if repeats.size else 1.0
+                total, n = total + times * (get(values, i) - least), n + times
+        units = n if repeats.size else get(pools, pool + 1) - get(pools, pool)
+        scale = (1 - 1 / units) / (most - least)
         mean = total / n
         for i in range(get(strata, s), get(strata, s + 1)):
             if math.isfinite(get(values, i)):
                 influence = (mean - (get(values, i) - least)) * scale
-                squares = squares + influence * influence
-                cubes = cubes + influence * influence * influence
+                square = influence * influence * (get(repeats, i) if repeats.size else 1.0)
+                squares, cubes = squares + square, cubes + square * influence
     return cubes / (6 * squares * math.sqrt(squares)) if squares > 1e-20 else 0.0
 
 

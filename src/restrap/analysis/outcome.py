@@ -146,9 +146,9 @@ class Outcome:
         return answers
 
     def accelerations(self) -> Array:
-        layout = self.plan.influences
+        layout, repeats = self.plan.influences, self.plan.repeats
         values = all_replicates(self.plan.jackknife, self.bound.table, self.execution)
-        return np.array([acceleration(own, layout.strata, layout.pools) for own in values])
+        return np.array([acceleration(own, layout.strata, layout.pools, repeats) for own in values])
 
     def histogram(self) -> tuple[Array, Array]:
         with self.reopened() as run:

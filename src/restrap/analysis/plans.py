@@ -180,6 +180,10 @@ class BootstrapPlan:
         return layout
 
     @once
+    def repeats(self) -> Array:
+        return np.empty(0)
+
+    @once
     def jackknife(self) -> Problem:
         return self.traits.problem(self.influences, self.rows, self.influences.n_units)
 
@@ -225,6 +229,7 @@ class BootstrapPlan:
                 np.array(methods, np.int64),
                 *ends,
                 *jackknife,
+                self.repeats if BCA in methods else np.empty(0),
                 *errors,
             )
             self._analyses = {key: known} | (self._analyses if len(self._analyses) < 8 else {})

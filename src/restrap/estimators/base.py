@@ -132,7 +132,8 @@ def _evaluate(
     rows: Gathered, key: Key, start: int, count: int, redo: bool, out: Floats2, to: int
 ) -> None:
     data, edges = rows.sampler.resample(rows.table, key, start, count, rows.ordered)
-    rows.estimator.evaluate(data, edges, count, redo, out, to)
+    if edges.size:  # a sampler that gives only sums leaves the rest to its caller
+        rows.estimator.evaluate(data, edges, count, redo, out, to)
 
 
 @inline
