@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 
 import numpy as np
@@ -23,6 +24,7 @@ from restrap.estimators.windows import (
 )
 from restrap.formulas.expressions import Expression, column
 from restrap.formulas.weights import reweighted
+from restrap.kernels.distinct import count_few
 from restrap.schemes.base import Rows
 from restrap.schemes.counts import Counts, Decrements, cumulated, decrements, multinomial
 from restrap.schemes.jackknife import Jackknife
@@ -30,6 +32,7 @@ from restrap.schemes.weighting import Weighting, WeightScheme
 from restrap.statistics.bound import Bound
 from restrap.statistics.definition import estimator_of
 
+_FEW = 12  # distinct values, up to which comparing with each is quicker than sorting
 _MOST_REPEATED = 1 << 27  # values in a resample that is written out for a function: a gigabyte
 
 
@@ -134,6 +137,8 @@ def _distinct_rows(bound: Bound) -> tuple[Array, Array, tuple[int, ...]]:
     spans = list(itertools.pairwise(edges))
     holds_values = bound.statistic or all(a.dtype.kind == "f" for _, a in data.arrays())
     if len(table) == 1 and holds_values and not data.matched:
+        if few := _few_values([table[0, low:high] for low, high in spans]):
+            return few
         table = table.copy()
         for low, high in spans:
             table[0, low:high].sort()
@@ -156,6 +161,18 @@ def _distinct_rows(bound: Bound) -> tuple[Array, Array, tuple[int, ...]]:
         counted,
         tuple(np.diff(counted.searchsorted(edges)).tolist()),
     )
+
+
+def _few_values(samples: list[Array]) -> tuple[Array, Array, tuple[int, ...]] | None:
+    """Do the work of `_distinct_rows` more quickly, if each sample has very few values."""
+    parts = []
+    for sample in samples:
+        if not (found := count_few(sample, tally := np.zeros((2, _FEW)))):
+            return None
+        parts.append(tally[:, tally[0, :found].argsort()])
+    values, counts = np.concatenate(parts, axis=1)
+    counted = np.concatenate([[0], counts]).cumsum().astype(np.int64)
+    return np.array([values]), counted, tuple(part.shape[1] for part in parts)
 
 
 def _estimator(
@@ -204,13 +221,20 @@ def _of_formulas(
         return Windows(columns, len(windows), windows, groups, counted)
 
     def of_rest(rest: tuple[Expression, ...]) -> Estimator:
-        weighted = tuple(reweighted(rest, {g: column(columns, g) for g in range(groups)}))
-        if has_weighted_windows(weighted):
-            raise NotImplementedError("A weighted quantile cannot be part of a sum over rows.")
-        exact, plain = (
-            formula_estimator(weighted, columns + 1, groups),
-            formula_estimator(rest, columns, groups),
-        )
-        return Reweighted(columns, len(rest), exact, plain, counted)
+        return Reweighted(columns, len(rest), *_forms(rest, columns, groups), counted)
 
     return split_windows(formulas, columns, of_windows, of_rest)
+
+
+@functools.lru_cache(maxsize=256)
+def _forms(
+    formulas: tuple[Expression, ...], columns: int, groups: int
+) -> tuple[Estimator, Estimator]:
+    """Give the estimator that takes the weights as one more column, and the plain one."""
+    weighted = tuple(reweighted(formulas, {g: column(columns, g) for g in range(groups)}))
+    if has_weighted_windows(weighted):
+        raise NotImplementedError("A weighted quantile cannot be part of a sum over rows.")
+    return (
+        formula_estimator(weighted, columns + 1, groups),
+        formula_estimator(formulas, columns, groups),
+    )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Key, empty, inline, kernel
+from restrap.kernels.elementary import fraction, log
 from restrap.kernels.stream import advance, threefry
-from restrap.kernels.variates import _fraction, _log
 from restrap.kernels.vector import (
     bits,
     floor,
@@ -168,7 +168,7 @@ def _propose(key: Key, counters: Ints2, count: int, tasks: Floats2) -> None:
             view(load(counters, j, 8), np.uint64),
             view(load(counters, stride + j, 8), np.uint64),
         )
-        u, v, spread = _fraction(x) - 0.5, _fraction(y), root(n * p * (one - p))
+        u, v, spread = fraction(x) - 0.5, fraction(y), root(n * p * (one - p))
         b, margin = spread * 2.53 + 1.15, magnitude(u) * -1.0 + 0.5
         a, over_b, over_margin = b * 0.0248 + p * 0.01 - 0.0873, one / b, one / margin
         k = floor((a * 2.0 * over_margin + b) * u + n * p + 0.5)
@@ -182,7 +182,7 @@ def _propose(key: Key, counters: Ints2, count: int, tasks: Floats2) -> None:
 def _log_ratio(difference: Any, base: Any) -> Any:
     """Give log(1 + difference / base), correcting for the rounding of the sum."""
     x = difference / base
-    return _log(x + 1.0) + (x - ((x + 1.0) - 1.0)) / (x + 1.0)
+    return log(x + 1.0) + (x - ((x + 1.0) - 1.0)) / (x + 1.0)
 
 
 @inline
@@ -209,11 +209,11 @@ def _reject(tasks: Floats2, count: int) -> int:
         log_odds = (
             (mode + 0.5) * _log_ratio(mode - k, k + 1.0)
             + (n - mode + 0.5) * _log_ratio(k - mode, n - k + 1.0)
-            + (k - mode) * _log(p * (n - k + 1.0) / (q * (k + 1.0)))
+            + (k - mode) * log(p * (n - k + 1.0) / (q * (k + 1.0)))
             + (_stirling_remainders(mode, scratch) + _stirling_remainders(n - mode, scratch))
             - (_stirling_remainders(k, scratch) + _stirling_remainders(n - k, scratch))
         )
-        fails = bits(outside | (_log(load(tasks, _HEIGHT * stride + j, 8)) > log_odds))
+        fails = bits(outside | (log(load(tasks, _HEIGHT * stride + j, 8)) > log_odds))
         for i in range(min(8, count - j)):
             _move(tasks, j + i, failed, 3)
             failed += fails >> i & 1

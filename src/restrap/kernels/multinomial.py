@@ -30,7 +30,7 @@ from restrap.kernels.stream import STATE, accepted, fold, resume, scale, seed
 from restrap.kernels.vector import get, put, splat, store
 
 # These are part of the stream: to change one is to change what a seed draws.
-_LEAF = 256  # the most positions in a leaf of several rows
+_LEAF = 512  # the most positions in a leaf of several rows
 _LIGHT = 16  # and their most for each row: so many uniform draws cost about as much as a binomial
 
 

@@ -18,6 +18,7 @@ from restrap.schemes.sampler import Sums, shape_of
 from restrap.schemes.weighting import Weighting, WeightScheme, several_weightings
 
 _BATCH = 256  # replicates that go down the tree together
+_FEW_ROWS = 1 << 13  # up to which the weights of many replicates at once take little memory
 
 
 class Counts(WeightScheme):
@@ -102,7 +103,7 @@ def multinomial(counted: Array, samples: Array, paired: bool) -> Weighting:
     parts: list[Weighting] = []
     for low, high in itertools.pairwise(samples.tolist()):
         size, rows = int(counted[high] - counted[low]), high - low
-        shape = shape_of(size, rows, 1, min(4 * size, 64 * rows))
+        shape = shape_of(size, rows, 128 if rows <= _FEW_ROWS else 16, min(4 * size, 64 * rows))
         parts.append(_Multinomial(shape, np.array([0, rows]), counted[low : high + 1]))
     return several_weightings(parts, paired)
 
