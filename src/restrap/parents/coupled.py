@@ -5,7 +5,8 @@ import numpy as np
 from restrap.compiler import Array, Key
 from restrap.kernels.stream import fold
 from restrap.parents.base import Parent
-from restrap.parents.reading import Generated, is_distribution
+from restrap.parents.reading import is_distribution
+from restrap.parents.seeded import Generated
 
 _FIRST = 16  # rows in the first piece of a data set. Each later piece doubles the total
 _TILE_VALUES = 1 << 17

@@ -11,7 +11,7 @@ from restrap.inputs.alignment import is_frame
 from restrap.inputs.data import entries_of
 from restrap.kernels.stream import fold
 from restrap.parents.base import Parent
-from restrap.parents.reading import Generated, _generator, _listed
+from restrap.parents.seeded import Generated, generator_of, listed
 
 _TRIES = 64  # data sets that must differ in size, to tell such a function from a mistaken one
 
@@ -24,7 +24,7 @@ def _returned(parent: Any, key: Key, start: int, count: int, size: int) -> Itera
     """Call a function just as for data sets of one size. `start` is the first of a tile."""
     tile = parent.tile(size)
     for first in range(start, start + count, tile):
-        rng = _generator(key, first // tile)
+        rng = generator_of(key, first // tile)
         for _ in range(min(tile, start + count - first)):
             yield parent.source(rng, size)
 
@@ -37,7 +37,7 @@ def irregular_example(parents: list[Parent], sizes: tuple[int, ...]) -> tuple[An
         if not may_vary(parent):
             example += parent.example(size)
             continue
-        tries = [copy.deepcopy(_listed(r)) for r in _returned(parent, Key(0, 0), 0, _TRIES, size)]
+        tries = [copy.deepcopy(listed(r)) for r in _returned(parent, Key(0, 0), 0, _TRIES, size)]
         lengths = [[(*np.shape(array), 0)[0] for array in arrays] for arrays in tries]
         if lengths.count(lengths[0]) < _TRIES:
             varies = True
