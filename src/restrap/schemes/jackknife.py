@@ -22,7 +22,7 @@ from restrap.kernels.vector import get, put
 from restrap.schemes.features import Features, add_lists, totals
 from restrap.schemes.sampler import Sampler, Sorted, Sums, shape_of
 
-_LEAST_GROUPS = 50  # in a stratum that has so many units
+_LEAST_GROUPS = 20  # in a stratum that has so many units
 
 
 class Jackknife(Sampler):
@@ -126,7 +126,9 @@ def grouped(layout: Jackknife, groups: int) -> Jackknife:
     bootstrap confidence intervals).
     """
     sizes = np.diff(layout.strata)
-    merged = np.minimum(sizes, np.maximum(sizes * groups // layout.n_units, _LEAST_GROUPS))
+    # A small stratum may hold most of the variance, so none gets less than an equal share.
+    least = max(groups // sizes.size, _LEAST_GROUPS)
+    merged = np.minimum(sizes, np.maximum(sizes * groups // layout.n_units, least))
     strata, stratum = np.append(0, merged.cumsum()), np.repeat(np.arange(sizes.size), sizes)
     shuffled = np.lexsort((np.random.default_rng(0).random(layout.n_units), stratum))
     places = np.arange(layout.n_units) - layout.strata[stratum]

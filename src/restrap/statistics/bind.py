@@ -92,6 +92,8 @@ def bind(
     ):
         raise ValueError(
             f"by gives {len(clean.samples)} group(s), but {built_in} takes {_takes(built_in)}."
+            + " Pick two with order=, or name a control=."
+            * (built_in.samples == 2 < len(clean.samples))
         )
     options = Calling(
         vectorized, batch, batch_first, pooled, signed, floats, simulated, permuted, trace
@@ -141,13 +143,20 @@ def _stitch(data: Data, parts: list[tuple[Array, Bound]]) -> Bound:
     for places, part in parts:
         if part.shape != (*own, places.size):
             raise ValueError(
-                'statistic must give its variables on the last axis for nan_policy="omit" to drop their own gaps.'
+                'statistic must give its variables on the last axis for nan_policy="omit" to '
+                "drop their own gaps."
             )
         rows = (places * terms + np.arange(terms)[:, None]).reshape(part.shape)
         placed.append((part.flat(rows)[:, 0], part))
     data.n_omitted = max(part.data.n_omitted for _, part in parts)
+    traced = all(part.traced for _, part in parts)
     return dataclasses.replace(
-        first, data=data, shape=(*own, *data.variables), known_estimate=None, parts=placed
+        first,
+        data=data,
+        shape=(*own, *data.variables),
+        known_estimate=None,
+        parts=placed,
+        traced=traced,
     )
 
 

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from restrap.tracing import numpy_rules, python_rules, scipy_rules, sklearn_rules
+from restrap.tracing.built_in_rules import built_in, is_built_in
 from restrap.tracing.bytecode import global_names
 from restrap.tracing.recording import Untraceable, insist
 from restrap.tracing.standins import PYTHON_TYPES, Fixed, Opaque, is_real
@@ -155,6 +156,8 @@ def admit(value: Any, name: str) -> Any:
         parts = (admit(part, name) for part in (value.func, value.args, value.keywords))
         function, args, keywords = parts
         return Callee(functools.partial(function, *args, **keywords))
+    if is_built_in(value):
+        return Callee(functools.partial(built_in, value))
     if kind is np.ndarray and is_real(value.dtype):
         view = value.view(Fixed)
         view.flags.writeable = False

@@ -1,0 +1,37 @@
+"""restrap's own statistics, called inside a function or listed beside one."""
+
+from typing import Any
+
+from restrap.formulas.expressions import ONE
+from restrap.statistics.definition import Definition
+from restrap.tracing.numpy_rules import check_axis
+from restrap.tracing.recording import insist, require, require_finite
+from restrap.tracing.rounding import insist_on_same_ties
+from restrap.tracing.standins import FLOAT, Number, Numbers, Rows
+
+
+def is_built_in(value: Any) -> bool:
+    kind = type(value)
+    return issubclass(kind, Definition) and kind.__module__.startswith("restrap.")
+
+
+def built_in(statistic: Definition, *arrays: Any, axis: Any = 0) -> Any:
+    """Give its own formulas, unless it looks at the data for anything else."""
+    check_axis(axis)
+    whole = all(isinstance(each, Rows) and each.mask is ONE for each in arrays)
+    insist(whole, f"{statistic} is given something other than whole samples.")
+    insist(isinstance(statistic.inner, Definition), f"{statistic} is of a function.")
+    own, data = statistic.adapt(arrays)
+    plain = type(own.inner).check_values is Definition.check_values
+    insist(data is arrays and plain and not own.whole_rows, f"{statistic} inspects the data.")
+    columns = [each.expression for each in arrays]
+    samples = [columns[i : i + own.columns] for i in range(0, len(columns), own.columns)]
+    for sample in samples:
+        insist(len({each.sample for each in sample}) == 1, "Rows of different samples are paired.")
+        require(sample[0].size >= own.least)
+    for each in columns:
+        require_finite(each)
+        if not own.sums:
+            insist_on_same_ties(each)
+    values = [Number(each, FLOAT) for each in own.expressions(samples, False) or ()]
+    return Numbers(values) if own.several else values[0]

@@ -1,0 +1,301 @@
+"""Under every verb and scheme, a traced function gives what calling it gives."""
+
+import concurrent.futures
+import functools
+import itertools
+import pickle
+import threading
+import time
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from scipy import stats
+from test_tracing import composed
+
+import restrap as rs
+from restrap.estimators.called import Called
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+rng = np.random.default_rng(3)
+X, Y, Z = rng.normal(1, 1, (3, 24))
+K = rng.integers(-3, 6, size=24)
+LABELS = np.arange(24) // 3
+SCALE = 2.0
+FIELDS = ("bootstrap_distribution", "null_distribution", "sampling_distribution", "values")
+
+
+def compare(verb, *arguments, traced=True, **options):
+    """Run both ways, compare all that they share, and give the traced result."""
+    options = options if verb is rs.jackknife else {"n_resamples": 60, "rng": 1} | options
+    got, want = (verb(*arguments, trace=trace, **options) for trace in (traced, False))
+    assert not want.traced
+    for field in (*FIELDS, "estimate", "statistic", "pvalue", "confidence_interval"):
+        if options.get("keep", True) or field not in FIELDS:
+            if not callable(getattr(want, field, len)):
+                np.testing.assert_allclose(getattr(got, field), getattr(want, field), 1e-9, 1e-11)
+    return got
+
+
+def effect(a, b):
+    return (a.mean() - b.mean()) / np.sqrt(a.var() + b.var())
+
+
+def branching(a, b):
+    return a.std() if np.median(a) > np.median(b) else -b.max()
+
+
+def paired_gap(a, b):
+    return np.mean(a - b) / np.std(a - b), np.median(a * b**2)
+
+
+def along(a, b, axis):
+    return np.quantile(a, [0.25, 0.5, 0.9], axis=axis) / np.mean(b * b, axis=axis)
+
+
+@pytest.mark.parametrize("function", [effect, branching, paired_gap, along])
+@pytest.mark.parametrize(
+    "scheme",
+    [None, rs.Strata(LABELS % 2), rs.Clusters(LABELS), rs.Blocks(4), rs.Poisson()],
+    ids=str,
+)
+def test_bootstrap(function, scheme):
+    method = "BCa" if scheme is None or scheme.has_jackknife else "percentile"
+    compare(rs.bootstrap, (X, Y), function, paired=True, scheme=scheme, method=method)
+
+
+@pytest.mark.parametrize("function", [effect, branching, along])
+def test_the_other_verbs(function):
+    compare(rs.bootstrap, (X, K[:15]), function)
+    compare(rs.jackknife, (X, Y[:15]), function)
+    compare(rs.sample, (X, Y), function, 7)
+    for parents in [
+        (stats.norm(), stats.expon()),
+        (stats.poisson(3), lambda rng, n: rng.random(n)),
+    ]:
+        compare(rs.simulate, parents, function, (9, 12))
+        compare(rs.monte_carlo_test, (K, Y), parents, function)
+
+
+@pytest.mark.parametrize("count", [60, np.inf])
+@pytest.mark.parametrize(
+    ("kind", "samples", "function"),
+    [
+        ("independent", 2, effect),
+        ("independent", 2, branching),
+        ("independent", 2, along),
+        ("samples", 1, lambda d: d.mean() / d.std()),
+        ("samples", 2, effect),
+        ("samples", 2, paired_gap),
+        ("samples", 2, lambda a, b: stats.wilcoxon(a, b).statistic),
+        ("samples", 3, lambda a, b, c: np.mean(a * b - c)),
+        ("pairings", 1, lambda a: (a * a).sum()),
+        ("pairings", 2, paired_gap),
+        ("pairings", 2, lambda a, b: stats.spearmanr(a, b).statistic),
+        ("pairings", 3, lambda a, b, c: np.mean(a * b * c)),
+    ],
+)
+def test_permutation_types(kind, samples, function, count):
+    n = 24 if count == 60 else 3 if samples == 3 or kind == "pairings" else 4
+    data = (X[:n], Y[:n], Z[:n])[:samples]
+    compare(rs.permutation_test, data, function, permutation_type=kind, n_resamples=count)
+
+
+@pytest.mark.parametrize(
+    ("kind", "scheme"),
+    [
+        ("samples", rs.Clusters(LABELS)),
+        ("pairings", rs.Strata(LABELS % 3)),
+    ],
+)
+def test_matched_samples_under_a_scheme(kind, scheme):
+    compare(rs.permutation_test, (X, K), paired_gap, permutation_type=kind, scheme=scheme)
+
+
+def test_an_outside_array_is_traced_only_where_rows_keep_their_places():
+    for function in (lambda k: np.corrcoef(k, Y)[0, 1], lambda k: Y[k > 0].mean() + Z @ k):
+        compare(rs.permutation_test, (K,), function, permutation_type="pairings")
+        assert not rs.bootstrap((K,), function, n_resamples=50, method="basic").traced
+    compare(rs.permutation_test, (X, K), lambda x, k: Y @ (x * k), permutation_type="pairings")
+
+
+@pytest.mark.parametrize("function", [effect, branching, along])
+def test_many_variables(function):
+    a, b = rng.normal(size=(2, 12, 2, 3))
+    a[:, 1, 1] = b[:, 1, 1] = 0  # whose values the function itself must give
+    compare(rs.bootstrap, (a, b), function, method="percentile")
+    compare(rs.permutation_test, (a, b), function, traced=None if function is along else True)
+    wide = rng.normal(size=(2, 8, 140))
+    compare(rs.permutation_test, tuple(wide), effect, permutation_type="samples", n_resamples=9)
+
+
+def test_a_function_that_mixes_variables_is_called():
+    def centred(a, axis):
+        return a.mean(axis=axis) - a.mean()
+
+    assert not rs.bootstrap((np.c_[X, Y],), centred, n_resamples=50, method="basic").traced
+
+
+def test_a_comparison_of_a_function():
+    for comparison in (rs.Difference, rs.Lift):
+        statistic = comparison(lambda a: {"rms": np.sqrt(np.mean(a**2)), "top": a.max()})
+        assert compare(rs.bootstrap, (X, Y[:9]), statistic).names == ["rms", "top"]
+        compare(rs.permutation_test, (X, K), statistic)
+
+
+def test_executors_pickles_and_runs_that_keep_nothing():
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        result = compare(rs.bootstrap, (X, Y), branching, keep=False, workers=pool)
+    restored = pickle.loads(pickle.dumps(result))
+    assert restored.traced
+    assert restored.interval(method="percentile") == result.interval(method="percentile")
+
+
+def test_coverage_and_power():
+    def root_mean_square(a):
+        return np.sqrt(np.mean(a**2)) if a.min() < 0 else 1.0
+
+    got, want = (
+        rs.coverage(
+            stats.norm(1),
+            root_mean_square,
+            size=8,
+            truth=1.4,
+            n_datasets=6,
+            n_resamples=50,
+            rng=1,
+            trace=trace,
+        )
+        for trace in (None, False)
+    )
+    for method, limits in want.intervals.items():
+        np.testing.assert_allclose(got.intervals[method], limits, 1e-9)
+    got, want = (
+        rs.power(
+            functools.partial(rs.permutation_test, statistic=effect, n_resamples=39, trace=trace),
+            (stats.poisson(2), stats.poisson(3)),
+            (7, 7),
+            significance=0.05,
+            n_resamples=12,
+            rng=1,
+        )
+        for trace in (True, False)
+    )
+    np.testing.assert_array_equal(got.pvalues, want.pvalues)
+
+
+def test_simulated_values_that_the_trace_has_not_seen_go_to_the_function():
+    def sometimes_gappy(rng, n):
+        return np.where(rng.random(n) < 0.02, np.nan, rng.random(n))
+
+    compare(rs.simulate, sometimes_gappy, lambda a: np.median(a), 5, nan_policy="propagate")
+    with pytest.raises(ValueError, match="missing values"):
+        rs.simulate(sometimes_gappy, lambda a: np.mean(a > 0.5), 5, rng=1)
+    odd = lambda k: (k % 2).sum()  # noqa: E731
+    compare(rs.monte_carlo_test, (K,), (lambda rng, n: 2**60 + rng.integers(9, size=n),), odd)
+    compare(rs.monte_carlo_test, (K,), (stats.norm(),), lambda k: np.mean(k.astype(int)))
+
+
+def test_pooled_samples_share_a_type():
+    compare(rs.permutation_test, (K, X), lambda a, b: a.astype(int).mean() - b.mean())
+
+
+@settings(max_examples=40)
+@given(composed(False, 2))
+def test_randomly_composed_functions(source):
+    function = eval(f"lambda x, y, k, b, s: float({source})")
+    data = X, Y.round(1), K, K > 1, (40 * K).astype(np.uint8)
+    options = {"paired": True, "method": "percentile", "n_resamples": 20}
+    try:
+        rs.bootstrap(data, function, trace=False, rng=1, **options)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        with pytest.raises(type(error)):
+            rs.bootstrap(data, function, rng=1, **options)
+    else:
+        compare(rs.bootstrap, data, function, traced=None, **options)
+
+
+def test_ties_are_those_of_the_data_as_typed():
+    typed = ["1000000000.1", "1000000000.5", "1000000000.2", "1000000000.4", "1000000000.3"]
+    exact, data = list(map(Fraction, typed)), np.array(typed, float)
+    sums = [sum(pair) for pair in itertools.combinations(exact, 2)]
+    result = rs.permutation_test(
+        (data[:2], data[2:]), lambda a, b: a.mean() - b.mean(), alternative="less", trace=True
+    )
+    assert result.pvalue == sum(each <= sums[0] for each in sums) / len(sums)
+
+
+def test_whole_numbers_are_not_all_ties_for_a_called_function():
+    groups = np.array([0, 0, 0, 1]), np.array([1, 1, 1, 0])
+    result = rs.permutation_test(groups, lambda a, b: a.sum(), alternative="less", trace=False)
+    assert result.pvalue == pytest.approx(17 / 70)
+
+
+def test_the_standard_error_has_the_closed_form_of_the_built_in():
+    got, want = (
+        rs.bootstrap((X, Y + 5), statistic, paired=True, scheme=rs.Clusters(LABELS), rng=1)
+        for statistic in (lambda a, b: a.sum() / b.sum(), rs.ratio)
+    )
+    np.testing.assert_allclose(got.confidence_interval, want.confidence_interval, 1e-9)
+    compare(rs.bootstrap, (X, Y), branching, method="studentized", n_resamples=8)
+
+
+def test_globals_are_read_at_each_call(monkeypatch):
+    def scaled(a):
+        return a.mean() * SCALE
+
+    for scale in (2.0, 3.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert compare(rs.bootstrap, (X,), scaled).estimate == pytest.approx(scale * X.mean())
+
+
+def test_a_wrong_rule_is_caught_by_the_check(monkeypatch):
+    from restrap.tracing import ufuncs
+
+    monkeypatch.setitem(ufuncs.FORMULAS, "tanh", lambda x: x)
+    with pytest.raises(ValueError, match="does not give the function's values"):
+        rs.bootstrap((X,), lambda a: np.tanh(a).mean(), trace=True)
+
+
+def test_the_function_never_runs_on_two_threads_at_once(monkeypatch):
+    alone, evaluate = threading.Lock(), Called.evaluate_own
+
+    def watched(*arguments):
+        assert alone.acquire(blocking=False)
+        time.sleep(0.002)
+        alone.release()
+        evaluate(*arguments)
+
+    monkeypatch.setattr(Called, "evaluate_own", watched)
+    data = rng.normal(size=20_000)
+    function = lambda a: a.mean() if a.mean() < 0.01 + 0 * a.max() else 0.0  # noqa: E731
+    assert rs.bootstrap(
+        (data - data.mean(),), function, n_resamples=400, method="basic", workers=4
+    ).traced
+
+
+def test_insisting_names_the_reason_and_the_line():
+    def ordered(a):
+        return np.cumsum(a).max()
+
+    with pytest.raises(ValueError, match=r"(?s)ordered.*numpy.cumsum.*line \d+.*return np.cumsum"):
+        rs.bootstrap((X,), ordered, trace=True)
+
+
+def test_bca_of_a_called_function_leaves_out_groups_of_many_rows():
+    data, sizes = np.sort(rng.lognormal(size=6000)), []
+
+    def mean(a):
+        sizes.append(a.size)
+        return a.mean()
+
+    for scheme in (None, rs.Strata(data > 3)):
+        sizes.clear()
+        got, want = (
+            rs.bootstrap((data,), f, n_resamples=400, scheme=scheme, rng=1) for f in (mean, rs.mean)
+        )
+        assert len(sizes) < 1200
+        # The acceleration is about 0.01, and its standard deviation a tenth of that.
+        np.testing.assert_allclose(got._outcome.accelerations(), want._outcome.accelerations(), 0.4)
