@@ -92,6 +92,11 @@ class Formula(Estimator):
             sampler if plan.scans and isinstance(sampler, Jackknife) else None,
         )
 
+    def reads_every_row(self, sampler: Sampler) -> bool:
+        """Say whether each value of a jackknife takes a pass over the rows."""
+        fast = self.under(sampler)
+        return not isinstance(fast, _SummedFormula) or fast.plan.passes()
+
     def errors(self, units: Units) -> Estimator | None:
         plan = _plan(self.formulas, self.columns, Resampling(self.groups, False, False), True)
         return plan and _Errors(self.columns, self.terms, *units, plan)
@@ -138,6 +143,10 @@ class _Plan(Record):
     scans: Scans | None
     factors: list[Step]  # store those of the scans
     leaves_one: bool
+
+    def passes(self) -> bool:
+        """Say whether its scans go over the rows for each replicate."""
+        return bool(self.scans and (self.scans.sheets or not self.leaves_one))
 
 
 @functools.lru_cache(maxsize=256)
@@ -342,7 +351,7 @@ class _SummedFormula(Formula):
 
     def cost(self, shape: Shape) -> float:
         plan, scans = self.plan, len(self.plan.windows)
-        if plan.scans and (plan.scans.sheets or not plan.leaves_one):
+        if plan.scans and plan.passes():
             scans += len(plan.scans.ranks) + 5 * len(plan.scans.sheets)
         return cost_of_sums(shape, self.plan.width) + shape.source * (0.6 + 0.2 * scans) * (
             scans > 0
