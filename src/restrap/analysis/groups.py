@@ -321,7 +321,7 @@ def parts_of(outcome: Outcome | Stitched | Grouped) -> Iterator[tuple[Array, Out
 def scattered(
     outcome: Outcome | Stitched | Grouped, ask: Callable[[Array, Outcome], Array]
 ) -> Array:
-    """Ask each part, with its outputs, for a row for each. Failed groups get NaN, or counts of 0."""
+    """Ask each part for a row for each of its outputs. Failed groups get NaN, or counts of 0."""
     out = None
     for rows, part in parts_of(outcome):
         own = ask(rows, part)

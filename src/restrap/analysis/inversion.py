@@ -25,7 +25,7 @@ from restrap.compiler import Array
 
 
 def _levels(run: Streamed, points: Array, defined: Array) -> Array:
-    """Give the last level whose quantile is at most each point, and the first that is at least it."""
+    """Give the last level whose quantile is at most each point, and the first at least that."""
     outputs, last = len(points), np.maximum(defined - 1, 1)[:, None]
     ends = np.nan_to_num(points, posinf=np.inf, neginf=-np.inf)[:, None].repeat(2, axis=1)
     counts = np.zeros((outputs, 4), np.int64)
@@ -42,7 +42,7 @@ def _levels(run: Streamed, points: Array, defined: Array) -> Array:
 
 
 def _probabilities(outcome: Outcome, method: int, null: Array, answers: Array) -> Array:
-    """Give the last probability whose limit is at most `null`, and the first that is at least it."""
+    """Give the last probability whose limit is at most `null`, and the first at least that."""
     from scipy.special import ndtr, ndtri  # slow to import, and no interval needs it
 
     estimate, defined = answers[:, ESTIMATE], answers[:, COUNT] - answers[:, LOST]

@@ -61,7 +61,7 @@ class _Metrics:
 
 
 def _read(name: str, data: Any, statistic: Any, omit: bool, refuse: bool) -> _Metrics:
-    """Read one metric, and `omit` or `refuse` its missing values if that can be done for all rows."""
+    """Read one metric, and `omit` or `refuse` its missing values for all the groups at once."""
     if is_frame(data):
         return _Metrics([name], data)
     entries = entries_of(data)

@@ -22,7 +22,7 @@ _MOST_CELLS = 1 << 24
 
 @dataclasses.dataclass
 class Cells:
-    """The data sets of a grouped run. Each has one or more samples, and a sample is a block of rows."""
+    """The data sets of a grouped run. Each of their samples is a block of rows."""
 
     labels: dict[str, Array]  # of each cell
     blocks: Array  # cells x samples
@@ -55,7 +55,7 @@ def cells_of(
 ) -> Cells:
     """Make a cell of each segment that occurs, or of each arm there if `each`.
 
-    With a `control`, every other arm has a cell in every segment, in which the control comes second.
+    With a `control`, each other arm has a cell in every segment, with the control second.
     """
     given = [("within", *named) for named in within.items()] + ([("by", *by)] if by else [])
     found, missing = [], np.zeros(n, bool)
@@ -111,7 +111,7 @@ def _place(label: Any, labels: list[Any], argument: str) -> int:
 
 
 def _picked(codes: Array, labels: list[Any], order: Any, control: Any) -> tuple[Array, list[Any]]:
-    """Renumber the arms as `order` lists them, and the rest as -1. The control need not be listed."""
+    """Renumber the arms as `order` lists them, then the control, and the rest as -1."""
     if not np.iterable(order) or isinstance(order, str):
         raise TypeError(f"order must be a sequence of the labels of by, not {order!r}.")
     known = {_canonical(label): place for place, label in enumerate(labels)}
@@ -172,8 +172,8 @@ def keys_of(key: Key, labels: Sequence[Any]) -> Array:
     """Fold each cell's labels into the key, in turn. Give the halves, as (cells x 2)."""
     keys = np.tile(np.array(key, np.int64), (len(labels[0]) if labels else 1, 1))
     for values in labels:
-        plain = isinstance(values, np.ndarray) and values.dtype.kind not in "mM"
-        _fold_each(
-            keys, np.fromiter(map(fingerprint, values.tolist() if plain else values), np.int64)
-        )
+        if isinstance(values, np.ndarray) and values.dtype.kind == "i":
+            _fold_each(keys, values.astype(np.int64))
+        else:
+            _fold_each(keys, np.fromiter(map(fingerprint, values), np.int64))
     return keys

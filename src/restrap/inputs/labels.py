@@ -1,5 +1,6 @@
 """Number the labels of groups, pairs, strata or clusters, however they are held."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from restrap.compiler import Array
 from restrap.inputs.columns import EXACT, is_missing, python_values
 from restrap.kernels.labels import number_keys
+
+_LONG = 2000  # rows
 
 
 def is_by_sample(labels: Any) -> bool:
@@ -48,10 +51,31 @@ def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:
     if levels[0] and all(each == levels[0] for each in levels):
         codes, used = _number(np.concatenate([_level_numbers(column) for column in columns]), name)
         return codes, [levels[0][int(number)] for number in used]
+    if len(columns) == 1 and (coded := _coded(columns[0])):
+        ranks, values = _number(_array_of(coded[1], name), name)
+        return ranks[coded[0]], values
     arrays = [_array_of(column, name) for column in columns]
     if len({array.dtype.kind for array in arrays}) > 1:
         arrays = [array.astype(object) for array in arrays]
     return _number(np.concatenate(arrays), name)
+
+
+def _coded(column: Any) -> tuple[Array, Any] | None:
+    """Let pandas or polars number a long column of text, which saves making an object of each row.
+
+    Give each row's number, and the label of each number.
+    """
+    dtype: Any = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype | None) or len(column) < _LONG:
+        return None
+    if hasattr(column, "factorize"):
+        held = dtype.name == "category" or getattr(dtype, "storage", "") == "pyarrow"
+        return column.factorize(use_na_sentinel=False) if held else None
+    if type(dtype).__name__ not in ("String", "Categorical"):
+        return None
+    numbers = column.cast(sys.modules["polars"].Categorical).to_physical().cast(int).fill_null(-1)
+    seen, firsts = number_keys(np.ascontiguousarray(numbers, np.int64))
+    return seen, column.gather(firsts)
 
 
 def _levels(column: Any) -> list[Any] | None:
@@ -101,7 +125,7 @@ def _number(array: Array, name: str) -> tuple[Array, list[Any]]:
     values = array.tolist()
     try:
         codes = dict.fromkeys(values, -1)
-        ordered = sorted(label for label in codes if not is_missing(label))
+        ordered = sorted(label for label in codes if type(label) is str or not is_missing(label))
     except TypeError as error:
         raise TypeError(f"{name} must hold labels of one kind, which sort: {error}.") from None
     codes.update(zip(ordered, range(len(ordered)), strict=True))

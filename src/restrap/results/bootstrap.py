@@ -157,7 +157,8 @@ class BootstrapResult(ReplicateResult):
         values = numbers_of(by_name(null, self.names, "null", "the result"), "null")
         if values.shape not in ((), self._bound.shape) or not np.isfinite(values).all():
             raise ValueError(
-                f"null must be a finite number, or an array of shape {self._bound.shape}, not {null}."
+                f"null must be a finite number, or an array of shape {self._bound.shape}, "
+                f"not {null}."
             )
         flat = self._bound.flat(np.broadcast_to(values, self._bound.shape).astype(float))[:, 0]
         return self._shaped(
@@ -224,13 +225,13 @@ class BootstrapResult(ReplicateResult):
             ]
             return self._plot(ax, "Bootstrap distribution", features)
         estimate, low, high = (np.ravel(values) for values in (self.estimate, *limits))
-        contrast = self._contrast()
         drawn = Intervals(
             estimate,
             low,
             high,
             title=f"Estimates with {label}s",
-            value_label=self._bound.name + f" ({contrast})" * bool(contrast),
+            statistic=self._bound.name,
+            contrast=self._contrast(),
             reference=0.0 if self._bound.comparison else None,
             **(self._band_places(x) if chosen == "band" else self._forest_places()),
         )
@@ -250,7 +251,7 @@ class BootstrapResult(ReplicateResult):
         return "forest" if named else "band"
 
     def _along(self) -> str | None:
-        """Name the label that a curve would run along: the one of numbers or dates with the most."""
+        """Name the label of numbers or dates with the most values, along which a curve runs."""
         labels = {name: own for name, own in self.groups.items() if own.dtype.kind in "iufM"}
         return max(labels, key=lambda name: np.unique(labels[name]).size, default=None)
 

@@ -25,7 +25,8 @@ class Intervals:
     series: Array
     panels: Array
     title: str
-    value_label: str
+    statistic: str
+    contrast: str
     place_label: str = ""
     series_label: str = ""
     reference: float | None = None
@@ -90,7 +91,8 @@ def _finish(grid: list[Any], drawn: Intervals, entries: dict[str, Any], own_figu
 
 
 def _value_label(drawn: Intervals, panel: str) -> str:
-    return "\n".join(map(literal, filter(None, (panel, drawn.value_label))))
+    first = ": ".join(filter(None, (drawn.statistic, panel)))
+    return "\n".join(map(literal, filter(None, (first, drawn.contrast))))
 
 
 def draw_forest(ax: Any, drawn: Intervals) -> Any:
@@ -127,7 +129,7 @@ def draw_forest(ax: Any, drawn: Intervals) -> Any:
         each.set(xlim=view, ylim=(len(places) - 0.5, -0.5), xlabel=_value_label(drawn, panel))
         each.locator_params(axis="x", nbins=6)
         each.set_yticks(*((range(len(places)), list(map(literal, places))) if named else ([],)))
-    sorted_label = f"{len(places):,} in order of their estimates"
+    sorted_label = f"in order of the {len(places):,} estimates"
     grid[0].set_ylabel(
         literal(", ".join(filter(None, (drawn.place_label, sorted_label * (not named)))))
     )
