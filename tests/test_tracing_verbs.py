@@ -33,9 +33,9 @@ def compare(verb, *arguments, traced=True, **options):
     got, want = (verb(*arguments, trace=trace, **options) for trace in (traced, False))
     assert not want.traced
     for field in (*FIELDS, "estimate", "statistic", "pvalue", "confidence_interval"):
-        if options.get("keep", True) or field not in FIELDS:
-            if not callable(getattr(want, field, len)):
-                np.testing.assert_allclose(getattr(got, field), getattr(want, field), 1e-9, 1e-11)
+        held = options.get("keep", True) or field not in FIELDS
+        if held and not callable(getattr(want, field, len)):
+            np.testing.assert_allclose(getattr(got, field), getattr(want, field), 1e-9, 1e-11)
     return got
 
 

@@ -86,7 +86,7 @@ class _Reordered(Aligned):
 
 
 class _Swapped(Aligned):
-    """Each row gets its partner as further columns, so the first sample shows the whole resample."""
+    """Each row gets its partner as further columns, so one sample shows the whole resample."""
 
     sampler: Sampler
     of_first: Estimator
