@@ -34,22 +34,26 @@ from .schemes.poisson import Poisson
 from .schemes.responses import Residuals, Wild
 from .schemes.strata import Strata
 from .statistics.base import Statistic
+from .statistics.classes import auc, average_precision, chi_square
 from .statistics.comparisons import anova_f, mean_difference, welch_t
 from .statistics.contrasts import Difference, Lift
+from .statistics.effect_sizes import cohens_d
 from .statistics.one_sample import Quantile, TrimmedMean, mean, median, sd, var
 from .statistics.pairs import correlation, paired_t, ratio
+from .statistics.ranks import kruskal, ks, mann_whitney, spearman
 from .statistics.regression import OLS, ols
 from .studies import StudyPerformance, StudyResult, StudySummary, load_study, study
 
 __version__: str
 __all__ = [
+    "OLS",
     "Bayesian",
     "Blocks",
     "BootstrapResult",
     "Clusters",
-    "Counts",
     "CoefficientTestResult",
     "ConfidenceInterval",
+    "Counts",
     "CoverageResult",
     "Difference",
     "HypothesisResult",
@@ -58,7 +62,6 @@ __all__ = [
     "Lift",
     "Linear",
     "MonteCarloTestResult",
-    "OLS",
     "PermutationTestResult",
     "Poisson",
     "PowerResult",
@@ -76,15 +79,22 @@ __all__ = [
     "Vary",
     "Wild",
     "anova_f",
+    "auc",
+    "average_precision",
     "bootstrap",
+    "chi_square",
     "coefficient_test",
+    "cohens_d",
     "correlation",
     "coverage",
     "indices",
     "jackknife",
     "jit",
     "key",
+    "kruskal",
+    "ks",
     "load_study",
+    "mann_whitney",
     "mean",
     "mean_difference",
     "median",
@@ -98,6 +108,7 @@ __all__ = [
     "sample_size",
     "sd",
     "simulate",
+    "spearman",
     "study",
     "theory",
     "var",

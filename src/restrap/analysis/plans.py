@@ -18,6 +18,7 @@ from restrap.compiler import Array
 from restrap.compiler.calls import once
 from restrap.estimators.base import Estimator, Units
 from restrap.estimators.called import Called
+from restrap.estimators.formula import Formula
 from restrap.estimators.nested import InnerErrors
 from restrap.estimators.regression import Coefficients
 from restrap.estimators.responses import Refit, Scores
@@ -174,7 +175,7 @@ class BootstrapPlan:
         """The jackknife for BCa, which leaves out groups of units if each alone would cost much."""
         layout, estimator = self.layout, self.traits.estimator
         if layout.n_units > max(2 * self.count, 2000) and (
-            estimator.is_users() or (isinstance(estimator, Traced) and estimator.reads_every_row(layout))
+            estimator.is_users() or (isinstance(estimator, Traced | Formula) and estimator.reads_every_row(layout))
         ):
             return grouped(layout, max(self.count // 4, 500))
         return layout
