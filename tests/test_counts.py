@@ -69,7 +69,9 @@ def test_bayesian_weights_are_dirichlet():
 def test_pinned_draws():
     counts = rs.weights(4, 2, scheme=rs.Counts([1000, 50, 1, 2]), rng=1)
     assert counts.tolist() == [[1001, 48, 3, 1], [988, 62, 1, 2]]
-    assert rs.weights(3, 1, scheme=rs.Bayesian(), rng=1)[0] == pytest.approx([0.24678093, 0.31925481, 0.43396426])
+    assert rs.weights(3, 1, scheme=rs.Bayesian(), rng=1)[0] == pytest.approx(
+        [0.06529606, 0.38050663, 0.55419731]
+    )
 
 
 @pytest.mark.parametrize("scheme", [rs.Counts(COUNTS), rs.Bayesian()], ids=str)

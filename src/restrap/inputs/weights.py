@@ -13,7 +13,8 @@ from restrap.inputs.labels import parts_of
 
 NUMERIC = ("weights", "counts")  # the labels that are numbers of rows, and not names
 EQUAL = "equal weights"  # stands for a weight of 1 in each row
-_SAFE = 2.0**64  # products of a few weights within this factor of 1 stay well within range
+# Products of a few weights between these stay in range, and a weighted rank is not lost beside 1.
+LIGHTEST, HEAVIEST = 2.0**-16, 2.0**64
 
 
 def read_numbers(given: Any, name: str, sizes: tuple[int, ...]) -> list[Array]:
@@ -53,7 +54,7 @@ def with_weights(data: Data, rescale: bool) -> Data:
         if not own.any():
             raise ValueError(f"weights are all zero for {names[0]}. Some row must count.")
     top = max(own.max() for own in weights)
-    exponent = math.frexp(top)[1] if rescale and not 1 / _SAFE < top < _SAFE else 0
+    exponent = math.frexp(top)[1] if rescale and not LIGHTEST < top < HEAVIEST else 0
     for sample, own in zip(data.samples, weights, strict=True):
         column = np.ldexp(own, -exponent) if exponent else own
         samples.append([*sample, np.broadcast_to(column, (*data.variables, own.size))])

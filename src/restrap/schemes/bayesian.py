@@ -6,18 +6,20 @@ import numpy as np
 
 from restrap.compiler import (
     Array,
+    Floats,
     Floats2,
     Floats3,
     Indices,
     Ints,
     Key,
+    Words,
     empty,
     kernel,
     reshaped,
 )
+from restrap.kernels.elementary import fraction, log
 from restrap.kernels.labels import dense, group_rows
-from restrap.kernels.stream import MEMBERS, STATE, seed
-from restrap.kernels.variates import EXPONENTIAL, standard_variates
+from restrap.kernels.stream import MEMBERS, STATE, advance, resume, seed, suspend
 from restrap.kernels.vector import get, load, put, splat, store
 from restrap.kernels.weighted import RealWeights
 from restrap.schemes.base import Rows
@@ -68,6 +70,26 @@ class Bayesian(WeightScheme):
         return several_weightings([_dirichlet(own, clusters.max() + 1) for own in owners], True)
 
 
+@kernel
+def _exponentials(state: Words, out: Floats) -> None:
+    """Fill `out`, a multiple of 16 long, at one logarithm for two variates.
+
+    The sum of two is minus the logarithm of a product of two uniforms, and a third one splits it.
+    """
+    generators = resume(state)
+    for i in range(0, out.size, 16):
+        first, generators = advance(generators)
+        second, generators = advance(generators)
+        third, generators = advance(generators)
+        store(out, i, fraction(first) * fraction(second))
+        store(out, i + 8, fraction(third))
+    suspend(state, generators)
+    for i in range(0, out.size, 16):
+        total, share = log(load(out, i, 8)), load(out, i + 8, 8)
+        store(out, i, total * (share - 1.0))
+        store(out, i + 8, total * share * -1.0)
+
+
 class _Dirichlet(Weighting):
     members: Indices  # unit u holds the rows members[starts[u]:starts[u + 1]]
     starts: Ints
@@ -79,9 +101,8 @@ class _Dirichlet(Weighting):
         state, variates = empty(STATE, np.uint64), empty(_TILE * units, np.float64)
         for tile in range(start // _TILE, (start + count + _TILE - 1) // _TILE):
             seed(key, MEMBERS, tile, state)
+            _exponentials(state, variates)
             total, factors = splat(0.0, 16), empty(_TILE, np.float64)
-            for low in range(0, variates.size, _TILE * _WINDOW):
-                standard_variates(EXPONENTIAL, state, variates[low : low + _TILE * _WINDOW])
             for u in range(units):
                 total = total + load(variates, _TILE * u, 16) * (
                     get(starts, u + 1) - get(starts, u)
@@ -118,7 +139,7 @@ class _DirichletSums(Sums):
             seed(key, MEMBERS, (start + r) // _TILE, state)
             for low in range(0, units, _WINDOW):
                 length = min(_WINDOW, units - low)
-                standard_variates(EXPONENTIAL, state, reshaped(variates, _TILE * length))
+                _exponentials(state, reshaped(variates, _TILE * length))
                 sheet.multiply(self.features, low, 0, length, low > 0, sums)
             total = load(sums, (height - 1) * _TILE, 16)
             for f in range(height - 1):

@@ -21,6 +21,12 @@ class Statistic(Definition):
         Its defaults in `permutation_test`.
     """
 
-    def __call__(self, *samples: Any, axis: int = 0, nan_policy: NanPolicy | None = None) -> Any:
-        bound = bind(samples, self, axis=axis, nan_policy=nan_policy, least=1)
+    def __call__(
+        self,
+        *samples: Any,
+        axis: int = 0,
+        weights: Any = None,
+        nan_policy: NanPolicy | None = None,
+    ) -> Any:
+        bound = bind(samples, self, axis=axis, weights=weights, nan_policy=nan_policy, least=1)
         return bound.shaped(bound.estimate)

@@ -54,10 +54,10 @@ class Comparison(Statistic):
         return Contrast(inner.columns, inner.terms, inner, self.lift)
 
     def adapt(self, data: Any) -> tuple[Definition, Any]:
-        if not self.whole_rows:
+        if self.columns == 1:
             return mean_difference if self._own is mean and not self.lift else self, data
         inner, data = self._own.adapt(data)
-        return self if inner is self._own else type(self)(inner), data
+        return self if inner is self._own else _compared(type(self), inner), data
 
     def weighted(self) -> Definition:
         return _compared(type(self), self._own.weighted())

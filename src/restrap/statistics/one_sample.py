@@ -1,14 +1,16 @@
 """Location and spread of one sample."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from restrap.formulas.expressions import ONE, Expression, rescaled, unit, where
 from restrap.inputs.arguments import real
+from restrap.inputs.data import Data
 from restrap.statistics.base import Statistic
+from restrap.statistics.definition import Samples
 from restrap.statistics.several import together
 
 
@@ -60,24 +62,31 @@ class Quantile(Statistic):
 
     Parameters
     ----------
-    q : float
-        From 0 to 1.
+    q : float, or a sequence of them
+        From 0 to 1. Several quantiles come from one set of resamples.
 
     Examples
     --------
     >>> float(rs.Quantile(0.25)([1, 2, 3, 4, 5]))
     2.0
+    >>> rs.Quantile([0.25, 0.75])([1, 2, 3, 4, 5])
+    array([2., 4.])
     """
 
-    def __init__(self, q: float) -> None:
-        if not 0 <= real(q, "q") <= 1:
+    def __init__(self, q: float | Iterable[float]) -> None:
+        self.several = np.iterable(q) and not isinstance(q, str)
+        given: list[Any] = list(q) if self.several else [q]  # type: ignore[arg-type]
+        self._levels = [real(level, "q") for level in given]
+        if not given or not all(0 <= level <= 1 for level in self._levels):
             raise ValueError(f"q must be from 0 to 1, not {q}.")
-        super().__init__(
-            f"Quantile({q})",
-            functools.partial(Expression.quantile, q=q),
-            sums=False,
-            takes_weights=True,
-        )
+        name = f"Quantile({self._levels if self.several else q})"
+        super().__init__(name, None, sums=False, takes_weights=True)
+
+    def expressions(self, samples: Samples, permuted: bool) -> list[Expression]:
+        return [samples[0][0].quantile(level) for level in self._levels]
+
+    def terms(self, data: Data) -> list[str] | None:
+        return [f"Quantile({level})" for level in self._levels] if self.several else None
 
 
 class TrimmedMean(Statistic):
