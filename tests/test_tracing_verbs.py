@@ -114,6 +114,11 @@ def test_matched_samples_under_a_scheme(kind, scheme):
     compare(rs.permutation_test, (X, K), paired_gap, permutation_type=kind, scheme=scheme)
 
 
+def test_a_column_that_is_both_summed_and_sorted():
+    for verb in (rs.bootstrap, rs.permutation_test):
+        compare(verb, (X, Y), lambda a, b: (np.median(b), np.sum(b)))
+
+
 def test_an_outside_array_is_traced_only_where_rows_keep_their_places():
     for function in (lambda k: np.corrcoef(k, Y)[0, 1], lambda k: Y[k > 0].mean() + Z @ k):
         compare(rs.permutation_test, (K,), function, permutation_type="pairings")

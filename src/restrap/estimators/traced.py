@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.compiler import Array, Floats, Floats2, Ints, Key, inline, interpreted, kernel
+from restrap.compiler import Array, Floats, Floats2, Ints, Key, empty, inline, interpreted, kernel
 from restrap.estimators.aligned import Aligned
 from restrap.estimators.base import Estimator, Gathered, Reducer, Units, from_rows
 from restrap.estimators.base import resamples_at_once as at_once
@@ -222,7 +222,7 @@ class Traced(Estimator):
 
     def reads_every_row(self, sampler: Sampler) -> bool:
         """Say whether each replicate takes a pass over its rows, for want of sums or ranks."""
-        return self.formula.under(sampler) is self.formula
+        return self.formula.reads_every_row(sampler)
 
     def errors(self, units: Units) -> Estimator | None:
         """The delta method knows nothing of a branch not taken, or of a jump."""
@@ -302,10 +302,25 @@ class _Drawn(Reducer):
 
 @kernel
 def _prepare(traced: Traced, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-    if not _is_as_traced(traced.limits, traced.columns, table, samples):
-        return Gathered(traced, sampler, table, True)
-    rows = Gathered(traced.mender, sampler, table, True)
-    return _Mended(traced.fast.prepare(sampler, table, samples), rows, traced.exact)
+    if _is_as_traced(traced.limits, traced.columns, table, samples):
+        fast = traced.fast.prepare(sampler, table, samples)
+        outputs = table.shape[0] // traced.columns * traced.terms
+        if _agree(fast, Gathered(traced.formula, sampler, table, True), outputs):
+            return _Mended(fast, Gathered(traced.mender, sampler, table, True), traced.exact)
+    return Gathered(traced, sampler, table, True)
+
+
+@kernel
+def _agree(fast: Reducer, plain: Reducer, outputs: int) -> bool:
+    """Hold the fast form to the one that was checked against the function, on two resamples."""
+    values, agree = empty((outputs, 4), np.float64), True
+    fast.fill(Key(0, 0), 0, 2, values, 0)
+    plain.fill(Key(0, 0), 0, 2, values, 2)
+    for row in range(outputs):
+        slack = 1e-6 * (abs(values[row, 2]) + abs(values[row, 3])) + 1e-12
+        for r in range(2):
+            agree &= not abs(values[row, r] - values[row, 2 + r]) > slack
+    return agree
 
 
 class _Mended(Reducer):

@@ -44,6 +44,8 @@ class Opaque:
         raise Untraceable(self._reason)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":  # which `inspect` asks any object for
+            raise AttributeError(name)
         self._refuse()
 
 
