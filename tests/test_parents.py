@@ -436,6 +436,24 @@ class TestCompiled:
         with pytest.raises(error, match=message):
             rs.simulate(compiled_line, rs.ols, size, n_resamples=50_000, rng=1, workers=2)
 
+    def test_keywords_reach_it_without_a_compilation_for_each_value(self):
+        @numba.njit
+        def shifted(rng, size, shift, steps=3, flip=False):
+            x = rng.random(size)
+            for i in range(size):
+                x[i] = (-x[i] if flip else x[i]) + shift * (1 << steps)
+            return x
+
+        loops = set()
+        for keywords in ({"shift": 0.1, "flip": True}, {"shift": -2.0, "steps": 1, "flip": False}):
+            parent = wrapped(functools.partial(shifted, **keywords))
+            parent.draw(KEY, 3, 5, 4, out := np.empty((1, 20)))
+            plain = wrapped(functools.partial(shifted.py_func, **keywords))
+            assert_array_equal(out, plain.generate(KEY, 3, 5, 4))
+            loops.add(parent.loop)
+        assert len(loops) == 1
+        assert not isinstance(wrapped(functools.partial(shifted, shift=np.ones(2))), Compiled)
+
     def test_an_objmode_block_gets_a_real_generator(self):
         @numba.njit
         def escaping(rng, size):

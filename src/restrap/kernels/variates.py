@@ -10,7 +10,6 @@ from restrap.kernels.stream import advance, resume, suspend
 from restrap.kernels.vector import load, root, store, view, where
 
 UNIFORM, EXPONENTIAL, NORMAL = range(3)
-_fraction, _log = fraction, log
 
 _SINE = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(7, -1, -1)])
 _COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in range(8, -1, -1)])

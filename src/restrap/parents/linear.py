@@ -98,7 +98,7 @@ class Linear(Model):
             0 if is_parent(X) else len(X),
             self._terms,
         )
-        if not any(isinstance(part, Generated) for part in model.parts()):
+        if not any(isinstance(part, Generated | LinearModel) for part in model.parts()):
             model.design(model.rows or 2)  # a function is only ever asked for the size wanted
         return model
 

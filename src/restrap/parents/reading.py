@@ -5,17 +5,16 @@ import inspect
 from typing import Any
 
 import numpy as np
-from numba.extending import is_jitted
 
 from restrap.compiler import Array, Key
 from restrap.inputs.alignment import check_same_columns
 from restrap.inputs.arguments import sizes_of
 from restrap.inputs.data import Data
 from restrap.parents.base import Model, Parent
-from restrap.parents.compiled import Compiled
+from restrap.parents.compiled import wrapped_function
 from restrap.parents.families import family_of
 from restrap.parents.labels import label_of
-from restrap.parents.seeded import Generated, Sampled, copy_of
+from restrap.parents.seeded import Sampled, copy_of
 
 
 def is_distribution(value: Any) -> bool:
@@ -50,7 +49,7 @@ def parent_of(value: Any, name: str) -> Parent:
     if is_distribution(value):
         return family_of(value, name) or Sampled(value, name)
     if callable(value) and takes_generator(value):
-        return (Compiled if is_jitted(value) else Generated)(value, name)
+        return wrapped_function(value, name)
     raise TypeError(
         f"{name} must be a SciPy distribution or a function (rng, size), "
         f"not {type(value).__name__}."
@@ -80,9 +79,7 @@ def rvs_of(value: Any, name: str, keywords: dict[str, Any]) -> Parent:
     if not callable(value):
         raise TypeError(f"{name} must be callable or a SciPy distribution, not {value!r}.")
     function = functools.partial(value, **keywords) if keywords else value
-    if not takes_generator(value, keywords):
-        return Unseeded(function, name)
-    return (Compiled if is_jitted(function) else Generated)(function, name)
+    return (wrapped_function if takes_generator(value, keywords) else Unseeded)(function, name)
 
 
 def check_seeded(parents: list[Parent], rng: Any, shared_memory: bool) -> None:
