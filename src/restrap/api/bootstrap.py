@@ -12,7 +12,8 @@ from restrap.analysis.intervals import Method
 from restrap.analysis.outcome import Outcome, each_part
 from restrap.analysis.plans import method_of, rows_of
 from restrap.analysis.streaming import Execution
-from restrap.api.grouping import run_groups
+from restrap.api.grouping import Prepared, run_groups
+from restrap.api.repeats import bare_sample, recalled, remember
 from restrap.api.selecting import select
 from restrap.compiler import Array, Key
 from restrap.estimators.base import Estimator
@@ -25,6 +26,7 @@ from restrap.results.bootstrap import BootstrapResult
 from restrap.schemes.base import Scheme, scheme_of
 from restrap.statistics.bind import bind
 from restrap.statistics.bound import Bound
+from restrap.statistics.definition import Definition
 from restrap.statistics.one_sample import preferring_built_in
 
 
@@ -136,6 +138,9 @@ def bootstrap(
     >>> float(result.estimate), round(float(result.standard_error), 1)
     (104.5, 2.8)
     """
+    plain = columns is by is order is control is within is pairs is weights is paired is None
+    plain = plain and scheme is standard_error is bootstrap_result is nan_policy is None
+    plain = plain and vectorized is batch is trace is None and type(axis) is int and axis == 0
     scheme, execution = scheme_of(scheme), Execution(keep, workers, progress)
     count = whole(n_resamples, "n_resamples", 1 if bootstrap_result is None else 0)
     code = None if method is None else method_of(method, scheme)
@@ -143,6 +148,12 @@ def bootstrap(
     side, key = side_of(alternative), key_of(rng, random_state)
     if execution.keep:
         check_kept(count, "n_resamples")
+    statistic, call = preferring_built_in(statistic), None
+    if plain and isinstance(statistic, Definition) and (x := bare_sample(data)) is not None:
+        call = statistic, x.size, count, code, confidence_level, side
+        if setup := recalled(call, x):  # small calls come in loops, and binding is half their cost
+            outcome = Outcome(setup.bound, setup.analysis, key, execution, setup.plan)
+            return BootstrapResult(outcome, confidence_level)
     reading: dict[str, Any] = {
         "axis": axis,
         "paired": scheme.responses or (paired if paired is None else flag(paired, "paired")),
@@ -154,11 +165,8 @@ def bootstrap(
         "batch": batch,
         "floats": scheme.responses or standard_error is not None,
     }
-    statistic = preferring_built_in(statistic)
 
-    def prepare(
-        data: Any, scheme: Scheme, reading: dict[str, Any]
-    ) -> tuple[Bound, Callable[..., Setup]]:
+    def prepare(data: Any, scheme: Scheme, reading: "dict[str, Any]") -> Prepared:
         reading["labels"] = scheme.labels()
         reading["weights"] = weights_under(scheme, statistic, reading["weights"])
         bound = bind(data, statistic, vectorized=vectorized, trace=trace, **reading)
@@ -182,16 +190,18 @@ def bootstrap(
                     "bootstrap_result cannot go on from a run of many groups or metrics. Run it "
                     "again with its key as rng, and a larger n_resamples."
                 )
-            outcome = run_groups(chosen, statistic, prepare, key, execution, not standard_error)
-            return BootstrapResult(outcome, confidence_level)
+            grouped = run_groups(chosen, statistic, prepare, key, execution, not standard_error)
+            return BootstrapResult(grouped, confidence_level)
         data, scheme, reading = chosen.data, chosen.scheme, chosen.reading
     bound, set_up = prepare(data, scheme, reading)
     earlier = None if bootstrap_result is None else _Earlier(bootstrap_result, bound, scheme)
 
     def run(part: Bound) -> Outcome:
         spans, given = earlier.continued(part, key, count) if earlier else (None, None)
-        part, analysis, plan = set_up(part, count if spans is None else int(spans[:, 3].sum()))
-        return Outcome(part, analysis, key, execution, plan, spans, given)
+        setup = set_up(part, count if spans is None else int(spans[:, 3].sum()))
+        if call and isinstance(statistic, Definition):
+            remember(call, statistic, setup)
+        return Outcome(setup.bound, setup.analysis, key, execution, setup.plan, spans, given)
 
     return BootstrapResult(each_part(bound, run), confidence_level)
 

@@ -1,9 +1,9 @@
 """Running a verb on each metric, arm and segment, as if each had been passed to it alone."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ import numpy as np
 from restrap.analysis.groups import Grouped, Loop, Setup, joined
 from restrap.analysis.outcome import Outcome, Stitched, each_part
 from restrap.analysis.streaming import LONG, Execution
+from restrap.api.repeats import is_blind
 from restrap.api.selecting import Selection, relabelled
 from restrap.compiler import Array, Key
 from restrap.inputs.alignment import check_aligned, is_frame
 from restrap.inputs.arguments import whole
-from restrap.inputs.columns import EXACT, name_of, numbers_of
+from restrap.inputs.columns import EXACT, name_of, numbers_of, unmasked
 from restrap.inputs.data import entries_of
 from restrap.inputs.groups import cells_of, keys_of, rows_in
 from restrap.inputs.labels import indexable, parts_of
@@ -23,11 +24,12 @@ from restrap.inputs.missing import describe_missing, policy_of
 from restrap.inputs.weights import NUMERIC, read_numbers
 from restrap.parallel import Progress, in_process
 from restrap.schemes.base import Independent, Scheme
+from restrap.statistics.bind import LARGEST
 from restrap.statistics.bound import Bound
 from restrap.statistics.definition import Definition
 
-# Binds data, given a scheme and arguments for `bind`, and gives what sets up each of its parts
-Prepare = Callable[[Any, Scheme, dict[str, Any]], tuple[Bound, Callable[[Bound], Setup]]]
+Prepared = tuple[Bound, Callable[..., Setup]]  # the data, and what sets up each of its parts
+Prepare = Callable[[Any, Scheme, dict[str, Any]], Prepared]  # given the arguments for `bind`
 
 _SMALL = 5e-4  # seconds of work that one group would not share among threads
 _LONGEST = 0.05  # seconds that a group in the loop may take, as later questions draw it again
@@ -47,7 +49,7 @@ def run_alone(
 def _take(column: Any, rows: Array) -> Any:
     if isinstance(column, tuple):
         return tuple([_take(each, rows) for each in column])
-    return getattr(column, "iloc", column)[rows]
+    return getattr(column, "iloc", column)[rows] if hasattr(column, "shape") else column.take(rows)
 
 
 @dataclasses.dataclass
@@ -60,24 +62,49 @@ class _Metrics:
     plain: bool = False  # whether it is arrays, whose other rows hold only moderate numbers
 
 
-def _read(name: str, data: Any, statistic: Any, omit: bool, refuse: bool) -> _Metrics:
+def _entries(data: Any) -> list[Any]:
+    entries = [data] if is_frame(data) else entries_of(data)
+    lengths = [len(entry) if hasattr(entry, "__len__") else 0 for entry in entries]
+    if len(set(lengths)) > 1:
+        raise ValueError(f"data must have columns of one length to form groups, not {lengths}.")
+    return entries
+
+
+def _read(name: str, data: Any, statistic: Any, used: Array, omit: bool, refuse: bool) -> _Metrics:
     """Read one metric, and `omit` or `refuse` its missing values for all the groups at once."""
     if is_frame(data):
         return _Metrics([name], data)
-    entries = entries_of(data)
-    called = [name_of(entry, "data") if np.ndim(entry) == 1 else "data" for entry in entries]
+    entries, built_in = _entries(data), isinstance(getattr(statistic, "inner", None), Definition)
+    if len(entries[0]) != used.size:
+        raise ValueError(f"data has {len(entries[0])} rows in {name}, but {used.size} elsewhere.")
+    if getattr(statistic, "whole_rows", False) or (built_in and not is_blind(statistic)):
+        return _Metrics([name], tuple(map(_as_rows, entries)))  # it reads names or text itself
+    called = ["data" if is_frame(entry) else name_of(entry, "data") for entry in entries]
     arrays = tuple(map(numbers_of, entries, called))
+    gaps, moderate = np.zeros(used.size, bool), np.ones(used.size, bool)
     for array, own in zip(arrays, called, strict=True):
-        if array.shape[:1] != arrays[0].shape[:1] or not array.ndim:
-            raise ValueError("data must have columns of one length, to be divided into groups.")
-        if refuse and (missing := np.isnan(array)).any():
-            raise ValueError(describe_missing(own, missing.T))
-    if getattr(statistic, "whole_rows", False) or any(array.ndim > 1 for array in arrays):
-        named = zip(entries, arrays, strict=True)
-        return _Metrics([name], tuple(e if is_frame(e) or name_of(e, "") else a for e, a in named))
-    gaps = np.logical_or.reduce([np.isnan(array) for array in arrays]) if omit else False
-    plain = all((gaps | (abs(array.astype(float, copy=False)) < EXACT)).all() for array in arrays)
-    return _Metrics([name], arrays, gaps if np.any(gaps) else None, plain)  # type: ignore[arg-type]
+        sizes = abs(array.reshape(used.size, -1).astype(float, copy=False)).max(axis=1, initial=0)
+        gaps |= np.isnan(sizes) & used
+        moderate &= sizes < EXACT
+        if refuse and gaps.any():
+            raise ValueError(describe_missing(own, gaps))
+        if built_in and statistic.sums and (wrong := (sizes > LARGEST) & used).any():
+            raise ValueError(
+                f"{own} holds an infinity or a value beyond {LARGEST} (at position "
+                f"{wrong.argmax()}), which no sum survives."
+            )
+    if any(array.ndim > 1 for array in arrays):
+        return _Metrics([name], tuple(map(_as_rows, entries)))
+    dropped = gaps if omit and gaps.any() else None
+    return _Metrics([name], arrays, dropped, bool((moderate | gaps & omit)[used].all()))
+
+
+def _as_rows(entry: Any) -> Any:
+    """Leave a frame or a series as it is, and make a list an array that keeps its values' types."""
+    if not isinstance(entry, list | tuple):
+        return entry
+    array = np.asarray(unmasked(entry))
+    return np.array(entry, object) if array.dtype.kind in "US" else array
 
 
 def _are_moderate(weights: Array) -> bool:
@@ -113,15 +140,8 @@ class _Run:
         self.omit, self.compares = policy == "omit", by is not None and not chosen.each
         built_in = isinstance(getattr(statistic, "inner", None), Definition)
         self._check()
-        # Arrays that are separate samples lose their own rows, and pairs are lost whole.
-        width = 1 if is_frame(chosen.data) else len(entries_of(chosen.data))
-        whole_rows = by is not None or width == 1 or getattr(statistic, "samples", 0) == 1
-        drops = self.omit and reading["pairs"] is None and whole_rows
-        refuse = policy == "raise" or (built_in and not self.omit)
-        metrics = [_read(*each, statistic, drops, refuse) for each in chosen.metrics.items()]
-        self.metrics, self.batches = metrics, _batched(metrics) if built_in else metrics
-        first = metrics[0].data
-        n = len(first if is_frame(first) else first[0])
+        entries = _entries(chosen.data)
+        n = len(entries[0])
         given = {name: reading.get(name) for name in ("pairs", "weights")} | scheme.labels()
         given = {name: labels for name, labels in given.items() if labels is not None}
         self.by_name = name_of(parts_of(by)[0], "by")
@@ -136,23 +156,33 @@ class _Run:
             chosen.each,
             self.omit,
         )
-        data = [chosen.data] if is_frame(chosen.data) else entries_of(chosen.data)
         labels = [*chosen.within.values(), *given.values(), by]
         check_aligned(
-            [(entry, -np.ndim(entry)) for entry in data] + [(parts_of(c)[0], -1) for c in labels]
+            [(entry, -np.ndim(entry)) for entry in entries if not isinstance(entry, list | tuple)]
+            + [(parts_of(column)[0], -1) for column in labels]
         )
-        self.labels = {name: self._whole(name, each, n) for name, each in given.items()}
+        used = self.cells.codes < self.cells.n_blocks
+        self.labels = {name: self._whole(name, each, used) for name, each in given.items()}
+        # Arrays that are separate samples lose their own rows, and pairs are lost whole.
+        whole_rows = self.compares or len(entries) == 1 or getattr(statistic, "samples", 0) == 1
+        drops = self.omit and reading["pairs"] is None and whole_rows
+        refuse = policy == "raise" or (built_in and not self.omit)
+        self.metrics = [
+            _read(name, data, statistic, used, drops, refuse)
+            for name, data in chosen.metrics.items()
+        ]
+        self.batches = _batched(self.metrics) if built_in else self.metrics
         self.shares_plans = (
             by_size
             and built_in
+            and is_blind(statistic)
             and type(scheme) is Independent
-            and not ("pairs" in self.labels or statistic.whole_rows)
+            and "pairs" not in self.labels
             and _are_moderate(self.labels.get("weights", np.ones(1)))
-            and type(statistic.inner).check_values is Definition.check_values
         )
         self.omitted = np.zeros(len(self.batches), np.int64)
         self.looped: dict[Any, list[Loop]] = {}
-        self.large: dict[int, tuple[Bound, Callable[[Bound], Setup]]] = {}
+        self.large: dict[int, Prepared] = {}
         self.failures: dict[int, Exception] = {}
 
     def _check(self) -> None:
@@ -170,20 +200,21 @@ class _Run:
                 "metrics, pairs must say whose each row is."
             )
 
-    def _whole(self, name: str, labels: Any, n: int) -> Any:
+    def _whole(self, name: str, labels: Any, used: Array) -> Any:
         """Refuse the labels that are wrong in any group, and give them in a form with rows."""
         if name in NUMERIC:
-            (column,) = read_numbers(labels, name, (n,))
+            (column,) = read_numbers(labels, name, used.shape)
             missing = np.isnan(column)
         else:
-            column, missing = indexable(labels, name, n)
-        if not self.omit and missing.any():
-            raise ValueError(describe_missing(name, missing, "missing label"))
+            column, missing = indexable(labels, name, used.size)
+        if not self.omit and (missing := missing & used).any():
+            what = "missing value" if name in NUMERIC else "missing label"
+            raise ValueError(describe_missing(name, missing, what))
         return column
 
     def _bind(
-        self, batch: _Metrics, group: int, members: Array, edges: Array
-    ) -> tuple[Bound, Callable[[Bound], Setup]]:
+        self, batch: _Metrics, group: int, members: Array, edges: Array, **changes: Any
+    ) -> Prepared:
         blocks, arms = self.cells.blocks[group], self.cells.arms
         sizes = edges[blocks + 1] - edges[blocks]
         if self.chosen.control is None and getattr(self.statistic, "samples", 0) is None:
@@ -193,7 +224,7 @@ class _Run:
             raise ValueError(f"{'data' if empty is None else f'group {empty}'} has no rows.")
         rows = rows_in(blocks, members, edges)
         labels = {name: _take(column, rows) for name, column in self.labels.items()}
-        reading = self.chosen.reading | {"by": None, "order": None}
+        reading = self.chosen.reading | {"by": None, "order": None} | changes
         reading |= {name: labels.pop(name) for name in ("pairs", "weights") if name in labels}
         if self.compares:
             names = [str(arms[block % len(arms)]) for block in blocks]
@@ -203,14 +234,13 @@ class _Run:
             _take(batch.data, rows), relabelled(self.chosen.scheme, labels), reading
         )
 
-    def _is_sound(self, batch: _Metrics, rows: Array, error: Exception) -> bool:
-        """Say whether a group's values are free of the faults that no size would mend."""
-        if batch.plain:
-            return True
-        if is_frame(batch.data):
-            return self.omit or "missing value" not in str(error) and "NaN" not in str(error)
-        arrays = [numbers_of(_take(entry, rows), "data") for entry in batch.data]
-        return all(((abs(a.astype(float)) < EXACT) | np.isnan(a) & self.omit).all() for a in arrays)
+    def _has_gaps(self, batch: _Metrics, group: int, members: Array, edges: Array) -> bool:
+        """Say whether a group that failed did so only because of its missing values."""
+        if batch.plain or self.omit:
+            return False
+        with contextlib.suppress(*_TOO_SMALL):
+            return self._bind(batch, group, members, edges, nan_policy="omit")[0].data.n_omitted > 0
+        return False
 
     def _set_up(self, turn: int, group: int, members: Array, edges: Array) -> Any:
         """Give a group's `Setup`, or what makes those of its parts, or None if it has failed."""
@@ -219,7 +249,7 @@ class _Run:
             bound, set_up = self._bind(batch, group, members, edges)
             parts = {id(part): set_up(part) for part in [p for _, p in bound.parts] or [bound]}
         except _TOO_SMALL as error:
-            if not self._is_sound(batch, rows_in(self.cells.blocks[group], members, edges), error):
+            if self._has_gaps(batch, group, members, edges):
                 where = ", ".join(f"{n}={own[group]}" for n, own in self.cells.labels.items())
                 raise ValueError(f"In {where or ', '.join(batch.names)}: {error}") from error
             self.failures[group * len(self.batches) + turn] = error
@@ -337,7 +367,7 @@ def run_groups(
     keys, loops, singles = keys.repeat(turns, axis=0), [], {}
     total = len(keys) - len(run.failures)
     quiet = dataclasses.replace(execution, progress=False) if total > 1 else execution
-    with closing(Progress(total, "groups", total > 1 and execution.progress)) as bar:
+    with contextlib.closing(Progress(total, "groups", total > 1 and execution.progress)) as bar:
         for loop in map(_merged, run.looped.values()):
             analyses, before = [setup.analysis for setup in loop.setups], bar.done
 

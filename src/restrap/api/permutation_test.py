@@ -5,7 +5,7 @@ from typing import Any
 
 from restrap.analysis.groups import Setup
 from restrap.analysis.streaming import Execution
-from restrap.api.grouping import run_alone, run_groups
+from restrap.api.grouping import Prepared, run_alone, run_groups
 from restrap.api.permuting import PermutationType, plan_permutation
 from restrap.api.selecting import select
 from restrap.inputs.alignment import is_frame
@@ -14,7 +14,6 @@ from restrap.inputs.keys import key_of
 from restrap.inputs.missing import NanPolicy
 from restrap.results.tests import PermutationTestResult
 from restrap.schemes.base import Scheme, scheme_of
-from restrap.statistics.bound import Bound
 from restrap.statistics.one_sample import preferring_built_in
 
 
@@ -99,9 +98,7 @@ def permutation_test(
         "trace": trace,
     }
 
-    def prepare(
-        data: Any, scheme: Scheme, reading: dict[str, Any]
-    ) -> tuple[Bound, Callable[[Bound], Setup]]:
+    def prepare(data: Any, scheme: Scheme, reading: "dict[str, Any]") -> Prepared:
         bound, test, null = plan_permutation(
             data,
             statistic,

@@ -203,13 +203,14 @@ def select(
     control: Any = None,
 ) -> Selection:
     """Look up the column names in `columns`, `within`, `reading` and the scheme."""
-    if isinstance(statistic, Mapping | list | tuple) and statistic:
-        statistic = next(iter(statistic.values() if isinstance(statistic, Mapping) else statistic))
+    built_in = isinstance(statistic, Definition)
+    if not built_in and (members := list(getattr(statistic, "members", {}).values())):
+        statistic = next((each for each in members if isinstance(each, Definition)), members[0])
     names = {a: reading[a] for a in ("by", "pairs", "weights") if _is_name(reading.get(a))}
     reading = reading | {argument: _column(data, n, argument) for argument, n in names.items()}
     segments, taken = ({}, []) if within is None else _within(within, data)
     taken += [*names.values(), *filter(_is_name, scheme.labels().values())]
-    scheme, built_in = named_scheme(scheme, data), isinstance(statistic, Definition)
+    scheme = named_scheme(scheme, data)
     if control is not None and reading["by"] is None:
         raise ValueError("control is one of the groups of by, but by is not given.")
     if columns is None and taken and not _has_formula(statistic):
