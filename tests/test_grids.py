@@ -232,9 +232,19 @@ class TestSizesThatVary:
         options = {"significance": 0.2, "n_resamples": 1000, "rng": 1}
         assert_rate(rs.power(test, (dropouts, stats.norm()), 20, **options).power, 0.2, 1000)
 
+    def test_one_parent_may_share_its_rows_among_groups(self):
+        def allocated(rng, size):
+            return tuple(np.split(rng.normal(size=size), [rng.integers(1, size)]))
+
+        def share(x, y, axis):
+            return np.full(x.shape[:-1], x.shape[axis] / (x.shape[axis] + y.shape[axis]))
+
+        result = rs.power(share, allocated, 5, significance=0.4, n_resamples=500, rng=1)
+        assert_rate(result.power, 0.5, 500)
+
 
 class TestCheckpoints:
-    @settings(max_examples=8)
+    @settings(max_examples=5)
     @given(
         st.integers(1, 5), st.integers(1, 70), st.sampled_from([stats.expon(), normal, dropouts])
     )

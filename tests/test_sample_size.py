@@ -27,7 +27,7 @@ def z_size(effect, power, significance):
 
 
 def test_half_an_sd_needs_64_a_group():
-    result = rs.sample_size(rs.welch_t, HALF, rng=1)
+    result = rs.sample_size(rs.welch_t, HALF, n_datasets=5000, rng=1)
     low, high = result.confidence_interval
     assert abs(result.size - 64) <= 2 and result.sizes == (result.size,) * 2
     assert low <= result.size <= high <= low + 5
@@ -71,6 +71,17 @@ def test_a_larger_data_set_begins_with_the_smaller(parent):
     for size, rows in seen.items():
         assert_array_equal(rows, seen[max(seen)][:, :size])
     assert np.unique(rows).size == rows.size
+
+
+def test_a_design_is_drawn_whole():
+    def design(rng, size):
+        return np.arange(size) * 1.0
+
+    def test(x, y):
+        assert_array_equal(np.ravel(x), np.arange(len(y)))
+        return float(len(y) < 40)
+
+    assert rs.sample_size(test, rs.Linear(design, [0, 1], 1), n_datasets=20, rng=1).size == 40
 
 
 def test_unequal_groups():

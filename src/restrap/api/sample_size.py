@@ -49,8 +49,9 @@ def sample_size(
 ) -> SampleSizeResult:
     """Find by simulation the size of each group at which a test has a given power.
 
-    Every size is tried on the same random numbers: a larger data set begins with the rows of the
-    smaller. The search takes the power to rise with the size.
+    Every size is tried on the same random numbers: from a distribution, a larger data set begins
+    with the rows of the smaller, and a function gets the same generator for each. The search
+    takes the power to rise with the size.
 
     Parameters
     ----------
@@ -106,7 +107,7 @@ def sample_size(
     testing = Testing.of(function_of(test, level), vectorized, None, nan_policy)
     read, keywords = parents_for(given, testing.function, kwargs or {}, "parents")
     check_seeded(read, rng, in_process(workers))
-    drawn = [coupled(parent, each, "parents") for parent, each in zip(read, given, strict=True)]
+    drawn = [coupled(parent, "parents") for parent in read]
     own, tallies = key(rng), {}
 
     def sizes_at(size: int) -> tuple[int, ...]:

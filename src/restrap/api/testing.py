@@ -132,7 +132,11 @@ class _Called(Procedure):
     ) -> None:
         """`seen` gets the shape of the p-values, which data sets of every size must share."""
         options = {"vectorized": testing.vectorized, "batch": testing.batch, "trace": False}
-        self.bound = bind_drawn(example, len(parents), lambda *_, **__: 0, None, least=1, **options)
+        # Vectors need not be of one length, while a matrix has the rows of the other arrays.
+        paired = None if any(np.ndim(array) > 1 for array in example) else False
+        self.bound = bind_drawn(
+            example, len(parents), lambda *_, **__: 0, paired, least=1, **options
+        )
         self.estimator = for_parents(self.bound, parents, testing.nan_policy)
         self.estimator.function = functools.partial(_pvalue, testing.function)
         self.fields, self.seen, self.ready = ["pvalue"], seen, False

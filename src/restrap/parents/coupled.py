@@ -5,7 +5,6 @@ import numpy as np
 from restrap.compiler import Array, Key
 from restrap.kernels.stream import fold
 from restrap.parents.base import Parent
-from restrap.parents.reading import is_distribution
 from restrap.parents.seeded import Generated
 
 _FIRST = 16  # rows in the first piece of a data set. Each later piece doubles the total
@@ -45,8 +44,15 @@ class Restarted(Generated):
         return 1
 
 
-def coupled(parent: Parent, given: object, name: str) -> Parent:
-    """Couple the sizes of a parent that was read from the value `given`, if that can be done."""
-    if is_distribution(given):
-        return InPieces(parent, name)
-    return Restarted(parent.source, name) if isinstance(parent, Generated) else parent
+def _has_independent_rows(parent: Parent) -> bool:
+    """A function may make a design or a series, which cannot be put together from pieces."""
+    if isinstance(parent, Generated) or parent.unseeded or vars(parent).get("rows"):
+        return False
+    return all(map(_has_independent_rows, getattr(parent, "parts", list)()))
+
+
+def coupled(parent: Parent, name: str) -> Parent:
+    """Couple a parent's sizes, if that can be done. If not, they share only their key."""
+    if isinstance(parent, Generated):
+        return Restarted(parent.source, parent.name)
+    return InPieces(parent, name) if _has_independent_rows(parent) else parent

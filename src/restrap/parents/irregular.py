@@ -21,12 +21,14 @@ def may_vary(parent: Parent) -> bool:
 
 
 def _returned(parent: Any, key: Key, start: int, count: int, size: int) -> Iterator[Any]:
-    """Call a function just as for data sets of one size. `start` is the first of a tile."""
+    """Call a function just as for data sets of one size."""
     tile = parent.tile(size)
-    for first in range(start, start + count, tile):
+    for first in range(start - start % tile, start + count, tile):
         rng = generator_of(key, first // tile)
-        for _ in range(min(tile, start + count - first)):
-            yield parent.source(rng, size)
+        for number in range(first, min(first + tile, start + count)):
+            returned = parent.source(rng, size)
+            if number >= start:
+                yield returned
 
 
 def irregular_example(parents: list[Parent], sizes: tuple[int, ...]) -> tuple[Any, ...]:
