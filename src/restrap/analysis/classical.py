@@ -5,42 +5,52 @@ import math
 import numpy as np
 
 from restrap.analysis.plans import BootstrapPlan
-from restrap.compiler import Floats2, Ints, kernel
+from restrap.compiler import Floats2, Ints, empty, kernel
 from restrap.estimators.base import Estimator
 from restrap.estimators.formula import formula_estimator
+from restrap.estimators.models import design_of
 from restrap.formulas.expressions import column, unit
-from restrap.kernels.least_squares import basis, fit
+from restrap.kernels.designs import Design, largest
+from restrap.kernels.totals import power_of_two
 from restrap.schemes.base import Independent
 from restrap.schemes.responses import Residuals, Responses
 from restrap.statistics.bound import Bound
 from restrap.statistics.comparisons import mean_difference
 from restrap.statistics.one_sample import mean
-from restrap.statistics.regression import OLS
 
 
 class ClassicalErrors(Estimator):
     """Those of least squares, for independent errors of one variance."""
 
-    intercept: bool
+    design: Design
 
     @kernel
     def evaluate(
         self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
     ) -> None:
-        n, terms = table.shape[1], self.terms
-        fitted, total = fit(table, 0, n, self.intercept), 0.0
-        scale = fitted.scales[self.columns - 1]
-        for residual in basis(fitted, table, 0, n)[terms]:
-            total += (residual * scale) ** 2
-        for j in range(terms):
+        fitted, total = self.design.decompose(table, False), 0.0
+        rows, parameters, _ = self.design.sizes(table, empty(0, np.int64))
+        scale = power_of_two(largest(fitted.coordinates[self.terms]))
+        for residual in fitted.coordinates[self.terms]:
+            total += (residual / scale) ** 2
+        spread = math.sqrt(total / (rows - parameters)) * scale if rows > parameters else np.nan
+        for j in range(self.terms):
             length = 0.0
             for value in fitted.transform[j]:
                 length = math.hypot(length, value)
-            out[j, to] = length * math.sqrt(total / (n - terms)) / scale if n > terms else np.nan
+            out[j, to] = length * spread
+
+
+def classical_errors(bound: Bound) -> tuple[Estimator, int]:
+    """Give those of a least-squares model, and their degrees of freedom."""
+    design = design_of(bound.estimator)
+    assert design
+    rows, parameters, _ = design.sizes(bound.table, np.empty(0, np.int64))
+    return ClassicalErrors(len(bound.table), bound.outputs, design), rows - parameters
 
 
 def errors_of_means(groups: int) -> tuple[Estimator, Estimator]:
-    """Give the error of a mean or of a difference, and Welch and Satterthwaite's degrees of freedom."""
+    """Give the error of a mean or a difference, and Welch and Satterthwaite's freedom."""
     samples = [column(0, g) for g in range(groups)]
     scale = unit(*samples)
     shares = [(x * (1 / scale)).var(1) / x.size for x in samples]
@@ -55,16 +65,14 @@ def errors_of_means(groups: int) -> tuple[Estimator, Estimator]:
 def theory_of(bound: Bound, plan: BootstrapPlan) -> tuple[Estimator, Estimator | float]:
     """Give the standard errors that suit the scheme, and their degrees of freedom."""
     statistic, scheme, rows, estimator = bound.statistic, plan.scheme, plan.rows, bound.estimator
-    name, regression = getattr(statistic, "function", None), isinstance(statistic, OLS)
-    if not regression and name not in (mean.function, mean_difference.function):
+    name, design = getattr(statistic, "function", None), design_of(estimator)
+    if not design and name not in (mean.function, mean_difference.function):
         raise ValueError(
             f"methods has 'theory', which {bound.name} lacks. Use mean, mean_difference or ols."
         )
     n, sampler = rows.sizes[0], plan.problem.sampler
-    if isinstance(statistic, OLS) and isinstance(scheme, Independent | Residuals):
-        return ClassicalErrors(
-            estimator.columns, estimator.terms, statistic.intercept
-        ), n - estimator.terms
+    if design and isinstance(scheme, Independent | Residuals):
+        return ClassicalErrors(estimator.columns, estimator.terms, design), n - estimator.terms
     if isinstance(scheme, Independent) and not rows.paired:
         errors, freedom = errors_of_means(len(rows.sizes))
         return errors, freedom if len(rows.sizes) > 1 else n - 1

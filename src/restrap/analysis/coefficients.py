@@ -1,39 +1,41 @@
-"""For the test of one regression coefficient: its checks, and the interval that inverts it."""
+"""For tests of regression coefficients: their checks, and the interval that inverts one."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, kernel
-from restrap.inputs.arguments import whole
-from restrap.kernels.least_squares import basis, fit, leverages, one_minus_leverage
+from restrap.kernels.designs import Design
+from restrap.kernels.least_squares import one_minus_leverage
 from restrap.schemes.responses import Responses
 
 
 @kernel
-def _leverages(table: Floats2, intercept: bool) -> Floats:
-    return leverages(basis(fit(table, 0, table.shape[1], intercept), table, 0, table.shape[1]))
+def _leverages(design: Design, table: Floats2, by_row: bool) -> Floats:
+    return design.decompose(table, by_row).leverage
 
 
 def check_leverage(sampler: Responses, table: Array) -> None:
     """Refuse a regression that leaves no residual to redraw, or none for a row that needs one."""
-    leverage = _leverages(table, sampler.intercept)
+    design, clustered = sampler.design, sampler.clustered
+    if not clustered:
+        design.check_rows(table)
+    leverage = _leverages(design, table, not clustered)
     if not np.isfinite(leverage).all():
         raise ValueError("data has predictors that are rank-deficient or not finite.")
-    if np.isnan(one_minus_leverage(leverage.min() if sampler.clustered else leverage.max())):
+    rows, parameters, clusters = design.sizes(table, sampler.owners[: len(leverage) * clustered])
+    if np.isnan(one_minus_leverage(leverage.min() if clustered else leverage.max())):
         raise ValueError(
             f"data has a row that the regression fits exactly (leverage 1, at position "
             f"{leverage.argmax()}), so its residual shows no error. Drop it, or merge its category."
         )
-
-
-def position_of(term: Any, names: list[str]) -> int:
-    if not isinstance(term, str):
-        return whole(term, "term", 0, len(names) - 1)
-    if names.count(term) != 1:
-        raise ValueError(f"term must be a position or name one of {names[:20]}, not {term!r}.")
-    return names.index(term)
+    if rows <= parameters or (clustered and clusters < 2):
+        raise ValueError("data leaves no residual, or only one cluster, once the model is fitted.")
+    if rows < len(leverage) and not sampler.values.size:
+        raise ValueError(
+            f"data has {len(leverage) - rows:,} row(s) alone in an absorbed level, whose residuals "
+            "show no error. Drop them, or use Wild()."
+        )
 
 
 def boundary(accepts: Callable[[float], bool], estimate: float, step: float) -> float:

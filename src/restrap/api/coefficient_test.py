@@ -1,4 +1,4 @@
-"""The test of one regression term in the presence of the others."""
+"""Tests of some regression terms in the presence of the others."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,59 +6,70 @@ from typing import Any
 
 import numpy as np
 
-from restrap.analysis.coefficients import check_leverage, position_of
+from restrap.analysis.coefficients import check_leverage
 from restrap.analysis.outcome import Outcome
 from restrap.analysis.plans import rows_of, test_of, traits_of
 from restrap.analysis.streaming import Execution
 from restrap.analysis.tests import Test
 from restrap.api.permuting import count_of, resamples_of
-from restrap.estimators.responses import Scores
-from restrap.inputs.arguments import Alternative, real, side_of
+from restrap.compiler import Array
+from restrap.estimators.base import estimate
+from restrap.estimators.models import design_of
+from restrap.estimators.regression import Coefficients
+from restrap.estimators.scores import Scores
+from restrap.inputs.arguments import Alternative, side_of
+from restrap.inputs.hypotheses import read_combinations, read_null
 from restrap.inputs.keys import key
 from restrap.inputs.missing import NanPolicy
+from restrap.kernels.designs import Design
 from restrap.kernels.least_squares import is_regular
-from restrap.results.tests import CoefficientTestResult
+from restrap.results.coefficients import CoefficientTestResult
 from restrap.schemes.base import Scheme
-from restrap.schemes.responses import Residuals, ResponseScheme, Wild
+from restrap.schemes.responses import ResponseScheme, Wild
 from restrap.statistics.bind import bind
 from restrap.statistics.bound import Bound
+from restrap.statistics.models import Model
 from restrap.statistics.regression import OLS, ols
 
 
 def coefficient_test(
     data: Any,
-    term: int | str,
+    term: Any,
     *,
-    value: float = 0,
+    value: Any = 0,
     scheme: Scheme | None = None,
     alternative: Alternative = "two-sided",
     n_resamples: float = 9999,
     model: OLS = ols,
+    weights: Any = None,
     nan_policy: NanPolicy | None = None,
     rng: Any = None,
     keep: bool = True,
     workers: Any = None,
     progress: bool | None = None,
 ) -> CoefficientTestResult:
-    """Test a coefficient by redrawing the errors of the fit in which it equals `value`.
+    """Test coefficients by redrawing the errors of the fit in which they equal `value`.
 
-    The statistic is the HC3 t, or with clusters the cluster-robust (CR1) t. A two-sided
-    test compares its size, |t|.
+    The statistic is the HC3 t, or with clusters the cluster-robust (CR1) t. A two-sided test
+    compares its size, |t|. Several terms are tested jointly, by the F of the same covariances.
 
     Parameters
     ----------
     data : (X, y), or a frame if `model` has a formula
-    term : str or int
-        A name, or a position with the intercept at 0.
-    value : float
+    term : str, int or dict, or a list of them
+        A name; a position, with the intercept at 0; a factor's name, for all its levels; or a
+        combination such as ``"a - 2 * b"`` or ``{"a": 1, "b": -2}``. A matrix has a row of
+        multipliers for each combination.
+    value : float, or one for each term
         The coefficient under the null hypothesis.
     scheme : Wild or Residuals, optional
         By default ``Wild()``. ``Residuals(replace=False)`` is the Freedman-Lane test.
     alternative : {"two-sided", "less", "greater"}
+        A joint test is two-sided.
     n_resamples : int or numpy.inf
         If there are no more sign patterns or permutations than this, each is used once.
     model : OLS
-    nan_policy, rng, keep, workers, progress
+    weights, nan_policy, rng, keep, workers, progress
         As for `bootstrap`.
 
     Returns
@@ -77,17 +88,10 @@ def coefficient_test(
     0.125
     """
     own, execution = key(rng), Execution(keep, workers, progress)
-    bound, test, null = plan_coefficient(
-        data,
-        term,
-        value=value,
-        scheme=scheme,
-        alternative=alternative,
-        n_resamples=n_resamples,
-        model=model,
-        nan_policy=nan_policy,
+    bound, test, null, terms = _plan(
+        data, term, value, scheme, alternative, n_resamples, model, weights, nan_policy, False
     )
-    return CoefficientTestResult(Outcome(bound, test(bound), own, execution), null)
+    return CoefficientTestResult(Outcome(bound, test, own, execution), null, terms)
 
 
 def plan_coefficient(
@@ -99,40 +103,80 @@ def plan_coefficient(
     alternative: str | None = None,
     n_resamples: Any = 9999,
     model: Any = ols,
+    weights: Any = None,
     nan_policy: str | None = None,
     simulated: bool = False,
 ) -> tuple[Bound, Callable[[Bound], Test], str]:
-    """Like `plan_permutation`. The statistic of the data that it gives is the term's t."""
-    scheme, value = Wild() if scheme is None else scheme, real(value, "value")
+    """Like `plan_permutation`. The statistic of the data that it gives is the t or the F."""
+    bound, test, null, _ = _plan(
+        data, term, value, scheme, alternative, n_resamples, model, weights, nan_policy, simulated
+    )
+    return bound, lambda _: test, null
+
+
+def _plan(
+    data: Any,
+    term: Any,
+    value: Any,
+    scheme: Any,
+    alternative: str | None,
+    n_resamples: Any,
+    model: Any,
+    weights: Any,
+    nan_policy: str | None,
+    simulated: bool,
+) -> tuple[Bound, Test, str, list[str]]:
+    scheme = Wild() if scheme is None else scheme
     (asked, most), side = resamples_of(n_resamples), side_of(alternative)
     if not isinstance(scheme, ResponseScheme):
         raise ValueError(f"scheme must be Wild or Residuals, not {scheme}. Try Wild(clusters=...).")
-    if not isinstance(model, OLS):
+    if not isinstance(model, Model):
         raise TypeError(f"model must be an OLS, such as rs.OLS('y ~ x'), not {model!r}.")
-    bound = bind(data, model, labels=scheme.labels(), nan_policy=nan_policy, simulated=simulated)
-    assert isinstance(bound.statistic, OLS) and bound.terms
-    position, rows = position_of(term, bound.terms), rows_of(bound)
-    sampler, patterns = scheme.redraw(rows, bound.statistic.intercept, most)
+    reading = {"labels": scheme.labels(), "weights": weights, "nan_policy": nan_policy}
+    bound = bind(data, model, simulated=simulated, **reading)
+    if not (design := design_of(bound.estimator)):
+        raise ValueError(
+            f"model {model} has no errors to redraw. Use an OLS, or an interval from bootstrap."
+        )
+    (combinations, names), rows = read_combinations(term, bound.labels()), rows_of(bound)
+    null, joint = read_null(value, len(names)), len(names) > 1
+    sampler, patterns = scheme.redraw_for(rows, design, most)
+    if joint and side:
+        raise ValueError(f"alternative must be 'two-sided' for a joint test, not {alternative!r}.")
+    if sampler.clustered and len(names) >= sampler.starts.size - 1:
+        raise ValueError(
+            f"term tests {len(names)} combinations, but {sampler.starts.size - 1} clusters show "
+            f"the variance of at most {sampler.starts.size - 2}."
+        )
     if not simulated:
         check_leverage(sampler, bound.table)
-    if isinstance(scheme, Residuals) and not scheme.replace and _is_level(bound, position):
+    listed = ", ".join(names)
+    if not (sampler.power or sampler.clustered) and _sets_level(design, bound, combinations):
         raise ValueError(
-            f"term {bound.terms[position]} sets the level of the response, which permuting residuals cannot "
+            f"term {listed} sets the level of the response, which permuting residuals cannot "
             "move, since they always have the same sum. Use Wild() or Residuals()."
         )
-    name, t = bound.terms[position], Scores(len(bound.table), 1, sampler, position, True, value)
-    bound = dataclasses.replace(bound, name=f"t of {name}", estimator=t, shape=())
-    traits, (count, exact) = traits_of(bound), count_of(asked, patterns)
-    test = test_of(
-        traits.problem(sampler, rows, count, traits.rounding(), exact), side, folded=True
+    bound = dataclasses.replace(
+        bound,
+        name=f"{'F' if joint else 't'} of {listed}",
+        estimator=Scores(len(bound.table), 1, sampler, combinations, null),
+        shape=(),
     )
-    return bound, lambda _: test, f"the coefficient of {name} is {value:g}"
+    traits, (count, exact) = traits_of(bound), count_of(asked, patterns)
+    problem = traits.problem(sampler, rows, count, traits.rounding(), exact)
+    claims = [f"{name} is {each:g}" for name, each in zip(names, null, strict=True)]
+    hypothesis = f"the coefficient of {', and that of '.join(claims)}"
+    return bound, test_of(problem, side, folded=True), hypothesis, names
 
 
-def _is_level(bound: Bound, position: int) -> bool:
-    """Say whether the model holds a constant only so long as it has this term."""
-    assert isinstance(bound.statistic, OLS)
-    if bound.statistic.intercept:
-        return position == 0
-    n, (whole, rest) = bound.table.shape[1], (bound.table, np.delete(bound.table, position, axis=0))
-    return not is_regular(whole, 0, n, True) and is_regular(rest, 0, n, True)
+def _sets_level(design: Design, bound: Bound, combinations: Array) -> bool:
+    """Say whether the model holds a constant, but not once the combinations are fixed."""
+    if design.intercept:
+        return bool(combinations[:, 0].any())
+    table, terms = bound.table, combinations.shape[1]
+    if len(table) > terms + 1 or is_regular(table, 0, table.shape[1], True):
+        return False  # absorbed effects hold the constant, or nothing does
+    ones = np.vstack([table[:-1], np.ones(table.shape[1])])
+    constant = estimate(Coefficients(terms + 1, terms, False), ones, bound.samples)
+    parts = combinations * np.where(abs(constant) * abs(table[:-1]).max(axis=1) > 1e-9, constant, 0)
+    return bool((abs(parts.sum(axis=1)) > 1e-9 * abs(parts).sum(axis=1)).any())

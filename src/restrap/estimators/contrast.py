@@ -10,7 +10,7 @@ from restrap.kernels.vector import get, put
 from restrap.schemes.sampler import Sampler, Shape
 
 
-class _Wrapper(Estimator):
+class Wrapper(Estimator):
     inner: Estimator
 
     def under(self, sampler: Sampler) -> Estimator:
@@ -29,7 +29,7 @@ class _Wrapper(Estimator):
         return self.inner.is_users()
 
 
-class Contrast(_Wrapper):
+class Contrast(Wrapper):
     """Its inner estimator is of one sample, and gives values for each of the two in turn."""
 
     lift: bool  # first / second - 1, rather than first - second
@@ -48,7 +48,13 @@ class Contrast(_Wrapper):
 
     def errors(self, units: Units) -> Estimator | None:
         own = self.inner.errors(units) if units.layout.pools.size == 3 else None
-        return own and dataclasses.replace(own, lift=self.lift)  # type: ignore[call-arg]
+        return own and _with_lift(own, self.lift)
+
+
+def _with_lift(errors: Estimator, lift: bool) -> Estimator:
+    if isinstance(errors, Wrapper):
+        return dataclasses.replace(errors, inner=_with_lift(errors.inner, lift))
+    return dataclasses.replace(errors, lift=lift)  # type: ignore[call-arg]
 
 
 class _Compared(Reducer):
@@ -73,7 +79,7 @@ def _compare(both: Floats2, lift: bool, terms: int, out: Floats2, to: int) -> No
             put(out, row * out.shape[1] + to + r, first / second - 1 if lift else first - second)
 
 
-class Signed(_Wrapper):
+class Signed(Wrapper):
     """For a sampler that also draws from the negatives of the rows, placed after them."""
 
     @kernel

@@ -1,42 +1,27 @@
-"""Least squares on resampled rows.
+"""Least squares on resampled rows, plain or weighted."""
 
-The features are products of predictors that the full sample's QR has made orthonormal, so each
-replicate's normal equations are close to the identity and lose no digits.
-"""
-
+import dataclasses
 import math
 
-import numpy as np
-
-from restrap.compiler import Bytes3, Floats2, Floats3, Ints, Ints2, empty, inline, kernel, zeros
+from restrap.compiler import Floats2, Ints, kernel
 from restrap.estimators.base import Estimator, Gathered, Reducer, Units
-from restrap.estimators.linearised import Linearised, LinearisedErrors, drawn, stratum_variance
+from restrap.estimators.contrast import Wrapper
+from restrap.estimators.models import ModelFit
+from restrap.estimators.sandwich import errors_of
 from restrap.estimators.summed import WIDE_BATCH, Summed, cost_of_sums
+from restrap.estimators.whitened import Whitened, features_of, response_factor, whiten, width_of
+from restrap.kernels.designs import Design, WeightedDesign, scaled_by_weights
 from restrap.kernels.least_squares import (
-    Fit,
-    basis,
     fit,
-    leverages,
-    one_minus_leverage,
     product,
     solve_normal_equations,
 )
 from restrap.kernels.replacement import NARROW
-from restrap.kernels.selection import middle
-from restrap.kernels.totals import power_of_two
-from restrap.kernels.vector import fma, get, load, magnitude, put, root, splat, store, where
-from restrap.kernels.weighted import CountWeights
-from restrap.schemes.features import MOST_STORED, Features, Recipe
+from restrap.kernels.vector import fma, get, put
 from restrap.schemes.sampler import Sampler, Shape
 
 
-@inline
-def _width(terms: int, intercept: bool) -> int:
-    """Count the features: the triangle of [X y]'[X y], without y'y and the intercept's square."""
-    return (terms + 1) * (terms + 2) // 2 - 1 - intercept
-
-
-class Coefficients(Estimator):
+class Coefficients(ModelFit):
     intercept: bool
 
     @kernel
@@ -57,17 +42,13 @@ class Coefficients(Estimator):
                 )
 
     def under(self, sampler: Sampler) -> Estimator:
-        return _FromSums(self.columns, self.terms, self.intercept) if sampler.has_rows else self
+        return FromSums(self.columns, self.terms, self.intercept) if sampler.has_rows else self
 
     def errors(self, units: Units) -> Estimator:
-        layout = units.layout
-        if (
-            layout.strata.size == 2
-            and _width(self.terms, self.intercept) * layout.n_units > 4 * MOST_STORED
-            and layout.n_units == layout.members.size
-        ):
-            return _HC3(self.columns, self.terms, self.intercept)
-        return _Sandwich(self.columns, self.terms, *units, self.intercept)
+        return errors_of(self.columns, self.terms, self.intercept, units)
+
+    def design(self) -> Design:
+        return Design(self.intercept)
 
 
 @kernel
@@ -77,81 +58,28 @@ def _refit(table: Floats2, low: int, high: int, intercept: bool, out: Floats2, c
         out[j, column] = coefficients[j]
 
 
-@kernel
-def _whiten(table: Floats2, intercept: bool) -> "_Whitened":
-    centre = middle(table[table.shape[0] - 1]) if intercept else 0.0
-    return _Whitened(fit(table, 0, table.shape[1], intercept), centre)
-
-
-@kernel
-def _features(whitened: "_Whitened", table: Floats2, intercept: bool) -> Features:
-    width = _width(whitened.fitted.coefficients.size, intercept)
-    if width <= 4 or width * table.shape[1] <= MOST_STORED:
-        return Features(whitened.describe(table), False, None, table)
-    return Features(empty((width, 0), np.float64), False, whitened, table)
-
-
-class _FromSums(Coefficients):
+class FromSums(Coefficients):
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-        whitened = _whiten(table, self.intercept)
-        sums = sampler.tabulate(_features(whitened, table, self.intercept))
+        whitened = whiten(table, self.intercept)
+        sums = sampler.tabulate(features_of(whitened, table, self.intercept))
         rows = Gathered(self, sampler, table, False)
-        return _Solver(rows, sums, _width(self.terms, self.intercept), None, 0, whitened)
+        return _Solver(rows, sums, width_of(self.terms, self.intercept), None, 0, whitened)
 
     def cost(self, shape: Shape) -> float:
-        return cost_of_sums(shape, _width(self.terms, self.intercept)) + self.terms**3 / 20
+        return cost_of_sums(shape, width_of(self.terms, self.intercept)) + self.terms**3 / 20
 
     def batch(self, shape: Shape) -> int:
-        return max(shape.tile, WIDE_BATCH if _width(self.terms, self.intercept) > NARROW else 16)
-
-
-class _Whitened(Recipe):
-    fitted: Fit
-    centre: float  # of the response: a middle value, which an outlier cannot drag away
-
-    @kernel
-    def describe(self, table: Floats2) -> Floats2:
-        terms = self.fitted.coefficients.size
-        out = empty((_width(terms, terms == table.shape[0]), table.shape[1]), np.float64)
-        for low in range(0, table.shape[1], 512):
-            _describe(self, table, low, min(512, table.shape[1] - low), out)
-        return out
-
-
-@kernel
-def _describe(whitened: _Whitened, table: Floats2, low: int, rows: int, out: Floats2) -> None:
-    fitted, (columns, n) = whitened.fitted, table.shape
-    terms = fitted.coefficients.size
-    root = math.sqrt(fitted.rows)
-    scale = fitted.scales[columns - 1]
-    z, intercept, f = basis(fitted, table, low, low + rows), terms - columns + 1, 0
-    for i in range(terms * rows):
-        put(z, i, 1.0 if i < intercept * rows else get(z, i) * root)
-    for i in range(rows):
-        put(
-            z, terms * rows + i, (get(table, (columns - 1) * n + low + i) - whitened.centre) * scale
-        )
-    for b in range(intercept, terms + 1):
-        for a in range(min(b + 1, terms)):
-            for i in range(rows):
-                put(out, f * n + low + i, get(z, a * rows + i) * get(z, b * rows + i))
-            f += 1
-
-
-@inline
-def _factor(fitted: Fit) -> float:
-    """Give what turns coefficients of the whitened response into those of the response."""
-    return math.sqrt(fitted.rows) / fitted.scales[fitted.scales.size - 1]
+        return max(shape.tile, WIDE_BATCH if width_of(self.terms, self.intercept) > NARROW else 16)
 
 
 class _Solver(Summed):
-    whitened: _Whitened
+    whitened: Whitened
 
     @kernel
     def finish(self, totals: Floats2, first: int, count: int, out: Floats2, to: int) -> bool:
         fitted, height, missing = self.whitened.fitted, self.width + 1, False
-        terms, factor = fitted.coefficients.size, _factor(fitted)
+        terms, factor = fitted.coefficients.size, response_factor(fitted)
         for g in range(totals.shape[0] // height):
             sums = totals[g * height : (g + 1) * height]
             solved = product(
@@ -167,8 +95,8 @@ class _Solver(Summed):
         return missing
 
 
-class _HC3(Estimator):
-    """Like `_Sandwich`, from each resample's rows, for data whose features are too many to hold."""
+class WeightedCoefficients(Wrapper, ModelFit):
+    """Weights travel with their rows, so this is a plain fit of rows scaled by their roots."""
 
     intercept: bool
 
@@ -176,196 +104,15 @@ class _HC3(Estimator):
     def evaluate(
         self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
     ) -> None:
-        for r in range(count):
-            _hc3(table, edges[r], edges[r + 1], self.intercept, out, to + r)
-
-    def cost(self, shape: Shape) -> float:
-        return shape.length * self.terms**2
-
-
-@kernel
-def _hc3(table: Floats2, low: int, high: int, intercept: bool, out: Floats2, column: int) -> None:
-    fitted = fit(table, low, high, intercept)
-    coordinates, terms = basis(fitted, table, low, high), out.shape[0]
-    influence, leverage = product(fitted.transform, coordinates), leverages(coordinates)
-    for j in range(terms):
-        total, unit = 0.0, power_of_two(abs(fitted.transform[j, j]) * _factor(fitted))
-        for i in range(leverage.size):
-            total += (
-                influence[j, i] * coordinates[terms, i] / (one_minus_leverage(leverage[i]) * unit)
-            ) ** 2
-        out[j, column] = math.sqrt(total) * unit
-
-
-class _Sandwich(LinearisedErrors):
-    """HC3 standard errors by row (MacKinnon and White, 1985), and Stata's CR1 by cluster.
-
-    For two independent samples they are those of the coefficients' difference, or `lift`.
-    """
-
-    intercept: bool
-    lift: bool = False
+        self.inner.evaluate(scaled_by_weights(table, self.intercept), edges, count, redo, out, to)
 
     @kernel
-    def linearise(self, table: Floats2, samples: Ints) -> Linearised:
-        whitened, terms = _whiten(table, self.intercept), self.terms
-        places = empty((terms + 1, terms + 1), np.int64)
-        for b in range(terms + 1):
-            for a in range(b + 1):
-                f = b * (b + 1) // 2 + a - self.intercept
-                places[a, b] = places[b, a] = f if f >= 0 else _width(terms, self.intercept)
-        units = self.by_unit(_features(whitened, table, self.intercept))
-        return _Scores(self, units, whitened, places, self.lift)
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return self.inner.prepare(sampler, scaled_by_weights(table, self.intercept), samples)
 
-    def cost(self, shape: Shape) -> float:
-        return self.layout.n_units * (1 + 0.2 * self.terms**2) + self.terms**3 / 4 + 30
+    def errors(self, units: Units) -> Estimator | None:
+        own = self.inner.errors(units)
+        return own and dataclasses.replace(self, inner=own)
 
-
-class _Scores(Linearised):
-    whitened: _Whitened
-    places: Ints2  # the feature that is each product of two of [X y]
-    lift: bool
-
-    @kernel
-    def errors(self, totals: Floats3, counts: list[CountWeights], out: Floats2) -> None:
-        terms, width = out.shape
-        found = empty((len(counts), 2 * terms, 16), np.float64)
-        for r in range(0, width, 16):
-            for g in range(len(counts)):
-                _sandwich(self, totals[g], g, counts[g].counts, r, found[g])
-            for j in range(terms):
-                for i in range(16):
-                    error = found[0, j, i]
-                    if len(counts) > 1 and self.lift:
-                        ratio = found[0, terms + j, i] / found[1, terms + j, i]
-                        error = math.hypot(error, ratio * found[1, j, i]) / abs(
-                            found[1, terms + j, i]
-                        )
-                    elif len(counts) > 1:
-                        error = math.hypot(error, found[1, j, i])
-                    put(out, j * width + r + i, error)
-
-
-@kernel
-def _invert(sums: Floats2, places: Ints2, column: int) -> tuple[Floats3, Floats2]:
-    """Sweep sixteen replicates' [X y]'[X y], which leaves minus the inverse and the coefficients.
-
-    A pivot that has vanished is replaced, which gives a generalised inverse, and is marked.
-    """
-    size, width = places.shape[0], sums.shape[1]
-    matrix, vanished = empty((size, size, 16), np.float64), empty((size, 16), np.float64)
-    rows = load(sums, (sums.shape[0] - 1) * width + column, 16)
-    for i in range(size * size):
-        store(matrix, 16 * i, load(sums, get(places, i) * width + column, 16))
-    for k in range(size - 1):
-        pivot = load(matrix, 16 * k * (size + 1), 16)
-        original = load(sums, places[k, k] * width + column, 16)
-        sound = pivot > (original + rows) * 2.0**-40
-        inverse = splat(1.0, 16) / where(sound, pivot, rows)
-        store(vanished, 16 * k, where(sound, 0.0, rows))
-        for a in range(size):
-            factor = load(matrix, 16 * (a * size + k), 16) * inverse * -1.0
-            for b in range(0 if a == k else size):
-                at = 16 * (a * size + b)
-                store(
-                    matrix,
-                    at,
-                    fma(load(matrix, 16 * (k * size + b), 16), factor, load(matrix, at, 16)),
-                )
-            if a != k:
-                store(matrix, 16 * (a * size + k), factor * -1.0)
-        for b in range(size):
-            store(matrix, 16 * (k * size + b), load(matrix, 16 * (b * size + k), 16))
-        store(matrix, 16 * k * (size + 1), inverse * -1.0)
-    return matrix, vanished
-
-
-@kernel
-def _sandwich(
-    scores: _Scores, sums: Floats2, group: int, counts: Bytes3, column: int, out: Floats2
-) -> None:
-    """Give sixteen replicates' standard errors, and then their coefficients."""
-    layout = scores.estimator.layout
-    fitted = scores.whitened.fitted
-    places = scores.places
-    units = scores.units[group]
-    terms = places.shape[0] - 1
-    stride = layout.n_units
-    zero = splat(0.0, 16)
-    by_row = layout.n_units == layout.members.size
-    (matrix, vanished), size = _invert(sums, places, column), terms + 1
-    bread, work = empty((terms, terms, 16), np.float64), zeros((4, terms, 16), np.float64)
-    score = work[0]
-    totals = work[1]
-    squares = work[2]
-    variances = work[3]
-    scales = zeros(terms, np.float64)
-    for j in range(terms):
-        for k in range(terms):
-            scales[j] = max(
-                scales[j], power_of_two(abs(fitted.transform[j, k])) * (fitted.transform[j, k] != 0)
-            )
-        for a in range(size):
-            total = zero
-            for k in range(terms):
-                total = fma(
-                    load(matrix, 16 * (k * size + a), 16), fitted.transform[j, k] / scales[j], total
-                )
-            if a == terms:
-                centre = scores.whitened.centre if j == 0 else 0.0
-                store(out, 16 * (terms + j), total * (scales[j] * _factor(fitted)) + centre)
-            else:  # a term that a vanished pivot affects is not determined
-                store(
-                    bread,
-                    16 * (j * terms + a),
-                    where(magnitude(total * load(vanished, 16 * a, 16)) > 1e-6, np.nan, total),
-                )
-    first, end = layout.pools[group], layout.pools[group + 1]
-    for s in range(layout.strata.size - 1):
-        low, high = max(get(layout.strata, s), first), min(get(layout.strata, s + 1), end)
-        for unit in range(low, high):
-            leverage, weight = zero, drawn(counts, column, unit - first, high - low, end - first)
-            for a in range(terms):
-                own = splat(-get(units, get(places, a * size + terms) * stride + unit), 16)
-                for b in range(terms):
-                    cross = get(units, get(places, a * size + b) * stride + unit)
-                    own = fma(load(matrix, 16 * (b * size + terms), 16), cross, own)
-                    if by_row and b <= a:
-                        leverage = fma(
-                            load(matrix, 16 * (a * size + b), 16),
-                            cross * (-2.0 if b < a else -1.0),
-                            leverage,
-                        )
-                store(score, 16 * a, own)
-            inflation = splat(1.0, 16)
-            if by_row:
-                inflation = where(
-                    leverage < 1 - 1e-10, inflation / (inflation - leverage), weight * np.nan
-                )
-                inflation = where(weight > 0, inflation, 0.0)
-            for j in range(terms):
-                influence = zero
-                for a in range(terms):
-                    influence = fma(
-                        load(bread, 16 * (j * terms + a), 16), load(score, 16 * a, 16), influence
-                    )
-                influence = influence * inflation
-                store(totals, 16 * j, fma(influence, weight, load(totals, 16 * j, 16)))
-                store(
-                    squares, 16 * j, fma(influence * influence, weight, load(squares, 16 * j, 16))
-                )
-        for j in range(terms if high > low else 0):
-            added = load(squares, 16 * j, 16)
-            if not by_row or high - low < end - first:
-                added = stratum_variance(load(totals, 16 * j, 16), added, high - low)
-            store(variances, 16 * j, load(variances, 16 * j, 16) + added)
-            store(totals, 16 * j, zero)
-            store(squares, 16 * j, zero)
-    n = layout.samples[group + 1] - layout.samples[group]
-    correction = 1.0 if by_row else (n - 1) / (n - terms)
-    for j in range(terms):
-        store(
-            out,
-            16 * j,
-            root(load(variances, 16 * j, 16) * correction) * (scales[j] * _factor(fitted)),
-        )
+    def design(self) -> Design:
+        return WeightedDesign(self.intercept, True)

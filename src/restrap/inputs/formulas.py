@@ -1,10 +1,11 @@
 """From a formula and a frame to predictors and a response."""
 
 import dataclasses
+import itertools
 import re
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from restrap.compiler import Array
 from restrap.inputs.alignment import index_of, is_frame
 from restrap.inputs.columns import check_integers
 from restrap.inputs.extras import require
-from restrap.inputs.labels import read_labels
+from restrap.inputs.labels import labels_of, read_labels
 from restrap.inputs.missing import describe_missing
 
 # Formulaic's own list of a formula's variables misses those inside center(), scale() and the like,
@@ -26,6 +27,8 @@ _NAMES = re.compile(
 )
 _AVAILABLE = "__formulaic_variables_available__"
 _AS_IT_IS = re.compile(r"\b(C|hashed)\(|[~&|^]")  # code that takes levels, or does logic
+_QUOTED = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*\"""")
+_FACTOR = re.compile(r"(?:C\((.*)\)|(.*))")
 
 
 @dataclasses.dataclass
@@ -37,8 +40,47 @@ class ModelData:
     omit: bool
 
 
-def model_columns(formula: str, data: ModelData, intercept: bool) -> tuple[Any, Any, bool]:
-    """Give the predictors, the response, and whether there is an intercept beside them.
+class ModelColumns(NamedTuple):
+    predictors: Any  # and after them the level numbers of each absorbed factor
+    response: Any
+    offset: Any
+    intercept: bool  # whether there is one beside the predictors
+    factors: int
+
+
+def _split(text: str, marks: str) -> list[str]:
+    """Split at any of some characters, where they are outside brackets and quotes."""
+    depth, cuts = 0, [-1]
+    for i, character in enumerate(_QUOTED.sub(lambda found: "_" * len(found[0]), text)):
+        depth += (character in "([{") - (character in ")]}")
+        cuts += [i] * (character in marks and not depth)
+    return [text[low + 1 : high].strip() for low, high in itertools.pairwise([*cuts, len(text)])]
+
+
+def absorbed_factors(formula: str) -> tuple[str, list[list[str]]]:
+    """Give a formula without its absorbed factors, and the columns that each one crosses."""
+    model, *rest = _split(formula, "|")
+    if len(rest) > 1 or (rest and "~" not in model):
+        raise _no_response(formula)
+    crossed = [_split(term, ":^") for part in rest for term in _split(part, "+")]
+    return model, [[_FACTOR.sub(r"\1\2", name).strip("`") for name in each] for each in crossed]
+
+
+def _level_numbers(frame: Any, names: list[str], rows: Array) -> Array:
+    """Number the combinations of some columns' labels in the rows in use; NaN in the others."""
+    codes, out = np.zeros(len(rows), np.int64), np.full(len(frame), np.nan)
+    for i, name in enumerate(names):
+        own, levels = labels_of([frame[name]], name)
+        codes = codes * len(levels) + own[rows]
+        codes = labels_of([codes], name)[0] if i else codes
+    out[rows] = codes
+    return out
+
+
+def model_columns(
+    formula: str, data: ModelData, intercept: bool, offset: str | None = None
+) -> ModelColumns:
+    """Compute a formula's columns, and those of an `offset` in the same language.
 
     Rows with gaps take no part in any transform. They stay, as NaN, to leave with their labels.
     """
@@ -47,14 +89,21 @@ def model_columns(formula: str, data: ModelData, intercept: bool) -> tuple[Any, 
     if not is_frame(frame):
         raise TypeError(
             f"data must be a pandas or polars frame for a formula, not a {type(frame).__name__}. "
-            "For (X, y), or for data from a parent, use rs.ols."
+            "For (X, y), or for data from a parent, use rs.ols or rs.GLM()."
         )
+    text, factors = absorbed_factors(formula)
+    absorbed = [name for names in factors for name in names]
+    if absent := [name for name in absorbed if name not in frame.columns]:
+        raise ValueError(f"formula absorbs {absent[0]!r}, which is not a column of data.")
+    if offset is not None:  # on the left, it is read as the response is, and left out of a dot
+        text = f"I({f'`{offset}`' if offset in frame.columns else offset}) + {text}"
     try:
-        model = _parse(formulaic, formula if intercept else f"{formula} - 1", list(frame.columns))
+        available = [name for name in frame.columns if name not in absorbed]
+        model = _parse(formulaic, text if intercept or factors else f"{text} - 1", available)
         uses = _uses([*model.lhs, *model.rhs], frame.columns)
         if not uses:
             raise ValueError(f"formula {formula!r} names none of the columns of data.")
-        rows = np.flatnonzero(~_gaps(frame, list(uses), data))
+        rows = np.flatnonzero(~_gaps(frame, [*uses, *absorbed], data))
         table = (_polars_table if index_of(frame) is None else _pandas_table)(frame, rows, uses)
         undefined: set[int] = set()  # the rows for which a transform has no value
         materializer = formulaic.materializers.FormulaMaterializer.for_data(table)(table)
@@ -67,12 +116,22 @@ def model_columns(formula: str, data: ModelData, intercept: bool) -> tuple[Any, 
         values[rows] = side
         sides.append(pandas.DataFrame(values, index_of(frame), list(side.model_spec.column_names)))
     response, predictors = sides
+    shift, response = (
+        (None, response) if offset is None else (response.iloc[:, 0], response.iloc[:, 1:])
+    )
     if [name.rpartition("[")[2] for name in response.columns] == ["False]", "True]"]:
         response = response.iloc[:, 1:]  # formulaic takes polars booleans for a factor
     if response.shape[1] != 1:
         raise _no_response(formula)
     intercept = any(term == "1" for term in model.rhs)
-    return predictors.iloc[:, int(intercept) :], response.iloc[:, 0], intercept
+    predictors = predictors.iloc[:, int(intercept) :]
+    for names in factors:
+        predictors[f"| {':'.join(names)} {predictors.shape[1]}"] = _level_numbers(
+            frame, names, rows
+        )
+    return ModelColumns(
+        predictors, response.iloc[:, 0], shift, intercept and not factors, len(factors)
+    )
 
 
 def _no_response(formula: str) -> ValueError:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Array, Floats, Floats2, Floats3, Record, empty, inline, kernel, zeros
+from restrap.compiler import Array, Floats, Floats2, Record, empty, inline, kernel, zeros
 from restrap.kernels.totals import add_lanes, average, power_of_two
 from restrap.kernels.vector import fma, get, load, put, splat, store, where
 
@@ -274,21 +274,3 @@ def solve_normal_equations(sums: Floats2, terms: int, intercept: bool) -> Floats
                 )
             store(out, a * count + r, total)
     return out
-
-
-@kernel
-def add_squared_scores(
-    own: Floats, shared: Floats2, first: int, weights: Floats3, shift: Floats2, out: Floats
-) -> None:
-    """Add ``sum((own * weights - shared.T @ shift) ** 2)`` over the units from `first` to `out`."""
-    units, count, (terms, stride) = weights.shape[1], out.size, shared.shape
-    for r in range(0, count, 16):
-        total = load(out, r, 16)
-        for i in range(units):
-            score = load(weights, r * units + 16 * i, 16) * -get(own, first + i)
-            for j in range(terms):
-                score = fma(
-                    load(shift, j * count + r, 16), get(shared, j * stride + first + i), score
-                )
-            total = fma(score, score, total)
-        store(out, r, total)

@@ -4,6 +4,7 @@ Row i of a resample has the response ``fitted[i] + multipliers[i] * weight[owner
 is one of some values: wild weights, or the residuals themselves.
 """
 
+import dataclasses
 import math
 from typing import Any, Literal
 
@@ -26,8 +27,9 @@ from restrap.compiler import (
 )
 from restrap.inputs.arguments import choice, flag
 from restrap.kernels.coins import spread_bits
+from restrap.kernels.designs import Design
 from restrap.kernels.labels import dense, members_of
-from restrap.kernels.least_squares import basis, fit, leverages, one_minus_leverage
+from restrap.kernels.least_squares import one_minus_leverage
 from restrap.kernels.lists import look_up, regular_edges, unstack
 from restrap.schemes.base import Rows, Scheme
 from restrap.schemes.clusters import cluster_starts
@@ -81,7 +83,7 @@ class Responses(Sampler):
     members: Indices
     power: float  # residuals are divided by (1 - leverage) to this power
     clustered: bool
-    intercept: bool
+    design: Design
     has_rows = False
 
     @kernel
@@ -119,18 +121,21 @@ class Responses(Sampler):
         self, table: Floats2, key: Key, start: int, count: int, ordered: bool
     ) -> tuple[Floats2, Ints]:
         height, n = table.shape
-        coordinates = basis(fit(table, 0, n, self.intercept), table, 0, n)
-        residuals = coordinates[coordinates.shape[0] - 1]
-        multipliers, values = self.adjust(residuals, leverages(coordinates))
+        found = self.design.decompose(table, not self.clustered)
+        residuals, roots = found.coordinates[found.coefficients.size], found.roots
+        multipliers, values = self.adjust(residuals, found.leverage)
         out = empty((height, count * n), np.float64)
         weights = self.weights(values, key, start, count)
         for c in range(height):
             for r in range(count):
                 for i in range(n):
-                    change = (
-                        multipliers[i] * weights[r, i] - residuals[i] if c == height - 1 else 0.0
-                    )
-                    out[c, r * n + i] = table[c, i] + change
+                    out[c, r * n + i] = table[c, i]
+        response = out[height - 1 - self.design.weighted]
+        for r in range(count):
+            for i in range(n):
+                root = roots[i] if roots.size else 1.0
+                if root:
+                    response[r * n + i] += (multipliers[i] * weights[r, i] - residuals[i]) / root
         return out, regular_edges(self.shape.sizes, count)
 
 
@@ -141,7 +146,15 @@ def _responses(
     choosers = (inner, None) if isinstance(inner, Flips) else (None, inner)
     shape, starts = shape_of(n, n, inner.shape.tile, units), cluster_starts(owners, units)
     return Responses(
-        shape, *choosers, values, owners, starts, members_of(owners), power, clustered, intercept
+        shape,
+        *choosers,
+        values,
+        owners,
+        starts,
+        members_of(owners),
+        power,
+        clustered,
+        Design(intercept),
     )
 
 
@@ -151,6 +164,16 @@ class ResponseScheme(Scheme):
     def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
         """Give the sampler and the number of patterns; enumerate if there are at most `most`."""
         raise NotImplementedError
+
+    def redraw_for(self, rows: Rows, design: Design, most: float) -> tuple[Responses, float]:
+        """Like `redraw`, for any kind of least squares."""
+        sampler, patterns = self.redraw(rows, design.intercept, most)
+        if design.weighted and not sampler.values.size:
+            raise ValueError(
+                f"weights cannot go with scheme {self}, which moves residuals away from the rows "
+                "that their weights belong to. Use Wild()."
+            )
+        return dataclasses.replace(sampler, design=design), patterns
 
 
 class Residuals(ResponseScheme):

@@ -2,29 +2,30 @@
 
 from typing import Any
 
-import numpy as np
-
 from restrap.compiler import Array
+from restrap.estimators.absorbed import AbsorbedCoefficients
 from restrap.estimators.base import Estimator
-from restrap.estimators.regression import Coefficients
+from restrap.estimators.regression import Coefficients, WeightedCoefficients
 from restrap.formulas.expressions import Expression, unit
-from restrap.inputs.arguments import MOST_TERMS, flag
-from restrap.inputs.data import Data
 from restrap.inputs.formulas import model_columns
+from restrap.kernels.designs import AbsorbedDesign, first_absorbed, scaled_by_weights
 from restrap.kernels.least_squares import is_regular
 from restrap.statistics.base import Statistic
 from restrap.statistics.definition import Samples
+from restrap.statistics.models import Model
 
 
-class OLS(Statistic):
+class OLS(Model):
     """Least-squares coefficients of data ``(X, y)``, with the intercept first.
 
     Parameters
     ----------
     formula : str, optional
         A model such as ``"height ~ weight + C(type)"``, for data that is a pandas or polars
-        frame. It needs the extra ``restrap[formula]``. Formulas run Python code, so take none
-        from a source that you do not trust.
+        frame. Factors after a bar, as in ``"y ~ x | firm + year"``, are absorbed: each level has
+        an effect, which is not reported, and there is no intercept. It needs the extra
+        ``restrap[formula]``. Formulas run Python code, so take none from a source that you do not
+        trust.
     intercept : bool
         False fits through the origin.
 
@@ -34,19 +35,8 @@ class OLS(Statistic):
     array([2.])
     """
 
-    several = True
-
     def __init__(self, formula: str | None = None, intercept: bool = True) -> None:
-        if not isinstance(formula, str | None):
-            raise TypeError(f"formula must be text, such as 'y ~ x', not {formula!r}.")
-        self.formula, self.intercept = formula, flag(intercept, "intercept")
-        super().__init__(
-            "ols" if formula is None else f"OLS({formula!r})",
-            None,
-            columns=2,
-            whole_rows=True,
-            permutation_type="pairings",
-        )
+        super().__init__("ols" if formula is None else f"OLS({formula!r})", formula, intercept)
 
     def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
         if not permuted or len(samples[0]) != 2:
@@ -59,56 +49,39 @@ class OLS(Statistic):
         return [(y.mean() - slope * x.mean()) * y_unit, slope * (y_unit / x_unit)]
 
     def model(self, width: int) -> Estimator:
-        return Coefficients(width, width - 1 + self.intercept, self.intercept)
+        terms = self.count_terms(width)
+        if self.factors:
+            return AbsorbedCoefficients(width, terms, False, self._absorbed())
+        if self.is_weighted:
+            return WeightedCoefficients(
+                width, terms, Coefficients(terms + 1, terms, False), self.intercept
+            )
+        return Coefficients(width, terms, self.intercept)
+
+    def _absorbed(self) -> AbsorbedDesign:
+        return AbsorbedDesign(False, self.is_weighted, self.factors)
 
     def adapt(self, data: Any) -> tuple[Statistic, Any]:
         if self.formula is None:
             return self, data
-        predictors, response, intercept = model_columns(self.formula, data, self.intercept)
-        return OLS(self.formula, intercept), (predictors, response)
+        found = model_columns(self.formula, data, self.intercept)
+        return self.changed(intercept=found.intercept, factors=found.factors), found[:2]
 
-    def terms(self, data: Data) -> list[str]:
-        predictors, name = data.samples[0][0], data.names[0][0].partition(" in group ")[0]
-        if predictors.ndim == 1:
-            names = ["x" if "[" in name else name]
-        else:
-            names = data.variable_names or [f"x{j + 1}" for j in range(len(predictors))]
-        return ["Intercept", *names] if self.intercept else names
-
-    def check_shape(self, data: Data) -> None:
-        terms = self.terms(data)
-        if not terms:
-            raise ValueError("data has no predictors, and the model has no intercept.")
-        if len(terms) > MOST_TERMS:
-            raise ValueError(f"data has {len(terms)} regression terms; the limit is {MOST_TERMS}.")
-        for (predictors, response), names in zip(data.samples, data.names, strict=True):
-            rows = response.shape[-1]
-            if response.size != rows:
-                raise ValueError(f"{names[1]} must be one response, with one value for each row.")
-            if predictors.size != rows * (len(terms) - self.intercept):
-                raise ValueError(f"{names[0]} must have the same predictors as the first sample.")
-            if rows < len(terms):
-                raise ValueError(f"{names[0]} has {rows} rows, too few for {len(terms)} terms.")
-
-    def check_values(self, data: Data, table: Array) -> None:
-        terms, low = self.terms(data), 0
-        for rows, names in zip(data.sizes, data.names, strict=True):
-            if not is_regular(table, low, low + rows, self.intercept):
-                raise ValueError(self._explain_rank(table[:, low : low + rows], terms, names[0]))
-            low += rows
-
-    def _explain_rank(self, table: Array, terms: list[str], name: str) -> str:
+    def first_redundant(self, table: Array) -> int | None:
+        if self.factors:
+            position = first_absorbed(self._absorbed(), table)
+            return None if position < 0 else position
+        intercept, n = self.intercept and not self.is_weighted, table.shape[1]
+        table = scaled_by_weights(table, self.intercept) if self.is_weighted else table
+        if is_regular(table, 0, n, intercept):
+            return None
         good, bad = 0, len(table) - 1  # numbers of predictors
         while bad - good > 1:
-            some = np.ascontiguousarray(table[: (good + bad) // 2 + 1])
-            singular = not is_regular(some, 0, some.shape[1], self.intercept)
-            good, bad = (good, len(some) - 1) if singular else (len(some) - 1, bad)
-        return (
-            f"{name} is rank-deficient: {terms[good + self.intercept]} is constant, or a "
-            "combination of the terms before it. Drop it"
-            + " (the intercept is added for you)" * self.intercept
-            + "."
-        )
+            half = (good + bad) // 2
+            good, bad = (
+                (half, bad) if is_regular(table[: half + 1], 0, n, intercept) else (good, half)
+            )
+        return good + intercept
 
 
 ols = OLS()

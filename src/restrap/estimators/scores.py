@@ -1,0 +1,355 @@
+"""Robust standard errors, and t and F statistics, of a redrawn response, without refitting.
+
+A resample moves the fit by a shift in the orthonormal basis, and each unit's score is linear in the
+weights. See Roodman, MacKinnon, Nielsen and Webb (2019), Fast and wild.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from restrap.compiler import (
+    Floats,
+    Floats2,
+    Floats3,
+    Ints,
+    Record,
+    empty,
+    interpreted,
+    kernel,
+    zeros,
+)
+from restrap.estimators.base import Reducer
+from restrap.estimators.responses import STRETCH, Linear, OfResponses, by_unit, spread, weigh
+from restrap.kernels.designs import Decomposition, largest
+from restrap.kernels.effects import Projector, is_main_nested, sweep
+from restrap.kernels.least_squares import one_minus_leverage, product
+from restrap.kernels.lists import copy_columns
+from restrap.kernels.orthogonal import add_multiple
+from restrap.kernels.symmetric import add_products, factorise, reciprocal, solve, triangle
+from restrap.kernels.totals import power_of_two
+from restrap.kernels.vector import fma, get, load, put, store
+from restrap.kernels.weighted import RealWeights
+from restrap.schemes.responses import Choices, Responses
+from restrap.schemes.sampler import Sampler, Shape
+
+_MOST_TABULATED = 512  # clusters whose effects on each other's scores are worth writing out
+_VANISHED = 2.0**-40  # a pivot's share of its variance
+
+
+class Scores(OfResponses):
+    """The standard errors of some combinations of the coefficients, or of each if none is given.
+
+    With `null`, it is their t or F instead, in resamples from the fit that holds them there.
+    """
+
+    combinations: Floats2 = dataclasses.field(default_factory=lambda: np.empty((0, 0)))
+    null: Floats = dataclasses.field(default_factory=lambda: np.empty(0))
+
+    @kernel
+    def evaluate(
+        self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
+    ) -> None:
+        """The data is the resample whose weights are all 1, so that it ties with its like."""
+        values = empty((self.terms, 16), np.float64)
+        _score(self, table, True).compute(Choices(), values)
+        copy_columns(values, 0, 1, out, to)
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return _score(self, table, False)
+
+    def cost(self, shape: Shape) -> float:
+        return super().cost(shape) + shape.draws * self.null.size**2 / 10
+
+
+@kernel
+def _directions(scores: Scores, fitted: Decomposition) -> tuple[Floats2, Floats, Floats]:
+    """Give the combinations in the basis, their scales, and in those their distances from `null`.
+
+    For a test they are made orthonormal, which changes neither t nor F.
+    """
+    given, terms, tested = scores.combinations, fitted.coefficients.size, scores.null.size
+    rows = product(given, fitted.transform) if given.size else fitted.transform
+    out, scales = zeros(rows.shape, np.float64), empty(rows.shape[0], np.float64)
+    gaps = zeros(tested, np.float64)
+    for j in range(rows.shape[0]):
+        scales[j] = power_of_two(largest(rows[j]))
+        add_multiple(out[j], 1 / scales[j], rows[j])
+    for j in range(tested):
+        for k in range(terms):
+            gaps[j] += given[j, k] * fitted.coefficients[k]
+        gaps[j] = (gaps[j] - scores.null[j]) / scales[j]
+        for k in range(2 * j + 1):  # twice over the earlier ones, and then itself
+            other, dot = k % j if k < 2 * j else j, 0.0
+            for i in range(terms):
+                dot += out[j, i] * out[other, i]
+            factor = -dot if other < j else 1 / math.sqrt(dot) - 1
+            gaps[j] = fma(gaps[other], factor, gaps[j])
+            add_multiple(out[j], factor, out[other])
+    return out, scales, gaps
+
+
+@kernel
+def _score(scores: Scores, table: Floats2, observed: bool) -> Linear:
+    sampler, n = scores.sampler, table.shape[1]
+    fitted, units = sampler.design.decompose(table, not sampler.clustered), sampler.starts.size - 1
+    coordinates, leverage, terms = fitted.coordinates, fitted.leverage, fitted.coefficients.size
+    transform, scales, gaps = _directions(scores, fitted)
+    influence, residuals, inflation = (
+        product(transform, coordinates),
+        coordinates[terms],
+        empty(n, np.float64),
+    )
+    correction = 1.0
+    if sampler.clustered:  # Stata's CR1
+        rows, parameters, clusters = sampler.design.sizes(table, sampler.owners)
+        correction = math.sqrt(clusters / (clusters - 1.0) * (rows - 1.0) / (rows - parameters))
+    for i in range(n):
+        inflation[i] = correction if sampler.clustered else 1 / one_minus_leverage(leverage[i])
+    for j in range(gaps.size):
+        for i in range(n):
+            residuals[i] += gaps[j] * influence[j, i]
+            leverage[i] -= influence[j, i] ** 2
+    size = power_of_two(largest(residuals))
+    perfect = size < 2.0**-49 * fitted.size  # which leaves only rounding
+    for i in range(n):
+        residuals[i] = 0.0 if perfect else residuals[i] / size
+    multipliers, values = (
+        (residuals, residuals) if observed else sampler.adjust(residuals, leverage)
+    )
+    for j in range(scales.size):
+        scales[j] *= size
+        for i in range(n):
+            influence[j, i] *= inflation[i]
+    loadings = empty((terms, units), np.float64)
+    by_unit(sampler, coordinates, multipliers, loadings)
+    parts = _Parts(sampler, coordinates[:terms], fitted.roots, multipliers, influence)
+    scales, projector = scales[:0] if gaps.size else scales, fitted.projector
+    if projector and (projector.effects.levels or not _is_nested(sampler, projector)):
+        if not sampler.clustered or units > _MOST_TABULATED or units * units > 4 * n:
+            return _Swept(sampler, values, loadings, transform, scales, parts, projector)
+        own, shared = zeros((0, units), np.float64), _tabulate(parts, projector, loadings)
+        return _ByCluster(sampler, values, loadings, transform, scales, own, shared)
+    if not sampler.clustered:
+        squares = empty((0 if gaps.size > 1 else influence.shape[0], n), np.float64)
+        for i in range(squares.size):
+            put(squares, i, get(influence, i) ** 2)
+        return _ByRow(sampler, values, loadings, transform, scales, parts, squares)
+    own = empty((influence.shape[0], units), np.float64)
+    shared = empty((influence.shape[0], terms, units), np.float64)
+    by_unit(sampler, influence, multipliers, own)
+    for j in range(influence.shape[0]):
+        by_unit(sampler, coordinates, influence[j], shared[j])
+    return _ByCluster(sampler, values, loadings, transform, scales, own, shared)
+
+
+@kernel
+def _is_nested(sampler: Responses, projector: Projector) -> bool:
+    """Say whether the main factor lies within clusters, so that no resample moves its effects."""
+    return sampler.clustered and is_main_nested(projector.effects, sampler.owners)
+
+
+class _Parts(Record):
+    """What each row brings to the scores."""
+
+    sampler: Responses
+    coordinates: Floats2
+    roots: Floats
+    multipliers: Floats
+    influence: Floats2  # on each combination
+
+
+class _Studentized(Linear):
+    transform: Floats2  # from the shift to each combination's change, in its own scale
+    scales: Floats  # of the standard errors; or none, for a test
+
+    @interpreted
+    def add_variances(self, choices: Choices, room: Floats3, shift: Floats2, out: Floats2) -> None:
+        """Add up the scores' squares, or for an F their cross-products. `room` is from `weigh`."""
+        raise NotImplementedError
+
+    @kernel
+    def compute(self, choices: Choices, out: Floats2) -> None:
+        wanted, width, tests = self.transform.shape[0], out.shape[1], self.scales.size == 0
+        shift = empty((self.loadings.shape[0], width), np.float64)
+        variances = zeros((triangle(wanted) if tests else wanted, width), np.float64)
+        self.add_variances(choices, weigh(self, choices, shift), shift, variances)
+        if tests and wanted > 1:
+            _wald(product(self.transform, shift), variances, out)
+            return
+        changes = product(self.transform, shift) if tests else variances
+        for j in range(wanted):
+            for r in range(j * width, (j + 1) * width):
+                error = math.sqrt(get(variances, r))
+                put(out, r, get(changes, r) / error if tests else error * get(self.scales, j))
+
+
+@kernel
+def _wald(changes: Floats2, covariances: Floats2, out: Floats2) -> None:
+    """Give Wald's statistic over its degrees of freedom."""
+    wanted, width = changes.shape
+    floors, solved = zeros(changes.shape, np.float64), empty(changes.shape, np.float64)
+    for j in range(wanted):
+        add_multiple(floors[j], _VANISHED, covariances[triangle(j) + j])
+    copy_columns(changes, 0, width, solved, 0)
+    factorise(covariances, floors)
+    solve(covariances, solved)
+    for r in range(width):
+        total = 0.0
+        for j in range(wanted):
+            total += changes[j, r] * solved[j, r] if reciprocal(covariances, j, r) else np.nan
+        out[0, r] = total / wanted
+
+
+@kernel
+def _add_moments(scores: Floats3, units: int, column: int, out: Floats2) -> None:
+    """Add to `out` the squares of scores (combinations x units x replicates), or all products."""
+    (wanted, stride, width), f = scores.shape, 0
+    for b in range(wanted):
+        for a in range(0 if out.shape[0] > wanted else b, b + 1):
+            left, right, at = a * stride * width, b * stride * width, f * out.shape[1] + column
+            for r in range(0, width, 4):
+                total = load(out, at + r, 4)
+                for i in range(r, units * width, width):
+                    total = fma(load(scores, left + i, 4), load(scores, right + i, 4), total)
+                store(out, at + r, total)
+            f += 1
+
+
+class _ByCluster(_Studentized):
+    """A score is ``own * weight - shared @ shift``, or without `own`, ``shared @ weights``."""
+
+    own: Floats2
+    shared: Floats3
+
+    @kernel
+    def add_variances(self, choices: Choices, room: Floats3, shift: Floats2, out: Floats2) -> None:
+        (wanted, terms, units), width, own = self.shared.shape, out.shape[1], self.own
+        shared, joint = self.shared, out.shape[0] > wanted
+        scores = empty((wanted if joint else 1, room.shape[1], 16), np.float64)
+        for low in range(0, units, STRETCH):
+            weights = spread(self, choices, low, room) if units > STRETCH else room
+            length = weights.shape[1]
+            for r in range(0, width, 16):
+                source, step = (shift, width) if own.size else (weights[r // 16], 16)
+                first = r if own.size else 0
+                for j in range(wanted):
+                    total, to = load(out, j * width + r, 16), j * joint * room.shape[1]
+                    for i in range(length):
+                        factor = -get(own, j * units + low + i) if own.size else 0.0
+                        score = load(weights, r * length + 16 * i, 16) * factor
+                        for k in range(terms):
+                            factor = get(shared, (j * terms + k) * units + low + i)
+                            score = fma(load(source, k * step + first, 16), factor, score)
+                        total = fma(score, score, total)
+                        if joint:
+                            store(scores, 16 * (to + i), score)
+                    if not joint:
+                        store(out, j * width + r, total)
+                if joint:
+                    _add_moments(scores, length, r, out)
+
+
+class _ByRow(_Studentized):
+    """A row's score is its influence times its residual, which all the combinations share."""
+
+    parts: _Parts
+    squared_influence: Floats2  # none, for an F
+
+    @kernel
+    def add_variances(self, choices: Choices, room: Floats3, shift: Floats2, out: Floats2) -> None:
+        coordinates, multipliers = self.parts.coordinates, self.parts.multipliers
+        (terms, n), width = coordinates.shape, out.shape[1]
+        for low in range(0, n, STRETCH):
+            weights = spread(self, choices, low, room) if n > STRETCH else room
+            units = weights.shape[1]
+            for r in range(0, width, 16):
+                for i in range(units):
+                    residual = load(weights, r * units + 16 * i, 16) * -get(multipliers, low + i)
+                    for j in range(terms):
+                        own = get(coordinates, j * n + low + i)
+                        residual = fma(load(shift, j * width + r, 16), own, residual)
+                    store(weights, r * units + 16 * i, residual * residual)
+            _add_rows(self, low, weights, out)
+
+
+@kernel
+def _add_rows(rows: _ByRow, low: int, squares: Floats3, out: Floats2) -> None:
+    weights, units = RealWeights(squares), squares.shape[1]
+    if rows.squared_influence.size:
+        weights.multiply(rows.squared_influence, low, 0, units, True, out)
+    else:
+        add_products(rows.parts.influence, low, weights, units, True, out)
+
+
+class _Swept(_Studentized):
+    """Each resample moves the absorbed effects too, so they are taken out of it again."""
+
+    parts: _Parts
+    projector: Projector
+
+    @kernel
+    def add_variances(self, choices: Choices, room: Floats3, shift: Floats2, out: Floats2) -> None:
+        (terms, units), weights = (
+            self.loadings.shape,
+            empty((self.loadings.shape[1], 4), np.float64),
+        )
+        own, scores = (
+            empty((terms, 4), np.float64),
+            empty((self.transform.shape[0], units, 4), np.float64),
+        )
+        for r in range(0, out.shape[1], 4):
+            for low in range(0, units, STRETCH):
+                sheet = (spread(self, choices, low, room) if units > STRETCH else room)[r // 16]
+                for i in range(sheet.shape[0]):
+                    store(weights, 4 * (low + i), load(sheet, 16 * i + r % 16, 4))
+            copy_columns(shift, r, 4, own, 0)
+            _swept_scores(self.parts, self.projector, weights, own, scores)
+            _add_moments(scores, units, r, out)
+
+
+@kernel
+def _swept_scores(
+    parts: _Parts, projector: Projector, weights: Floats2, shift: Floats2, out: Floats3
+) -> None:
+    """Give the units' scores in four resamples, from their weights and the fits' shifts."""
+    order, owners, roots = projector.effects.order, parts.sampler.owners, parts.roots
+    coordinates, multipliers, influence = parts.coordinates, parts.multipliers, parts.influence
+    (terms, n), (wanted, units, _) = coordinates.shape, out.shape
+    values = empty((n, 4), np.float64)
+    for i in range(n):
+        row = get(order, i)
+        rest = load(weights, 4 * get(owners, row), 4) * get(multipliers, row)
+        for k in range(terms):
+            rest = fma(load(shift, 4 * k, 4), -get(coordinates, k * n + row), rest)
+        store(values, 4 * i, rest * (1 / get(roots, row) if get(roots, row) else 0.0))
+    sweep(projector, values)
+    for i in range(out.size):
+        put(out, i, 0.0)
+    for j in range(wanted):
+        for i in range(n):
+            row = get(order, i)
+            at, factor = 4 * (j * units + get(owners, row)), get(influence, j * n + row)
+            store(out, at, fma(load(values, 4 * i, 4), factor * get(roots, row), load(out, at, 4)))
+
+
+@kernel
+def _tabulate(parts: _Parts, projector: Projector, loadings: Floats2) -> Floats3:
+    """Find what each cluster's weight adds to each cluster's score."""
+    (terms, units), wanted = loadings.shape, parts.influence.shape[0]
+    out, scores = empty((wanted, units, units), np.float64), empty((wanted, units, 4), np.float64)
+    weights, shift = zeros((units, 4), np.float64), zeros((terms, 4), np.float64)
+    for first in range(0, units, 4):
+        count = min(4, units - first)
+        for r in range(count):
+            weights[first + r, r] = 1.0
+        copy_columns(loadings, first, count, shift, 0)
+        _swept_scores(parts, projector, weights, shift, scores)
+        for r in range(count):
+            weights[first + r, r] = 0.0
+            for j in range(wanted):
+                for unit in range(units):
+                    out[j, first + r, unit] = scores[j, unit, r]
+    return out
