@@ -57,6 +57,7 @@ ROW_SCHEMES = {
     "strata": lambda frame: rs.Strata(frame.state),
     "blocks": lambda frame: rs.Blocks(5),
     "poisson": lambda frame: rs.Poisson(),
+    "bayesian": lambda frame: rs.Bayesian(frame.state),
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from restrap.analysis import ties
 from restrap.analysis.answers import ESTIMATE
+from restrap.analysis.groups import Grouped, joined
 from restrap.analysis.outcome import Outcome
 from restrap.analysis.plans import BootstrapPlan, method_of
 from restrap.analysis.problem import Problem, prepare, problem_of
@@ -124,6 +125,14 @@ class _TransformedPlan(BootstrapPlan):
         return self.plan.layout
 
     @once
+    def influences(self) -> Jackknife:
+        return self.plan.influences
+
+    @once
+    def repeats(self) -> Array:
+        return self.plan.repeats
+
+    @once
     def jackknife(self) -> Problem:
         return self._followed(self.plan.jackknife, self._estimator(self.plan.jackknife.estimator))
 
@@ -140,15 +149,30 @@ class _TransformedPlan(BootstrapPlan):
 
 def transformed(
     outcome: Any, function: Any, confidence_level: Any, method: Any, alternative: Any
-) -> Outcome:
+) -> Outcome | Grouped:
     """Analyse a function of a bootstrap's replicates, which are drawn again only if not kept."""
     if not callable(function):
         raise TypeError(f"function must be a function of the statistic's values, not {function!r}.")
-    if not isinstance(outcome, Outcome):
+    options = function, confidence_level, method, alternative
+    if isinstance(outcome, Outcome):
+        return _transformed(outcome, *options)
+    if not isinstance(outcome, Grouped) or outcome.several:
         raise ValueError(
-            "transform needs values that share their resamples, which separate groups, and "
-            "variables with different gaps, do not. Bootstrap each alone."
+            "transform needs values that share their resamples, which several metrics of many "
+            "groups, and variables with different gaps, do not. Bootstrap each alone."
         )
+    firsts = outcome.starts[:-1]
+    found: list[Any] = outcome.reasons[firsts].tolist()
+    for rows, part in outcome.each():
+        found[np.searchsorted(firsts, rows[0])] = _transformed(part, *options)
+    labels = {name: values[firsts] for name, values in outcome.labels.items()}
+    keys, metrics = outcome.keys[firsts], [[outcome.metrics[0]]]
+    return joined(outcome.key, outcome.execution, labels, keys, found, metrics)
+
+
+def _transformed(
+    outcome: Outcome, function: Any, confidence_level: Any, method: Any, alternative: Any
+) -> Outcome:
     bound, ends = outcome.bound, (level(confidence_level), side_of(alternative))
     code = None if method is None else method_of(method, outcome.plan.scheme)
     transform = Transform(function, bound, outcome.answers[:, ESTIMATE])

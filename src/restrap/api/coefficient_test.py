@@ -12,6 +12,7 @@ from restrap.analysis.plans import rows_of, test_of, traits_of
 from restrap.analysis.streaming import Execution
 from restrap.analysis.tests import Test
 from restrap.api.permuting import count_of, resamples_of
+from restrap.api.selecting import select_one
 from restrap.compiler import Array
 from restrap.estimators.base import estimate
 from restrap.estimators.models import design_of
@@ -132,8 +133,11 @@ def _plan(
         raise ValueError(f"scheme must be Wild or Residuals, not {scheme}. Try Wild(clusters=...).")
     if not isinstance(model, Model):
         raise TypeError(f"model must be an OLS, such as rs.OLS('y ~ x'), not {model!r}.")
-    reading = {"labels": scheme.labels(), "weights": weights, "nan_policy": nan_policy}
-    bound = bind(data, model, simulated=simulated, **reading)
+    reading: dict[str, Any] = {"by": None, "pairs": None, "weights": weights}
+    data, scheme, reading = select_one(data, model, scheme, reading, None)
+    bound = bind(
+        data, model, labels=scheme.labels(), nan_policy=nan_policy, simulated=simulated, **reading
+    )
     if not (design := design_of(bound.estimator)):
         raise ValueError(
             f"model {model} has no errors to redraw. Use an OLS, or an interval from bootstrap."

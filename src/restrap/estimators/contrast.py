@@ -14,7 +14,8 @@ class Wrapper(Estimator):
     inner: Estimator
 
     def under(self, sampler: Sampler) -> Estimator:
-        return dataclasses.replace(self, inner=self.inner.under(sampler))
+        inner = self.inner.under(sampler)
+        return self if inner is self.inner else dataclasses.replace(self, inner=inner)
 
     def cost(self, shape: Shape) -> float:
         return self.inner.cost(shape)

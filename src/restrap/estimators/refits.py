@@ -32,9 +32,10 @@ from restrap.kernels.orthogonal import Whitening, coefficients_of
 from restrap.kernels.symmetric import solve
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, load, put, root, splat, store
-from restrap.kernels.weighted import CountWeights, Weights
+from restrap.kernels.weighted import CountWeights, RealWeights, Weights
 from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Shape, is_dense, whole_tiles
+from restrap.schemes.weighting import SumsOnly, Weighting
 
 NEARLY_SINGULAR = 2.0**-14  # a pivot's share of that in the data's own fit
 
@@ -71,7 +72,8 @@ class Unweighted(Weights):
 
 
 class Refitted(ModelFit):
-    counted: bool  # whether the sampler can count how often a resample holds each row
+    counted: bool  # whether the sampler gives each row's weight in a resample
+    weighting: Weighting | None  # the source of those, if they are no mere counts
 
     @interpreted
     def fitter(self, table: Floats2) -> Fitter:
@@ -89,12 +91,17 @@ class Refitted(ModelFit):
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
         rows = Gathered(self, sampler, table, False)
-        return _Refits(sampler, self.fitter(table), rows) if self.counted else rows
+        return _Refits(sampler, self.fitter(table), rows, self.weighting) if self.counted else rows
 
     def under(self, sampler: Sampler) -> Estimator:
-        shape = sampler.shape
-        counted = sampler.has_rows and shape.sizes.size == 1 and is_dense(shape)
-        return dataclasses.replace(self, counted=bool(counted))
+        shape, own = sampler.shape, sampler.weighting if isinstance(sampler, SumsOnly) else sampler
+        weighting = own if isinstance(own, Weighting) else None
+        if sampler.has_rows and shape.sizes.size == 1 and (weighting or is_dense(shape)):
+            return dataclasses.replace(self, counted=True, weighting=weighting)
+        return self
+
+    def reads_every_row(self, sampler: Sampler) -> bool:
+        return True
 
     def errors(self, units: Units) -> Estimator | None:
         if units.layout.samples.size > 2:
@@ -118,8 +125,13 @@ class _BySheet(Reducer):
     sampler: Sampler
     fitter: Fitter
 
+    @kernel
+    def draw(self, key: Key, first: int, count: int) -> tuple[Weights, Bytes3]:
+        """Give the weights of some replicates, and the counts if that is what they are."""
+        return _counts(self.sampler, key, first, count)
+
     @interpreted
-    def compute(self, counts: Bytes3, column: int, out: Floats2) -> int:
+    def compute(self, weights: Weights, counts: Bytes3, column: int, out: Floats2) -> int:
         """Fill `out` (terms x 16), and give a bit for each replicate that must be redone."""
         raise NotImplementedError
 
@@ -136,13 +148,29 @@ class _BySheet(Reducer):
 
 
 @kernel
+def _counts(sampler: Sampler, key: Key, first: int, count: int) -> tuple[Weights, Bytes3]:
+    counts = sampler.counts(0, key, first, count, whole_tiles(sampler.shape.tile, first, count)[1])
+    return CountWeights(counts), counts
+
+
+@kernel
+def _real(weighting: Weighting, key: Key, first: int, count: int) -> tuple[Weights, Bytes3]:
+    given, n = weighting.weights(key, first, count), weighting.shape.source
+    sheets, scale = zeros(((count + 15) // 16, n, 16), np.float64), n / weighting.shape.length
+    for r in range(count):
+        for i in range(n):
+            put(sheets, (r & -16) * n + 16 * i + (r & 15), get(given, r * n + i) * scale)
+    return RealWeights(sheets), empty((0, 0, 16), np.uint8)
+
+
+@kernel
 def _fill_tile(
     reducer: _BySheet, key: Key, first: int, low: int, high: int, out: Floats2, to: int
 ) -> None:
-    sampler, values = reducer.sampler, empty((out.shape[0], 16), np.float64)
-    counts = sampler.counts(0, key, first, high, whole_tiles(sampler.shape.tile, first, high)[1])
+    weights, counts = reducer.draw(key, first, high)
+    values = empty((out.shape[0], 16), np.float64)
     for sheet in range(low - low % 16, high, 16):
-        singular = reducer.compute(counts, sheet, values)
+        singular = reducer.compute(weights, counts, sheet, values)
         for r in range(max(low, sheet), min(high, sheet + 16)):
             copy_columns(values, r - sheet, 1, out, to + r)
             if singular >> (r - sheet) & 1:
@@ -151,11 +179,18 @@ def _fill_tile(
 
 class _Refits(_BySheet):
     rows: Gathered
+    weighting: Weighting | None
 
     @kernel
-    def compute(self, counts: Bytes3, column: int, out: Floats2) -> int:
+    def draw(self, key: Key, first: int, count: int) -> tuple[Weights, Bytes3]:
+        if self.weighting:
+            return _real(self.weighting, key, first, count)
+        return _counts(self.sampler, key, first, count)
+
+    @kernel
+    def compute(self, weights: Weights, counts: Bytes3, column: int, out: Floats2) -> int:
         whitening, none = self.fitter.whitening, empty((0, 0, 16), np.float64)
-        solution = self.fitter.refit(CountWeights(counts), column, empty(0, np.int64), none)
+        solution = self.fitter.refit(weights, column, empty(0, np.int64), none)
         for j in range(out.shape[0]):
             total = splat(whitening.undetermined[j], 16)
             for k in range(whitening.transform.shape[1]):
@@ -166,6 +201,8 @@ class _Refits(_BySheet):
 
     @kernel
     def redo(self, key: Key, replicate: int, out: Floats2, column: int) -> None:
+        for j in range(out.shape[0]):  # a sampler with no rows leaves these to its caller
+            out[j, column] = np.nan
         from_rows(self.rows, key, replicate, 1, out, column, False)
 
 
@@ -189,7 +226,7 @@ class SandwichErrors(Estimator):
         for i in range(ones.size):
             put(ones, i, 1)
         errors = empty((self.terms, 16), np.float64)
-        _sandwiches(self, table).compute(ones, 0, errors)
+        _sandwiches(self, table).compute(CountWeights(ones), ones, 0, errors)
         copy_columns(errors, 0, 1, out, to)
 
     def cost(self, shape: Shape) -> float:
@@ -220,15 +257,15 @@ class _Sandwiches(_BySheet):
     owners: Ints
 
     @kernel
-    def compute(self, counts: Bytes3, column: int, out: Floats2) -> int:
+    def compute(self, weights: Weights, counts: Bytes3, column: int, out: Floats2) -> int:
         layout, owners, whitening = self.layout, self.owners, self.fitter.whitening
         strata, (terms, rank), units = layout.strata, whitening.transform.shape, layout.n_units
         scores, rows = zeros((units, rank, 16), np.float64), empty(owners.size, np.int32)
         for i in range(owners.size):
             put(rows, i, get(owners, i))
-        weights = CountWeights(take_rows(counts[column // 16 : column // 16 + 1], rows))
+        by_row = CountWeights(take_rows(counts[column // 16 : column // 16 + 1], rows))
         solution, bread = (
-            self.fitter.refit(weights, 0, owners, scores),
+            self.fitter.refit(by_row, 0, owners, scores),
             empty((rank, 16), np.float64),
         )
         for j in range(terms):

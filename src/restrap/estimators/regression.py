@@ -78,21 +78,30 @@ class _Solver(Summed):
 
     @kernel
     def finish(self, totals: Floats2, first: int, count: int, out: Floats2, to: int) -> bool:
-        fitted, height, missing = self.whitened.fitted, self.width + 1, False
-        terms, factor = fitted.coefficients.size, response_factor(fitted)
-        for g in range(totals.shape[0] // height):
-            sums = totals[g * height : (g + 1) * height]
-            solved = product(
-                fitted.transform, solve_normal_equations(sums, terms, terms == fitted.scales.size)
-            )
-            for j in range(terms):
-                here, there = j * solved.shape[1] + first, (g * terms + j) * out.shape[1] + to
-                centre = self.whitened.centre if j == 0 else 0.0
-                for r in range(count):
-                    value = fma(get(solved, here + r), factor, centre)
-                    put(out, there + r, value)
-                    missing |= value != value
-        return missing
+        return solve_sums(self.whitened, totals, first, count, out, to)
+
+
+@kernel
+def solve_sums(
+    whitened: Whitened, totals: Floats2, first: int, count: int, out: Floats2, to: int
+) -> bool:
+    """Turn sums of the features into coefficients, as `Summed.finish` does."""
+    fitted, missing = whitened.fitted, False
+    terms, factor = fitted.coefficients.size, response_factor(fitted)
+    height = width_of(terms, terms == fitted.scales.size) + 1
+    for g in range(totals.shape[0] // height):
+        sums = totals[g * height : (g + 1) * height]
+        solved = product(
+            fitted.transform, solve_normal_equations(sums, terms, terms == fitted.scales.size)
+        )
+        for j in range(terms):
+            here, there = j * solved.shape[1] + first, (g * terms + j) * out.shape[1] + to
+            centre = whitened.centre if j == 0 else 0.0
+            for r in range(count):
+                value = fma(get(solved, here + r), factor, centre)
+                put(out, there + r, value)
+                missing |= value != value
+    return missing
 
 
 class WeightedCoefficients(Wrapper, ModelFit):

@@ -26,7 +26,8 @@ _NAMES = re.compile(
     re.VERBOSE,
 )
 _AVAILABLE = "__formulaic_variables_available__"
-_AS_IT_IS = re.compile(r"\b(C|hashed)\(|[~&|^]")  # code that takes levels, or does logic
+_LEVELS = re.compile(r"\b(C|hashed)\(")
+_AS_IT_IS = re.compile(rf"{_LEVELS.pattern}|[~&|^]")  # code that takes levels, or does logic
 _QUOTED = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*\"""")
 _FACTOR = re.compile(r"(?:C\((.*)\)|(.*))")
 
@@ -132,6 +133,19 @@ def model_columns(
     return ModelColumns(
         predictors, response.iloc[:, 0], shift, intercept and not factors, len(factors)
     )
+
+
+def columns_used(formula: str, columns: list[Any]) -> tuple[list[str], list[str]]:
+    """Name the columns that a formula reads, and those of them that it declares to be factors."""
+    formulaic, (text, factors) = require("formulaic", "formula"), absorbed_factors(formula)
+    absorbed = [name for names in factors for name in names if name in columns]
+    try:
+        model = _parse(formulaic, text, [name for name in columns if name not in absorbed])
+    except formulaic.errors.FormulaicError as error:
+        raise ValueError(f"formula {formula!r} does not fit the data: {error}") from None
+    uses = _uses([*model.lhs, *model.rhs], columns)
+    coded = [name for name, codes in uses.items() if any(map(_LEVELS.search, codes))]
+    return list(dict.fromkeys([*uses, *absorbed])), list(dict.fromkeys([*coded, *absorbed]))
 
 
 def _no_response(formula: str) -> ValueError:

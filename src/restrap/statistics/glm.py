@@ -58,7 +58,7 @@ class GLM(Model):
 
     def model(self, width: int) -> GLMCoefficients:
         options = self.family == "binomial", self.intercept, bool(self.offset), self.is_weighted
-        return GLMCoefficients(width, self.count_terms(width), False, *options)
+        return GLMCoefficients(width, self.count_terms(width), False, None, *options)
 
     def adapt(self, data: Any) -> tuple[Statistic, Any]:
         if self.formula is None:
@@ -76,7 +76,7 @@ class GLM(Model):
         if (outside := (response < 0) | (response > (1 if binomial else np.inf))).any():
             raise ValueError(
                 f"{names[1]} holds {response[outside][0]:g} (at position {outside.argmax()}), but "
-                f"a {self.family} response {'lies between 0 and 1' if binomial else 'is 0 or more'}."
+                f"a {self.family} response must be {'from 0 to 1' if binomial else '0 or more'}."
             )
         if np.isnan(estimate(self.model(len(table)), table, np.array([0, len(response)]))).any():
             raise ValueError(

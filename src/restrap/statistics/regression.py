@@ -51,7 +51,7 @@ class OLS(Model):
     def model(self, width: int) -> Estimator:
         terms = self.count_terms(width)
         if self.factors:
-            return AbsorbedCoefficients(width, terms, False, self._absorbed())
+            return AbsorbedCoefficients(width, terms, False, None, self._absorbed())
         if self.is_weighted:
             return WeightedCoefficients(
                 width, terms, Coefficients(terms + 1, terms, False), self.intercept
