@@ -40,6 +40,8 @@ OF_ROWS = {
     "ks of subsets": lambda x, y: ranks.ks(Subset(y, x > 1), Subset(y, x <= 1)),
     "masked median": lambda x, y: Subset(y, x > 1).quantile(0.5) - Subset(x, x < 4).quantile(1),
     "masked trimming": lambda x, y: Subset(y, x > 0).trimmed_mean(0.2) + ranks.auc(x > 1, y),
+    "sum and median": lambda x, y: x.sum() + x.quantile(0.5) + (x * ranks.rank_sum(x, x)).sum(),
+    "mean of a subset": lambda x, y: Subset(y, x > 1).mean() + x.cov(y) + (x * x * y).mean(),
     "least rank": lambda x, y: Subset(ranks.midranks(x).values - y, y > 0).quantile(0),
     "median rank": lambda x, y: (ranks.midranks(x).values * y).quantile(0.5),
     "gaps": lambda x, y: (ranks.rank_sum(where(x, x, np.nan), where(y, y, np.nan)) * y).mean(),

@@ -158,6 +158,9 @@ def _plan(
         expansion = Expansion(formulas, resampling)
     except NotImplementedError:
         return None
+    few = sum(map(len, expansion.features.values())) <= NARROW
+    if expansion.scans and few and resampling.regular and not resampling.pooled:
+        expansion = Expansion(formulas, resampling, counted=True)
     groups, windows = resampling.groups, expansion.windows
     if slopes and (windows or expansion.scans):
         return None
@@ -235,7 +238,7 @@ def _slopes(expansion: Expansion, width: int) -> list[Expression]:
 def _finishing(
     values: Sequence[Expression], locate: Callable[..., tuple[int, int, int]]
 ) -> tuple[Program, list[Expression]]:
-    """Assemble the program from sums to values, and list the numbers that it takes from the data."""
+    """Assemble the program from sums to values, and list the numbers it takes from the data."""
     numbers: list[Expression] = []
 
     def rule(each: Expression, *operands: Expression) -> Expression:

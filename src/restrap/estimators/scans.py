@@ -26,9 +26,10 @@ from restrap.kernels.running import (
     leave_out_products,
     nonzero,
     order_of,
+    sum_factors,
     sum_ranks,
 )
-from restrap.kernels.vector import fma, get, load, put, splat, store, where
+from restrap.kernels.vector import bits, fma, get, load, put, splat, store, where
 from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Sums
 
@@ -104,7 +105,10 @@ def _run_sheet(
     out: Floats2,
 ) -> None:
     step = sheet.program.steps[0]
-    work, stores = begin(sheet.program, empty(0, np.float64)), step.reductions
+    numbers = empty(own.scans.numbers.size, np.float64)
+    for i in range(numbers.size):
+        numbers[i] = own.factors[own.scans.numbers[i], 0]
+    work, stores = begin(sheet.program, numbers), step.reductions
     times = empty(256, np.float64)
     for low in range(0, max(rows.size, 1), 16):
         some = rows[low : low + 16]
@@ -116,13 +120,18 @@ def _run_sheet(
             register, scan = get(stores, i + 1), get(stores, i + 3)
             at, largest = scan * out.shape[1] + 16 * number, get(sheet.maxima, scan)
             found = load(out, at, 16) if low else splat(-np.inf if largest else 0.0, 16)
+            missing = 0
             for k in range(0, 16 * some.size, 16):
                 count, value = load(times, k, 16), load(work, register + k, 16)
                 if largest:
-                    found = where((count > 0) & ((value > found) | (value != value)), value, found)
+                    value = where(count > 0, value, -np.inf)
+                    found = where(value > found, value, found)
+                    missing |= bits(value != value)
                 else:
                     found = fma(count, where(count > 0, value, 0), found)
             store(out, at, found)
+            for r in range(16 if missing else 0):
+                put(out, at + r, np.nan if missing >> r & 1 else get(out, at + r))
 
 
 class _Scanned(Sums):
@@ -167,8 +176,11 @@ def _scan(
         accumulate(own.orders[i], counts[scans.orders[i, 0]].sheets, number, running[i])
     for i in range(products if whole else 0):
         scan, group, factor, rank, _ = scans.products[i]
-        places, totals = own.ranks[rank].places, running[scans.ranks[rank, 0]]
         factors, times = own.factor(factor, group), counts[group].sheets
+        if rank < 0:
+            sum_factors(own.used[i].rows, factors, times, number, out[scan])
+            continue
+        places, totals = own.ranks[rank].places, running[scans.ranks[rank, 0]]
         sum_ranks(own.used[i].rows, factors, places, totals, times, number, out[scan])
     for i in range(len(scans.sheets)):
         sheet, rows = scans.sheets[i], own.used[products + i].rows
@@ -224,7 +236,7 @@ def scanned(
     single: bool,
     windows: Sums | None,
 ) -> Sums:
-    """`layout` is the sampler again if it is a jackknife, and `single` says that its units are rows."""
+    """`layout` is the sampler again if it is a jackknife, whose units may be `single` rows."""
     shape, products = sampler.shape, scans.products.shape[0]
     pools = empty(2 * shape.sizes.size, np.int64)
     for g in range(shape.sizes.size):

@@ -33,15 +33,35 @@ from restrap.kernels.vector import (
 )
 
 BLOCK = 256
-(_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _FMA, _SQRT, _ABSOLUTE, _MINIMUM, _MAXIMUM, _LESS, _LESS_EQUAL, _EQUAL, _WHERE, _FLOOR, _POWER_OF_TWO) = range(len(ARITHMETIC))  # fmt: skip
-(_EXP, _EXPM1, _LOG, _LOG1P, _POWER, _SIN, _COS, _TANH, _ARCTAN2, _ERFC) = range(len(ARITHMETIC), len(OPERATIONS))  # fmt: skip
+(
+    _ADD,
+    _SUBTRACT,
+    _MULTIPLY,
+    _DIVIDE,
+    _FMA,
+    _SQRT,
+    _ABSOLUTE,
+    _MINIMUM,
+    _MAXIMUM,
+    _LESS,
+    _LESS_EQUAL,
+    _EQUAL,
+    _WHERE,
+    _FLOOR,
+    _POWER_OF_TWO,
+) = range(len(ARITHMETIC))
+(_EXP, _EXPM1, _LOG, _LOG1P, _POWER, _SIN, _COS, _TANH, _ARCTAN2, _ERFC) = range(
+    len(ARITHMETIC), len(OPERATIONS)
+)
 
 # What can be made of a register of rows. Those from `centre` on need all the rows at once.
 REDUCTIONS: tuple[str, ...] = ("count", "total", "largest", "store", "centre", "window", "mirrored")
 # These keep a value for each row in `scratch`, and their number is the place where it starts.
 KEEPING = ("sorted", "below", "up_to")
 REDUCTIONS += KEEPING
-(_COUNT, _TOTAL, _LARGEST, _STORE, _CENTRE, _WINDOW, _MIRRORED, _SORTED, _BELOW, _UP_TO) = range(len(REDUCTIONS))  # fmt: skip
+(_COUNT, _TOTAL, _LARGEST, _STORE, _CENTRE, _WINDOW, _MIRRORED, _SORTED, _BELOW, _UP_TO) = range(
+    len(REDUCTIONS)
+)
 # A load from `scratch` has this for its row, then the number that holds the place, and then whether
 # the column is of the data's `POOL`, of which a step may need only one sample.
 KEPT = -1

@@ -96,8 +96,9 @@ class Assembler:
         depths: dict[Expression, int] = {}
         passes: dict[int, dict[int, list[Expression]]] = collections.defaultdict(dict)
         code: dict[int, list[list[int]]] = collections.defaultdict(list)
-        for each in [each for each in self.numbers if each.operation in KEEPING]:
-            del self.numbers[each]  # `scratch` does not outlast the steps that filled it
+        # Earlier steps stored their rows to another array, and their `scratch` is gone.
+        for each in [each for each in self.numbers if each.operation in ("store", *KEEPING)]:
+            del self.numbers[each]
         known = set(self.numbers)
         for each in walk(roots, known.__contains__):
             depth = 0 if each in known else max([depths[o] for o in each.operands], default=0)

@@ -57,11 +57,12 @@ def kruskal(*groups: Group) -> Expression:
 def ks(x: Group, y: Group, alternative: str = "two-sided") -> Expression:
     """Give the greatest gap between two empirical distribution functions."""
 
-    def lead(inclusive: bool) -> Expression:
-        return _count_below(x, [x], inclusive) * y.size - _count_below(x, [y], inclusive) * x.size
+    def lead(first: Group, second: Group, inclusive: bool) -> Expression:
+        own, other = (_count_below(x, [each], inclusive) for each in (first, second))
+        return own * second.size - other * first.size
 
     # The function of x is furthest ahead at one of its steps, and furthest behind just before one.
-    ahead, behind = lead(True), -lead(False)
+    ahead, behind = lead(x, y, True), lead(y, x, False)
     gaps = {"greater": ahead, "less": behind, "two-sided": apply("maximum", ahead, behind)}
     return where(subset(x).mask, gaps[alternative], 0).quantile(1) / (x.size * y.size)
 

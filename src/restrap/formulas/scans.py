@@ -65,7 +65,8 @@ class Scans(Record):
     factors: int
     orders: Ints2  # group, the factor that is sorted, and that of the weights
     ranks: Ints2  # order, group and factor that are ranked in it, and whether ties count
-    products: Ints2  # scan, group, factor, rank, and another rank or -1
+    products: Ints2  # scan, group, factor, and two ranks, for either of which -1 stands for none
+    numbers: Ints  # the factors that are the same in every row, and are the sheets' parameters
     sheets: list[Sheet]
 
 
@@ -74,6 +75,7 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
     factors: list[Expression] = []
     orders: list[tuple[int, ...]] = []
     ranks: list[tuple[int, ...]] = []
+    numbers: list[int] = []
 
     def rank(each: Expression, group: int) -> int:
         x, y, weights = (position_in(factors, operand) for operand in each.operands)
@@ -86,6 +88,8 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
                 return apply(each.operation, *operands)
             if each.operation == "constant":
                 return each
+            if is_number(each):
+                return programs.parameter(position_in(numbers, position_in(factors, each)))
             if each.operation == "rank":
                 return node("column", (), (RANK, rank(each, group), 0), 0)
             return node("column", (), (FACTOR, position_in(factors, each), 0), 0)
@@ -94,8 +98,8 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
 
     products, stores = [], dict[tuple[int, int], list[Expression]]()
     for number, (group, rows, factored, largest) in enumerate(scans):
-        if factored:
-            pair = [*(rank(each, group) for each in factored), -1][:2]
+        if not largest and not is_ranked(rows):
+            pair = [*(rank(each, group) for each in factored), -1, -1][:2]
             products.append((number, group, position_in(factors, rows), *pair))
             continue
         mask = ONE
@@ -104,15 +108,15 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
         store = node("store", (loaded(rows, group),), (0, number, 0))
         stores.setdefault((group, position_in(factors, mask)), []).append(store)
     maxima = np.array([scan.largest for scan in scans], np.int64)
-    sheets = [Sheet(*key, _assembled(own), maxima) for key, own in stores.items()]
+    sheets = [Sheet(*key, _assembled(own, len(numbers)), maxima) for key, own in stores.items()]
     tables = (
         programs.table_of(orders, 3),
         programs.table_of(ranks, 4),
         programs.table_of(products, 5),
     )
-    return Scans(len(scans), len(factors), *tables, sheets), factors
+    return Scans(len(scans), len(factors), *tables, np.array(numbers, np.int64), sheets), factors
 
 
-def _assembled(stores: list[Expression]) -> Program:
-    assembler = programs.Assembler(lambda place: place)
+def _assembled(stores: list[Expression], parameters: int) -> Program:
+    assembler = programs.Assembler(lambda place: place, parameters)
     return assembler.program(assembler.steps(stores), [])

@@ -60,8 +60,11 @@ class Expansion:
     number). A `NotImplementedError` means that the formula has no such form.
     """
 
-    def __init__(self, formulas: Sequence[Expression], resampling: Resampling) -> None:
-        self.resampling = resampling
+    def __init__(
+        self, formulas: Sequence[Expression], resampling: Resampling, counted: bool = False
+    ) -> None:
+        """With `counted`, plain sums are scans too, which saves drawing each resample again."""
+        self.resampling, self._counted = resampling, counted
         pools = [POOL] if resampling.pooled else range(resampling.groups)
         self.features: dict[int, list[Expression]] = {pool: [] for pool in pools}
         self.keys: dict[int, list[Expression]] = {pool: [] for pool in pools}  # to be sorted
@@ -105,6 +108,9 @@ class Expansion:
         """Write rows as a sum of products of a part that stays and a part that moves."""
         if len(moves := self._moves(rows)) < 2:
             return [(ONE, rows) if True in moves else (rows, ONE)]
+        if rows.operation == "where" and rows.operands[2] is ZERO:
+            # A value that is not finite spoils the product, and the rows then decide.
+            return self._separate((1 - apply("equal", rows.operands[0], 0)) * rows.operands[1])
         if rows.operation not in ("add", "subtract", "multiply"):
             raise NotImplementedError
         first, second = map(self._separate, rows.operands)
@@ -117,6 +123,8 @@ class Expansion:
             return rows * self.size(group)
         if is_ranked(rows):
             return self._total_of_ranks(rows, group)
+        if self._counted:
+            return self._scan(Scan(group, rows))
         features = self.features[self.pool(group)]
         if not self.resampling.fixed:
             return node("column", (), ("sum", group, position_in(features, rows)), _REPLICATES)

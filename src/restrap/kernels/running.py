@@ -68,6 +68,14 @@ def accumulate(order: Order, counts: Bytes3, sheet: int, out: Floats) -> None:
 
 
 @kernel
+def sum_factors(rows: Indices, factors: Floats, counts: Bytes3, sheet: int, out: Floats) -> None:
+    total = splat(0.0, 16)
+    for i in range(rows.size):
+        total = fma(counts_of(counts, sheet, get(rows, i)), get(factors, get(rows, i)), total)
+    store(out, 16 * sheet, total)
+
+
+@kernel
 def sum_ranks(
     rows: Indices,
     factors: Floats,

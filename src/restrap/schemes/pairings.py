@@ -4,12 +4,19 @@ import dataclasses
 
 import numpy as np
 
-from restrap.compiler import Array, Floats2, Floats3, Indices, Ints, Key, empty, kernel
+from restrap.compiler import Array, Floats2, Floats3, Indices, Ints, Ints2, Key, empty, kernel
 from restrap.kernels.arrangements import arrangements
 from restrap.kernels.labels import members_of
 from restrap.kernels.lists import regular_edges
+from restrap.kernels.pairings import (
+    SIDE_BY_SIDE,
+    side_by_side,
+    sum_listed,
+    sum_listed_together,
+    sum_shuffled,
+)
 from restrap.kernels.stream import fold
-from restrap.kernels.vector import fma, get, put
+from restrap.kernels.vector import get, put
 from restrap.schemes.features import Features
 from restrap.schemes.permutations import random_partition, reassigned
 from restrap.schemes.sampler import Sampler, Sums
@@ -67,6 +74,7 @@ class Pairings(Sampler):
     order: Sampler
     fixed: int
     columns: int
+    segment: Ints2  # as in `kernels.shuffles`, if `order` only shuffles all the rows; or empty
 
     @kernel
     def resample(
@@ -81,7 +89,22 @@ class Pairings(Sampler):
 
     @kernel
     def tabulate(self, features: Features) -> Sums:
-        return _ProductSums(self.order, features.stored)
+        pairs = features.stored
+        if pairs.shape[0] == 2 and self.segment.size:
+            return _ShuffledSums(self.segment, pairs)
+        if pairs.shape[0] > 4:
+            stays, moves = side_by_side(pairs, 0), side_by_side(pairs, 1)
+            return _WideSums(self.order, pairs.shape[0] // 2, stays, moves)
+        return _ProductSums(self.order, pairs)
+
+
+class _ShuffledSums(Sums):
+    segment: Ints2
+    pairs: Floats2
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        sum_shuffled(self.pairs[0], self.pairs[1], self.segment, key, start, out[0][0][:count])
 
 
 class _ProductSums(Sums):
@@ -91,21 +114,27 @@ class _ProductSums(Sums):
     @kernel
     def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
         rows, _ = self.order.rows(key, start, count, True)
-        pairs, n = self.pairs, self.pairs.shape[1]
-        for f in range(pairs.shape[0] // 2):
-            stays, moves = pairs[2 * f], pairs[2 * f + 1]
-            for r in range(count):
-                s0 = s1 = s2 = s3 = 0.0
-                for i in range(0, n - 3, 4):
-                    s0 = fma(get(stays, i), get(moves, get(rows, r * n + i)), s0)
-                    s1 = fma(get(stays, i + 1), get(moves, get(rows, r * n + i + 1)), s1)
-                    s2 = fma(get(stays, i + 2), get(moves, get(rows, r * n + i + 2)), s2)
-                    s3 = fma(get(stays, i + 3), get(moves, get(rows, r * n + i + 3)), s3)
-                for i in range(n & -4, n):
-                    s0 = fma(get(stays, i), get(moves, get(rows, r * n + i)), s0)
-                put(out, f * out.shape[2] + r, (s0 + s1) + (s2 + s3))
+        for f in range(self.pairs.shape[0] // 2):
+            sum_listed(self.pairs[2 * f], self.pairs[2 * f + 1], rows, out[0][f][:count])
+
+
+class _WideSums(Sums):
+    order: Sampler
+    width: int
+    stays: Floats3
+    moves: Floats3
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        rows, _ = self.order.rows(key, start, count, True)
+        for block in range(self.stays.shape[0]):
+            own = out[0][SIDE_BY_SIDE * block : min(SIDE_BY_SIDE * (block + 1), self.width)]
+            sum_listed_together(self.stays[block], self.moves[block], rows, count, own)
 
 
 def pairings(order: Sampler, fixed: int, columns: int) -> Pairings:
     shape = dataclasses.replace(order.shape, apart=True, draws=8 * order.shape.length)
-    return Pairings(shape, order, fixed, columns)
+    segment = getattr(order, "leftovers", None)
+    if segment is None or segment.tolist() != [[0, shape.source, shape.source]]:
+        segment = np.empty((0, 3), np.int64)
+    return Pairings(shape, order, fixed, columns, segment)

@@ -1,4 +1,4 @@
-"""Statistics of class labels. Each reads the classes off the data, and writes them in its formula."""
+"""Statistics of class labels. Each finds the data's classes, and writes them in its formula."""
 
 import dataclasses
 import functools

@@ -1,0 +1,109 @@
+"""Sums of the products of values that stay in place and values that are reordered."""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Floats3,
+    Indices,
+    Ints2,
+    Key,
+    empty,
+    inline,
+    kernel,
+    zeros,
+)
+from restrap.kernels.shuffles import _partners
+from restrap.kernels.stream import ORDER, STATE, seed, tile_size
+from restrap.kernels.vector import fma, get, lane, load, load_some, put, splat, store
+
+SIDE_BY_SIDE = 8  # pairs of features that share a vector
+
+
+@kernel
+def sum_shuffled(
+    stays: Floats, moves: Floats, segment: Ints2, key: Key, start: int, out: Floats
+) -> None:
+    """Sum the products as `shuffle` would order one whole segment, without listing the rows."""
+    n, zero = stays.size, splat(0.0, 16)
+    state, partners = empty(STATE, np.uint64), empty(n + 16, np.int32)
+    pool, tile = empty(n + 16, np.float64), tile_size(n, 1)
+    for replicate in range(start - start % tile, start + out.size):
+        if replicate & (tile - 1) == 0:
+            seed(key, ORDER, replicate // tile, state)
+        _partners(segment, state, partners)
+        if replicate < start:
+            continue
+        for i in range(0, n, 16):
+            store(pool, i, load_some(moves, i, n - i, zero))
+        s0 = s1 = s2 = s3 = 0.0
+        for i in range(0, n - 3, 4):
+            s0 = fma(get(stays, i), _take(pool, i, get(partners, i)), s0)
+            s1 = fma(get(stays, i + 1), _take(pool, i + 1, get(partners, i + 1)), s1)
+            s2 = fma(get(stays, i + 2), _take(pool, i + 2, get(partners, i + 2)), s2)
+            s3 = fma(get(stays, i + 3), _take(pool, i + 3, get(partners, i + 3)), s3)
+        for i in range(n & -4, n):
+            s0 = fma(get(stays, i), _take(pool, i, get(partners, i)), s0)
+        put(out, replicate - start, (s0 + s1) + (s2 + s3))
+
+
+@inline
+def _take(pool: Array, here: int, there: int) -> float:
+    value = get(pool, there)
+    put(pool, there, get(pool, here))
+    return value
+
+
+@kernel
+def sum_listed(stays: Floats, moves: Floats, rows: Indices, out: Floats) -> None:
+    n = stays.size
+    for r in range(out.size):
+        s0 = s1 = s2 = s3 = 0.0
+        for i in range(0, n - 3, 4):
+            s0 = fma(get(stays, i), get(moves, get(rows, r * n + i)), s0)
+            s1 = fma(get(stays, i + 1), get(moves, get(rows, r * n + i + 1)), s1)
+            s2 = fma(get(stays, i + 2), get(moves, get(rows, r * n + i + 2)), s2)
+            s3 = fma(get(stays, i + 3), get(moves, get(rows, r * n + i + 3)), s3)
+        for i in range(n & -4, n):
+            s0 = fma(get(stays, i), get(moves, get(rows, r * n + i)), s0)
+        put(out, r, (s0 + s1) + (s2 + s3))
+
+
+@kernel
+def side_by_side(pairs: Floats2, side: int) -> Floats3:
+    """Lay out one side of each pair of features as (blocks x rows x `SIDE_BY_SIDE`)."""
+    count, n = pairs.shape[0] // 2, pairs.shape[1]
+    out = zeros(((count + SIDE_BY_SIDE - 1) // SIDE_BY_SIDE, n, SIDE_BY_SIDE), np.float64)
+    for f in range(count):
+        for i in range(n):
+            out[f // SIDE_BY_SIDE, i, f % SIDE_BY_SIDE] = pairs[2 * f + side, i]
+    return out
+
+
+@inline
+def _add_row(stays: Array, moves: Array, i: int, row: int, total: Any) -> Any:
+    return fma(load(stays, 8 * i, 8), load(moves, 8 * row, 8), total)
+
+
+@kernel
+def sum_listed_together(
+    stays: Floats2, moves: Floats2, rows: Indices, count: int, out: Floats2
+) -> None:
+    """Add in the order of `sum_listed`, for one block of features that lie side by side."""
+    n = stays.shape[0]
+    for r in range(count):
+        s0 = s1 = s2 = s3 = splat(0.0, 8)
+        for i in range(0, n - 3, 4):
+            s0 = _add_row(stays, moves, i, get(rows, r * n + i), s0)
+            s1 = _add_row(stays, moves, i + 1, get(rows, r * n + i + 1), s1)
+            s2 = _add_row(stays, moves, i + 2, get(rows, r * n + i + 2), s2)
+            s3 = _add_row(stays, moves, i + 3, get(rows, r * n + i + 3), s3)
+        for i in range(n & -4, n):
+            s0 = _add_row(stays, moves, i, get(rows, r * n + i), s0)
+        total = (s0 + s1) + (s2 + s3)
+        for f in range(out.shape[0]):
+            put(out, f * out.shape[1] + r, lane(total, f))
