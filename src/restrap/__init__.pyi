@@ -15,12 +15,12 @@ from .compiler import Key
 from .inputs.keys import key
 from .parents.linear import Linear
 from .results.bootstrap import BootstrapResult, ConfidenceInterval
+from .results.coefficients import CoefficientTestResult
 from .results.jackknife import JackknifeResult
 from .results.rates import CoverageResult, PowerResult
 from .results.sample_size import SampleSizeResult
 from .results.sampling import SamplingResult
 from .results.tests import (
-    CoefficientTestResult,
     HypothesisResult,
     MonteCarloTestResult,
     PermutationTestResult,
@@ -38,6 +38,7 @@ from .statistics.classes import auc, average_precision, chi_square
 from .statistics.comparisons import anova_f, mean_difference, welch_t
 from .statistics.contrasts import Difference, Lift
 from .statistics.effect_sizes import cohens_d
+from .statistics.glm import GLM
 from .statistics.one_sample import Quantile, TrimmedMean, mean, median, sd, var
 from .statistics.pairs import correlation, paired_t, ratio
 from .statistics.ranks import kruskal, ks, mann_whitney, spearman
@@ -46,6 +47,7 @@ from .studies import StudyPerformance, StudyResult, StudySummary, load_study, st
 
 __version__: str
 __all__ = [
+    "GLM",
     "OLS",
     "Bayesian",
     "Blocks",

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from restrap.analysis.classical import ClassicalErrors, errors_of_means
+from restrap.analysis.classical import classical_errors, errors_of_means
 from restrap.estimators.base import estimate
 from restrap.inputs.arguments import Alternative, level, real, side_of
 from restrap.inputs.columns import numbers_of
@@ -131,9 +131,7 @@ class OLSTable(StatisticResult):
     def __init__(self, bound: Bound) -> None:
         from scipy.special import stdtr
 
-        assert isinstance(bound.statistic, OLS)
-        errors = ClassicalErrors(len(bound.table), bound.outputs, bound.statistic.intercept)
-        self._bound, self.degrees_of_freedom = bound, bound.table.shape[1] - bound.outputs
+        self._bound, (errors, self.degrees_of_freedom) = bound, classical_errors(bound)
         self.estimate = bound.estimate
         self.standard_error = estimate(errors, bound.table, bound.samples)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -176,6 +174,6 @@ def ols_table(data: Any, model: OLS = ols, *, nan_policy: str | None = None) -> 
     if not isinstance(model, OLS):
         raise TypeError(f"model must be an OLS, such as rs.OLS('y ~ x'), not {model!r}.")
     bound = bind(data, model, nan_policy=nan_policy)
-    if bound.table.shape[1] == bound.outputs:
+    if classical_errors(bound)[1] < 1:
         raise ValueError("data has as many terms as rows, which leaves no residual for the errors.")
     return OLSTable(bound)

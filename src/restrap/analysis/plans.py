@@ -19,12 +19,14 @@ from restrap.compiler.calls import once
 from restrap.estimators.base import Estimator, Units
 from restrap.estimators.called import Called
 from restrap.estimators.formula import Formula
+from restrap.estimators.models import ModelFit, design_of
 from restrap.estimators.nested import InnerErrors
-from restrap.estimators.regression import Coefficients
-from restrap.estimators.responses import Refit, Scores
+from restrap.estimators.responses import Refit
+from restrap.estimators.scores import Scores
 from restrap.estimators.traced import Traced
 from restrap.formulas.calculus import EPS
 from restrap.inputs.arguments import choice
+from restrap.kernels.designs import Design
 from restrap.schemes.base import Independent, Rows, Scheme, scheme_of
 from restrap.schemes.jackknife import Jackknife, grouped
 from restrap.schemes.responses import Responses, ResponseScheme
@@ -155,10 +157,10 @@ class BootstrapPlan:
         if not isinstance(scheme, ResponseScheme):
             sampler = scheme.bootstrap(self.rows)
         else:
-            sampler = scheme.redraw(self.rows, getattr(estimator, "intercept", True), 0)[0]
+            sampler = scheme.redraw_for(self.rows, design_of(estimator) or Design(True), 0)[0]
             if not sampler.power and not sampler.clustered:
                 raise ValueError(f"scheme {scheme} is for coefficient_test. Use Residuals().")
-            if isinstance(estimator, Coefficients):
+            if design_of(estimator):
                 traits = traits._replace(
                     estimator=Refit(estimator.columns, estimator.terms, sampler)
                 )
@@ -175,7 +177,11 @@ class BootstrapPlan:
         """The jackknife for BCa, which leaves out groups of units if each alone would cost much."""
         layout, estimator = self.layout, self.traits.estimator
         if layout.n_units > max(2 * self.count, 2000) and (
-            estimator.is_users() or (isinstance(estimator, Traced | Formula) and estimator.reads_every_row(layout))
+            estimator.is_users()
+            or (
+                isinstance(estimator, Traced | Formula | ModelFit)
+                and estimator.reads_every_row(layout)
+            )
         ):
             return grouped(layout, max(self.count // 4, 500))
         return layout
@@ -194,7 +200,7 @@ class BootstrapPlan:
         estimator, sampler = self.traits.estimator, self.problem.sampler
         if self.standard_error:
             return self.standard_error
-        if isinstance(sampler, Responses) and isinstance(estimator, Coefficients):
+        if isinstance(sampler, Responses) and design_of(estimator):
             return Scores(estimator.columns, estimator.terms, sampler)
         if self.scheme.has_jackknife and not estimator.is_users():
             return estimator.errors(Units(self.layout, self.scheme.units(self.rows)))
@@ -255,7 +261,7 @@ def bootstrap_plan(
         return _remembered(traits_of(bound), data.sizes, data.matched, count)
     if scheme.responses:
         regression = len(data.samples) == 1 and len(data.samples[0]) == 2 and not data.variables
-        if not (isinstance(bound.estimator, Coefficients) if bound.statistic else regression):
+        if not (design_of(bound.estimator) if bound.statistic else regression):
             raise ValueError(f"scheme {scheme} is for ols, or for your own function of (X, y).")
     return BootstrapPlan(traits_of(bound), scheme, rows or rows_of(bound), count, standard_error)
 

@@ -9,7 +9,7 @@ import numpy as np
 from restrap.analysis.plans import ONE_CELL, SMALL, Traits, cells_of, rows_of, test_of, traits_of
 from restrap.analysis.tests import Test
 from restrap.estimators.contrast import Signed
-from restrap.estimators.regression import Coefficients
+from restrap.estimators.models import ModelFit
 from restrap.inputs.arguments import choice, side_of, whole
 from restrap.inputs.pairs import default_permutation
 from restrap.schemes.base import Independent, Rows, Scheme, scheme_of
@@ -100,7 +100,7 @@ def plan_permutation(
         batch_first=True,
         **reading,
     )
-    if kind == "pairings" and isinstance(bound.estimator, Coefficients):
+    if kind == "pairings" and isinstance(bound.estimator, ModelFit):
         raise ValueError(
             "Permuting the response tests that it depends on none of the predictors, which "
             "says nothing of any one coefficient. Use coefficient_test, with "
