@@ -32,6 +32,7 @@ class Jackknife(Sampler):
     strata: Ints  # the edges of the sets of units that are resampled independently
     pools: Ints  # and of those that make up a sample, which is what loses a unit
     n_units: int
+    bootknife: bool = False  # whether it describes resamples that lack one unit of each stratum
 
     @kernel
     def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Indices, Ints]:
