@@ -5,6 +5,7 @@ misplaced 0.7% of the probability. `RESTRAP_DRAWS=20000000` brings that down to 
 """
 
 import functools
+import gc
 import hashlib
 import json
 import os
@@ -25,6 +26,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import restrap as rs
+from restrap.__main__ import kernels, main
+from restrap.compiler import Kernel
 from restrap.parents import discrete, pcg
 from restrap.parents.compiled import Compiled
 from restrap.parents.reading import parent_of
@@ -466,6 +469,17 @@ class TestCompiled:
             for parent in (lambda rng, size: rng.vonmises(0, 1, size), escaping)
         )
         assert_array_equal(found, plain)
+
+
+def test_the_compile_command_loads_every_kernel(monkeypatch, capsys):
+    assert list(kernels())  # which imports them all
+    expected = {each for each in gc.get_objects() if type(each) is Kernel and each.compiled}
+    loaded = set()
+    monkeypatch.setattr(Kernel, "load", lambda kernel: loaded.add(kernel))
+    monkeypatch.setattr(sys, "argv", ["restrap", "compile"])
+    main()
+    assert loaded == {each for each in expected if each.name.startswith("restrap.")}
+    assert f"{len(loaded)} kernels" in capsys.readouterr().out
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Ints, Key, empty, kernel
-from restrap.kernels.lists import copy_columns
 from restrap.kernels.stream import fold
 from restrap.kernels.vector import fma, get, load, put, splat, store
 from restrap.parents.base import Parent

@@ -54,7 +54,8 @@ class Linear(Model):
             X = copy.deepcopy(X) if hasattr(X, "to_numpy") else np.array(numbers_of(X, "X"))
         if not is_parent(errors) and (errors := real(errors, "errors")) < 0:
             raise ValueError(f"errors must be a parent or a standard deviation, not {errors}.")
-        self._terms = list(coefficients.keys())[1:] if hasattr(coefficients, "keys") else None
+        labels = list(coefficients.keys()) if hasattr(coefficients, "keys") else []
+        self._terms = None if labels == list(range(len(labels))) else labels[1:]
         # One public tuple, so that a checkpoint's fingerprint reaches any functions in it.
         self.arguments = X, self.coefficients, errors
         self.as_parent("Linear")
@@ -188,7 +189,7 @@ class LinearModel(Joint):
             )
         if _width(_example(self.errors, size)) != 1:
             raise ValueError("errors must be a parent of one column.")
-        X = arrays[0] if len(arrays) == 1 else np.column_stack(arrays)
+        X: Any = arrays[0] if len(arrays) == 1 else np.column_stack(arrays)
         self.columns = list(X.columns) if is_frame(X) else None
         if self.columns and self.terms not in (None, self.columns):
             raise ValueError(f"coefficients has slopes for {self.terms}, but X has {self.columns}.")

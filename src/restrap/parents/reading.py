@@ -96,7 +96,7 @@ def example_of(parents: list[Parent], sizes: tuple[int, ...]) -> tuple[Any, ...]
     """Draw one data set. Later ones are read by position, so frames must agree in their columns."""
     pairs = zip(parents, sizes, strict=True)
     arrays = tuple(array for parent, size in pairs for array in parent.example(size))
-    framed = [parent for parent in parents if getattr(parent, "columns", None)]
+    framed: list[Any] = [parent for parent in parents if getattr(parent, "columns", None)]
     for parent in framed[1:]:
         check_same_columns(framed[0].columns, parent.columns, parent.name, framed[0].name)
     return arrays
