@@ -170,7 +170,9 @@ def bootstrap(
         reading["labels"] = scheme.labels()
         reading["weights"] = weights_under(scheme, statistic, reading["weights"])
         bound = bind(data, statistic, vectorized=vectorized, trace=trace, **reading)
-        errors = {} if standard_error is None else _errors(bound, data, standard_error, reading)
+        errors = {}
+        if standard_error is not None:
+            errors = _errors(bound, data, standard_error, reading | {"trace": trace and None})
 
         def set_up(part: Bound, count: int = count) -> Setup:
             nonlocal code  # so that every part and group has the same kind of interval

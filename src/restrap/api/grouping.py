@@ -21,7 +21,7 @@ from restrap.inputs.data import entries_of
 from restrap.inputs.groups import cells_of, keys_of, rows_in
 from restrap.inputs.labels import indexable, parts_of
 from restrap.inputs.missing import describe_missing, policy_of
-from restrap.inputs.weights import NUMERIC, read_numbers
+from restrap.inputs.weights import HEAVIEST, LIGHTEST, NUMERIC, read_numbers
 from restrap.parallel import Progress, in_process
 from restrap.schemes.base import Independent, Scheme
 from restrap.statistics.bind import LARGEST
@@ -109,7 +109,7 @@ def _as_rows(entry: Any) -> Any:
 
 def _are_moderate(weights: Array) -> bool:
     """Say whether no group's weights would be omitted or rescaled."""
-    return bool(((weights == 0) | (weights < EXACT) & (weights > 1 / EXACT)).all())
+    return bool(((weights == 0) | (weights > LIGHTEST) & (weights < HEAVIEST)).all())
 
 
 def _batched(metrics: list[_Metrics]) -> list[_Metrics]:
@@ -328,9 +328,9 @@ class _Run:
             data.groups = [self.by_name if self.by_name != "by" else "group", str(chosen.control)]
         elif self.compares:
             data.groups = [str(arm) for arm in self.cells.arms]
-        elif len(data.samples) > 1 and len(chosen.metrics) == 1:
-            names = [name_of(entry, "") for entry in entries_of(chosen.data)]
-            data.groups = names if all(names) and len(names) == len(data.samples) else None
+        elif len(chosen.metrics) == 1 and (len(data.samples) > 1 or grouped.bound.comparison):
+            names = [name_of(entry, "") for entry in _entries(chosen.data)]
+            data.groups = names if all(names) and len(names) == len(data.sample_names) else None
 
 
 def _merged(loops: list[Loop]) -> Loop:

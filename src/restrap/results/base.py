@@ -14,6 +14,7 @@ from restrap.compiler import Array, Key
 from restrap.inputs.extras import require
 from restrap.inputs.labels import label_text
 from restrap.results.figures import Panel, draw_distributions
+from restrap.results.forest import joined
 from restrap.results.tables import Table, digits
 from restrap.statistics.bound import Bound
 from restrap.statistics.regression import OLS
@@ -100,7 +101,7 @@ class StatisticResult(Result):
     @property
     def names(self) -> list[str]:
         """A name for each of the statistic's values."""
-        return self._bound.labels()
+        return list(self._bound.labels())
 
     @property
     def direction(self) -> str:
@@ -130,7 +131,8 @@ class StatisticResult(Result):
         if self.traced:
             notes.append("The function was traced, and ran as a formula.")
         elif not self._bound.statistic:
-            notes.append("The function was called on each resample, not traced.")
+            how = "Python" if self._bound.estimator.is_python() else "compiled code"
+            notes.append(f"The function was called from {how}, and not traced.")
         return notes + [f"Rows omitted as missing: {self.n_omitted:,}."] * bool(self.n_omitted)
 
 
@@ -184,6 +186,26 @@ class ReplicateResult(StatisticResult):
         if grouped := self._grouped:
             return [grouped.title(row) or name for row, name in enumerate(self.names)]
         return super()._axis_labels()
+
+    def _texts(self, names: list[str]) -> Array:
+        groups, blank = self.groups, [""] * self._bound.outputs
+        return joined(blank, *([label_text(value) for value in groups[name]] for name in names))
+
+    def _forest_places(self) -> dict[str, Any]:
+        blank, grouped = self._texts([]), self._grouped
+        if not (grouped and grouped.labels):
+            places = np.array(self._axis_labels() if grouped else self.names, object)
+            return {"places": _told_apart(places), "series": blank, "panels": blank}
+        *segments, last = grouped.labels
+        if not segments:
+            segments, last = [last], ""
+        return {
+            "places": self._texts(segments),
+            "series": self._texts([last] * bool(last)),
+            "panels": joined(grouped.metrics, grouped.terms),
+            "place_label": ", ".join(segments),
+            "series_label": last,
+        }
 
     def _counts(self) -> Any:
         """Count each value's replicates, which differ between the groups of an exact test."""
@@ -278,6 +300,11 @@ class ReplicateResult(StatisticResult):
             else:
                 panels.append(Panel(name, values[row % len(values)], **own))
         return draw_distributions(ax, panels, title)
+
+
+def _told_apart(names: Array) -> Array:
+    """Number some names if any occurs twice, so that each has a line of its own."""
+    return names if len(set(names)) == len(names) else joined(names, range(len(names)))
 
 
 def finely(values: Any, standard_error: Any) -> tuple[Any, Any]:

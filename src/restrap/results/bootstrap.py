@@ -15,7 +15,6 @@ from restrap.compiler import Array
 from restrap.inputs.alignment import by_name
 from restrap.inputs.arguments import Alternative, choice, flag, level, side_of
 from restrap.inputs.columns import name_of, numbers_of
-from restrap.inputs.labels import label_text
 from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 from restrap.results.figures import MOST_PANELS
 from restrap.results.forest import Intervals, draw_band, draw_forest, joined
@@ -255,26 +254,6 @@ class BootstrapResult(ReplicateResult):
         labels = {name: own for name, own in self.groups.items() if own.dtype.kind in "iufM"}
         return max(labels, key=lambda name: np.unique(labels[name]).size, default=None)
 
-    def _texts(self, names: list[str]) -> Array:
-        groups, blank = self.groups, [""] * self._bound.outputs
-        return joined(blank, *([label_text(value) for value in groups[name]] for name in names))
-
-    def _forest_places(self) -> dict[str, Any]:
-        blank, grouped = self._texts([]), self._grouped
-        if not (grouped and grouped.labels):
-            places = np.array(self._axis_labels() if grouped else self.names, object)
-            return {"places": _told_apart(places), "series": blank, "panels": blank}
-        *segments, last = grouped.labels
-        if not segments:
-            segments, last = [last], ""
-        return {
-            "places": self._texts(segments),
-            "series": self._texts([last] * bool(last)),
-            "panels": joined(grouped.metrics, grouped.terms),
-            "place_label": ", ".join(segments),
-            "series_label": last,
-        }
-
     def _band_places(self, x: Any) -> dict[str, Any]:
         count, grouped, along = self._bound.outputs, self._grouped, self._along()
         if x is None and grouped and along:
@@ -308,8 +287,3 @@ class BootstrapResult(ReplicateResult):
             "place_label": "position" if x is None else name_of(x, ""),
             "series_label": ", ".join(self.groups),
         }
-
-
-def _told_apart(names: Array) -> Array:
-    """Number some names if any occurs twice, so that each has a line of its own."""
-    return names if len(set(names)) == len(names) else joined(names, range(len(names)))

@@ -19,6 +19,7 @@ from restrap.estimators.responses import Refit, Scores
 from restrap.inputs.arguments import ALTERNATIVES, level
 from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
 from restrap.results.bootstrap import ConfidenceInterval
+from restrap.results.forest import Intervals, draw_forest
 
 
 class HypothesisResult(ReplicateResult):
@@ -109,8 +110,15 @@ class HypothesisResult(ReplicateResult):
     def plot(self, ax: Any = None) -> Any:
         """Draw the null distribution with the observed value and its tail, a panel for each value.
 
-        Takes and returns matplotlib axes.
+        For many groups it draws their p-values, with bars of 1.96 Monte Carlo errors. Takes and
+        returns matplotlib axes.
         """
+        if self._grouped:
+            reach, title = 1.96 * self.monte_carlo_error, f"{self._title} of {self._bound.name}"
+            ends = np.clip([self.pvalue - reach, self.pvalue + reach], 0, 1)
+            fields = {"title": title, "statistic": "p-value", "contrast": self._contrast()}
+            drawn = Intervals(self.pvalue, *ends, **fields | self._forest_places(), reference=0.05)
+            return draw_forest(ax, drawn)
         lower, features = self._answer(AT_MOST) <= self._answer(AT_LEAST), []
         for value, p, low, near in floats(
             self.statistic, self.pvalue, lower, self._answer(TOLERANCE)
