@@ -210,7 +210,8 @@ class BootstrapPlan:
     def errors(self) -> Problem:
         inner = self.problem.estimator
         estimator = self.closed_form or InnerErrors(inner.columns, inner.terms, inner)
-        return self.traits._replace(estimator=estimator).problem(
+        variables = self.problem.outputs // estimator.terms  # a called function takes all at once
+        return self.traits._replace(estimator=estimator, variables=variables).problem(
             self.problem.sampler, self.rows, self.count
         )
 
