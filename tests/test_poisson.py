@@ -95,7 +95,7 @@ def test_the_draws_are_pinned():
         [0, 1, 1, 1, 1, 1],
     ]
     labelled = rs.weights(3, 4, scheme=rs.Poisson(["a", "b", "c"]), rng=1)
-    assert labelled.tolist() == [[3, 1, 1], [0, 1, 0], [3, 0, 0], [1, 0, 1]]
+    assert labelled.tolist() == [[2, 0, 0], [1, 2, 1], [3, 3, 3], [1, 5, 0]]
 
 
 @numba.njit

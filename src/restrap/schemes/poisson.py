@@ -1,8 +1,5 @@
 """The Poisson bootstrap, in which each row or cluster is drawn independently of all the others."""
 
-import datetime
-import hashlib
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +17,7 @@ from restrap.compiler import (
     reshaped,
     zeros,
 )
+from restrap.inputs.groups import fingerprint
 from restrap.kernels.labels import dense
 from restrap.kernels.poisson import PoissonWeights, draw
 from restrap.kernels.shuffles import shuffle
@@ -105,27 +103,10 @@ class _PoissonSums(Sums):
             put(sizes, r, get(counted, r))
 
 
-def _fingerprint(label: Any) -> int:
-    if isinstance(label, datetime.datetime) and label.tzinfo:
-        label = label.astimezone(datetime.UTC).replace(tzinfo=None)
-    if isinstance(label, datetime.date | np.datetime64):
-        label = np.datetime_as_string(np.datetime64(getattr(label, "asm8", label)), "auto")
-    elif isinstance(label, datetime.timedelta | np.timedelta64):
-        label = float(np.timedelta64(getattr(label, "asm8", label)) / np.timedelta64(1, "s"))
-    if isinstance(label, numbers.Number | np.bool_):
-        number: Any = label
-        if abs(number) < 2**63 and number == int(number):
-            return int(number)
-        label = float(number) if float(number) == number else number
-    text = label if isinstance(label, bytes) else str(label).encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little", signed=True)
-
-
 def fingerprints(labels: Sequence[Any]) -> Array:
-    """Give each label 64 bits that depend only on its value, and not on how it is held."""
     if set(map(type, labels)) == {int} and (whole := np.array(labels)).dtype == np.int64:
         return whole
-    return np.fromiter(map(_fingerprint, labels), np.int64, len(labels))
+    return np.fromiter(map(fingerprint, labels), np.int64, len(labels))
 
 
 def by_position(rows: int, first: int = 0) -> Sampler:

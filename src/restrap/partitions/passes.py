@@ -1,0 +1,172 @@
+"""The passes after the census. Each finds one thing for every sample, and merges it."""
+
+import dataclasses
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restrap.compiler import Array, Floats3, Key, kernel
+from restrap.kernels.labels import number_keys
+from restrap.parallel.compiled import Job, share
+from restrap.partitions.features import Summation
+from restrap.partitions.readers import Reader
+from restrap.partitions.sources import Source
+from restrap.partitions.streams import Layout, Partition, Stream
+from restrap.partitions.tables import Table
+from restrap.schemes.features import Features
+from restrap.schemes.poisson import by_label, by_position
+from restrap.schemes.sampler import Sampler
+
+_TILE = 64  # replicates that a thread takes at a time
+_STRETCH_VALUES = 1 << 21  # features that are held at once
+_DRAW = 5e-10  # seconds, roughly
+
+
+@dataclasses.dataclass
+class Sample:
+    """One sample of one analysis."""
+
+    source: int
+    stream: Stream
+    reader: Reader
+    number: int  # among the samples of its analysis
+    key: Key
+    summation: Summation | None = None
+
+
+class Stretch(NamedTuple):
+    """Consecutive rows of a stream."""
+
+    partition: Partition
+    rows: Array
+    first: int  # the position in the stream of the first
+    threads: int
+
+    def clusters(self) -> Array | None:
+        """Give the fingerprint of each row's cluster."""
+        partition = self.partition
+        return None if partition.layout.clusters is None else partition.fingerprints[self.rows]
+
+
+def sampler_of(rows: int, first: int, clusters: Array | None) -> Sampler:
+    if clusters is None:
+        return by_position(rows, first)
+    codes, firsts = number_keys(clusters)
+    return by_label(codes, clusters[firsts])
+
+
+class Pass:
+    unit = "read"
+
+    def find(self, samples: Sequence[Sample], stretch: Stretch) -> list[Any]:
+        """Summarise a stretch for each of some samples, which share their weights."""
+        raise NotImplementedError
+
+    def combine(self, first: Any, later: Any) -> Any:
+        return first + later
+
+    def run(self, sources: Sequence[tuple[Source, Layout]], samples: Sequence[Sample]) -> list[Any]:
+        found: dict[int, Any] = {}
+        for number, (source, layout) in enumerate(sources):
+            wanted = defaultdict(dict)  # type: ignore[var-annotated]
+            for i, sample in enumerate(samples):
+                if sample.source == number:
+                    wanted[sample.stream][i] = sample
+            if wanted:
+                task = functools.partial(self._visit, layout, dict(wanted))
+                found |= source.fold(task, self.unit).values
+        return [found[i] for i in range(len(samples))]
+
+    def _visit(
+        self,
+        layout: Layout,
+        wanted: dict[Stream, dict[int, Sample]],
+        table: Table,
+        starts: Counter[Stream],
+        threads: int,
+    ) -> tuple["_Findings", Counter[Stream]]:
+        partition, counts, values = Partition(layout, table), Counter[Stream](), {}
+        alike: dict[Any, tuple[Stretch, dict[int, Sample]]] = {}
+        for stream, rows, _ in partition.streams():
+            counts[stream] = rows.size
+            for i, sample in wanted.get(stream, {}).items() if rows.size else ():
+                stretch = Stretch(partition, rows, starts[stream], threads)
+                alike.setdefault((id(rows), stretch.first, sample.key), (stretch, {}))[1][i] = (
+                    sample
+                )
+        for stretch, samples in alike.values():
+            values.update(zip(samples, self.find(list(samples.values()), stretch), strict=True))
+        return _Findings(self, values), counts
+
+
+@dataclasses.dataclass
+class _Findings:
+    owner: Pass
+    values: dict[int, Any]
+
+    def merge(self, later: "_Findings") -> "_Findings":
+        both = self.values.keys() & later.values.keys()
+        merged = {i: self.owner.combine(self.values[i], later.values[i]) for i in both}
+        return _Findings(self.owner, self.values | later.values | merged)
+
+
+class _Tiles(Job):
+    sampler: Sampler
+    features: Features
+    key: Key
+    out: Floats3  # tiles x features and size x replicates
+
+    @kernel
+    def task(self, number: int) -> None:
+        sums = self.sampler.tabulate(self.features)
+        sums.add(self.key, number * _TILE, _TILE, self.out[number : number + 1])
+
+
+def _shorter(stretch: Stretch, most: int) -> Iterator[Stretch]:
+    for low in range(0, stretch.rows.size, most):
+        yield stretch._replace(rows=stretch.rows[low : low + most], first=stretch.first + low)
+
+
+@dataclasses.dataclass
+class Totals(Pass):
+    """Finds each feature's sum and then the size (rows), in the data and each replicate."""
+
+    count: int
+    unit = "resampled"
+
+    def find(self, samples: Sequence[Sample], stretch: Stretch) -> list[Array]:
+        summations: list[Any] = [sample.summation for sample in samples]
+        tables = [sample.reader.read(stretch.partition, stretch.rows) for sample in samples]
+        widths = [own.width(s.number) for own, s in zip(summations, samples, strict=True)]
+        totals = np.zeros((sum(widths) + 1, 1 + self.count))
+        for part in _shorter(stretch, max(_STRETCH_VALUES // len(totals), 1024)):
+            span = slice(low := part.first - stretch.first, low + part.rows.size)
+            features = np.vstack(
+                [
+                    own.describe(sample.number, np.ascontiguousarray(table[:, span]))
+                    for own, sample, table in zip(summations, samples, tables, strict=True)
+                ]
+            )
+            with np.errstate(all="ignore"):
+                totals[:, 0] += np.append(features.sum(axis=1), part.rows.size)
+                totals[:, 1:] += self._resample(features, part, samples[0].key)
+        sums = np.split(totals[:-1], np.cumsum(widths)[:-1])
+        return [np.vstack([own, totals[-1]]) for own in sums]
+
+    def _resample(self, features: Array, stretch: Stretch, key: Key) -> Array:
+        sampler = sampler_of(stretch.rows.size, stretch.first, stretch.clusters())
+        out = np.empty((-(-self.count // _TILE), len(features) + 1, _TILE))
+        job = _Tiles(sampler, Features(features, False, None, features), key, out)
+        share(job, len(out), stretch.threads, _TILE * sampler.shape.draws * _DRAW)
+        return np.hstack(list(out))[:, : self.count]
+
+
+class Gathering(Pass):
+    """Finds the rows themselves: for each stretch, its table and each row's cluster."""
+
+    def find(self, samples: Sequence[Sample], stretch: Stretch) -> list[Any]:
+        prints = stretch.clusters()
+        return [[(s.reader.read(stretch.partition, stretch.rows), prints)] for s in samples]

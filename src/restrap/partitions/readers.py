@@ -1,0 +1,62 @@
+"""From some rows of a partition to the table that an estimator takes."""
+
+import dataclasses
+from typing import Any, Protocol
+
+import numpy as np
+
+from restrap.compiler import Array
+from restrap.inputs.columns import numbers_of
+from restrap.inputs.data import Data
+from restrap.inputs.formulas import ModelData
+from restrap.partitions.streams import Partition
+from restrap.partitions.tables import Table, concatenate, frame_of, length, take
+from restrap.statistics.definition import Definition
+
+
+class Reader(Protocol):
+    def read(self, partition: Partition, rows: Array) -> Array:
+        """Give a table of (variables and their columns x rows)."""
+
+
+def _table(arrays: list[Array], variables: tuple[int, ...]) -> Array:
+    if variables:
+        arrays = [np.broadcast_to(array, (*variables, array.shape[-1])) for array in arrays]
+    return Data([arrays], [], variables, None, {}, {}).table()
+
+
+@dataclasses.dataclass
+class Columns:
+    names: list[Any]
+    variables: tuple[int, ...]
+
+    def read(self, partition: Partition, rows: Array) -> Array:
+        arrays = [partition.numbers[name].take(rows, axis=0) for name in self.names]
+        return _table([np.moveaxis(array, 0, -1) for array in arrays], self.variables)
+
+
+@dataclasses.dataclass
+class Design:
+    """A formula's columns. Rows are read along with the pilot, which has every factor's levels."""
+
+    statistic: Definition
+    pilot: Table
+    weights: list[Any]  # the name of their column, if there is one
+    expected: Array  # the pilot's own table
+
+    def read(self, partition: Partition, rows: Array) -> Array:
+        own = take({name: partition.table[name] for name in self.pilot}, rows)
+        both = concatenate([self.pilot, own])
+        frame = frame_of({name: both[name] for name in both if name not in self.weights})
+        entries = self.statistic.adapt(ModelData(frame, {}, False))[1]
+        entries = [*entries, *(both[name] for name in self.weights)]
+        table = _table([numbers_of(entry, "data").T for entry in entries], ())
+        known, table = np.split(table, [length(self.pilot)], axis=1)
+        if known.shape != self.expected.shape or not np.allclose(known, self.expected, 1e-14, 0):
+            raise ValueError(
+                "formula has a term that depends on other rows, as center() and bs() do, so it "
+                "cannot be computed a partition at a time. Compute that column first."
+            )
+        if not np.isfinite(table).all():
+            raise ValueError("formula has no finite value in some rows. Filter those out first.")
+        return np.ascontiguousarray(table)

@@ -1,0 +1,232 @@
+"""Passes over data that its own library reads, a partition at a time."""
+
+import functools
+import itertools
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from restrap.inputs.extras import require
+from restrap.parallel import Progress, in_process, thread_count
+from restrap.parallel.workers import is_client
+from restrap.partitions.tables import Table, length
+
+_BATCH_ROWS = 1 << 19
+_BATCH_VALUES = 1 << 22
+_FAN_IN = 8  # summaries that one Dask task merges
+
+
+class Summary(Protocol):
+    def merge(self, later: Self) -> Self:
+        """Summarise these rows and the next ones. Neither summary may be changed."""
+
+
+S = TypeVar("S", bound=Summary)
+# Given a partition, how many rows of each stream came before it, and the threads that it may use;
+# gives a summary, and how many rows of each stream it held.
+Task = Callable[[Table, Counter[Any], int], tuple[S, Counter[Any]]]
+
+
+def _changed() -> ValueError:
+    return ValueError(
+        "data gave different rows when it was read again. It is read more than once, so it must "
+        "not change meanwhile, or depend on chance. Write it to files first."
+    )
+
+
+class Source:
+    """Some columns of the same rows."""
+
+    def __init__(self, workers: Any, progress: bool | None) -> None:
+        self.workers, self.progress = workers, progress
+        self.counts = Counter[Any]()  # the rows of each stream, after the first pass
+        self.each: list[Counter[Any]] = []  # the same for each partition, if those are fixed
+
+    def first_pass(self, task: Task[S]) -> S:
+        """Count the streams anew. Every later pass must find the same rows in them."""
+        self.counts, self.each = Counter(), []
+        return self.fold(task, "counted")
+
+    def fold(self, task: Task[S], unit: str) -> S:
+        """Summarise every partition, and merge the summaries in order."""
+        raise NotImplementedError
+
+
+class Batches(Source):
+    """A polars ``LazyFrame`` or a pyarrow dataset, which streams through this process."""
+
+    def __init__(self, data: Any, names: list[Any], workers: Any, progress: bool | None) -> None:
+        super().__init__(workers, progress)
+        if not in_process(workers):
+            raise ValueError(
+                "workers must be a number of threads for data that streams through this process. "
+                "To use a cluster, read the files with Dask."
+            )
+        self.data, self.names, self.rows = data, names, 0
+
+    def _tables(self) -> Iterator[Table]:
+        size = min(_BATCH_ROWS, _BATCH_VALUES // len(self.names))
+        if hasattr(self.data, "collect_batches"):
+            for frame in self.data.select(self.names).collect_batches(chunk_size=size):
+                yield frame.to_dict()
+            return
+        pandas, arrow = require("pandas", "frame"), sys.modules["pyarrow"]
+        # Otherwise a null would turn a batch of long identifiers into doubles.
+        types = {arrow.int64(): pandas.Int64Dtype(), arrow.uint64(): pandas.UInt64Dtype()}
+        for batch in self.data.to_batches(self.names, batch_size=size, **_frugally(self.data)):
+            yield dict(batch.to_pandas(ignore_metadata=True, types_mapper=types.get).items())
+
+    def fold(self, task: Task[S], unit: str) -> S:
+        total, threads, counts = None, thread_count(self.workers), Counter[Any]()
+        with closing(Progress(self.rows, f"rows {unit}", self.progress)) as bar:
+            for table in filter(length, self._tables()):
+                summary, own = task(table, counts, threads)
+                total = summary if total is None else total.merge(summary)
+                counts.update(own)
+                bar.advance(length(table))
+        if total is None:
+            raise ValueError("data has no rows.")
+        if self.counts and self.counts != counts:
+            raise _changed()
+        self.counts, self.rows = counts, bar.done
+        return total
+
+
+def _frugally(dataset: Any) -> dict[str, Any]:
+    """Give the options under which pyarrow does not read whole files ahead of a slow consumer."""
+    options: dict[str, Any] = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
+    own = getattr(getattr(dataset, "format", None), "default_fragment_scan_options", None)
+    if getattr(own, "pre_buffer", False) and not getattr(own, "decryption_config", None):
+        options["fragment_scan_options"] = type(own)(pre_buffer=False)
+    return options
+
+
+class Graph(Source):
+    """Dask's frames, series and arrays, which are reduced where they lie."""
+
+    def __init__(self, partitions: list[Any], workers: Any, progress: bool | None) -> None:
+        """Each of the `partitions` is a delayed table."""
+        super().__init__(workers, progress)
+        self.partitions = partitions
+
+    def fold(self, task: Task[S], unit: str) -> S:
+        delayed = sys.modules["dask"].delayed
+        shared, before, summaries, counts = delayed(_Opaque(task)), Counter[Any](), [], []
+        for i, partition in enumerate(self.partitions):
+            own = self.each[i] if self.each else Counter()
+            starts = _Opaque(Counter({stream: before[stream] for stream in own}))
+            summary, count = delayed(_summarise, nout=2)(shared, partition, starts)
+            summaries.append(summary)
+            counts.append(count)
+            before.update(own)
+        while len(summaries) > 1:
+            firsts = range(0, len(summaries), _FAN_IN)
+            summaries = [delayed(_merge)(*summaries[i : i + _FAN_IN]) for i in firsts]
+        with closing(Progress(len(counts), f"partitions {unit}", self.progress)) as bar:
+            total, *each = self._compute([summaries[0], *counts], bar)
+        if total is None:
+            raise ValueError("data has no rows.")
+        if self.each and each != self.each:
+            raise _changed()
+        self.each, self.counts = each, Counter()
+        for own in each:
+            self.counts.update(own)
+        return total
+
+    def _compute(self, wanted: list[Any], bar: Progress) -> Sequence[Any]:
+        """Run on Dask's scheduler, and advance the bar as each result but the first arrives."""
+        dask, workers = sys.modules["dask"], self.workers
+        options = {"num_workers": workers} if in_process(workers) else {"scheduler": workers}
+        get = dask.base.get_scheduler(scheduler=options.get("scheduler"), collections=wanted)
+        if is_client(client := getattr(get, "__self__", None)):
+            futures = client.compute(wanted)
+            try:
+                for future in sys.modules["distributed"].as_completed(futures[1:]):
+                    future.result()
+                    bar.advance(1)
+                return client.gather(futures)
+            finally:
+                client.cancel(futures)
+        keys = {each.key for each in wanted[1:]}
+        callbacks = require("dask.callbacks", "dask")
+        with callbacks.Callback(posttask=lambda key, *_: bar.advance(key in keys)):
+            return dask.compute(*wanted, **({} if workers is None else options))
+
+
+class _Opaque:
+    """Keeps Dask from looking inside a value for keys, and from changing its type."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _summarise(task: _Opaque, table: Table, starts: _Opaque) -> tuple[Any, Counter[Any]]:
+    return task.value(table, starts.value, 1) if length(table) else (None, Counter())
+
+
+def _merge(*summaries: Any) -> Any:
+    found = [each for each in summaries if each is not None]
+    return functools.reduce(lambda first, later: first.merge(later), found) if found else None
+
+
+def _of_frame(frame: Any) -> Table:
+    return {name: column.reset_index(drop=True) for name, column in frame.items()}
+
+
+def _of_columns(*columns: Any) -> Table:
+    if len(set(map(len, columns))) > 1:
+        raise _misaligned()
+    indexes = [column.index for column in columns if hasattr(column, "index")]
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        raise _misaligned()
+    return {
+        i: column.reset_index(drop=True) if hasattr(column, "index") else column
+        for i, column in enumerate(columns)
+    }
+
+
+def _misaligned() -> ValueError:
+    return ValueError(
+        "data and its labels must hold the same rows in the same partitions. Put them in one "
+        "frame, and name its columns."
+    )
+
+
+def column_names(frame: Any) -> list[Any]:
+    if hasattr(type(frame), "collect_schema"):
+        return frame.collect_schema().names()
+    return list(frame.schema.names if hasattr(type(frame), "to_batches") else frame.columns)
+
+
+def from_frame(frame: Any, names: list[Any], workers: Any, progress: bool | None) -> Source:
+    if not hasattr(type(frame), "to_delayed"):
+        return Batches(frame, names, workers, progress)
+    table = sys.modules["dask"].delayed(_of_frame)
+    return Graph([table(part) for part in frame[names].to_delayed()], workers, progress)
+
+
+def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Source:
+    """Join Dask series or arrays of the same rows. Their names in a table are their positions."""
+    if not all(hasattr(type(column), "to_delayed") for column in columns):
+        raise TypeError(
+            "data and its labels must all be Dask series or arrays, if any is. Or else pass one "
+            "frame, and name its columns."
+        )
+    known = [c for c in columns if hasattr(c, "chunks") and not np.isnan(c.shape[0])]
+    if len(known) == len(columns):
+        if len({column.shape[0] for column in columns}) > 1:
+            raise _misaligned()
+        columns = [column.rechunk({0: columns[0].chunks[0]}) for column in columns]
+    whole_rows = [
+        c.rechunk(dict.fromkeys(range(1, c.ndim), -1)) if hasattr(c, "chunks") and c.ndim > 1 else c
+        for c in columns
+    ]
+    parts = [c.to_delayed().ravel() if hasattr(c, "chunks") else c.to_delayed() for c in whole_rows]
+    if len(set(map(len, parts))) > 1:
+        raise _misaligned()
+    table = sys.modules["dask"].delayed(_of_columns)
+    return Graph(list(itertools.starmap(table, zip(*parts, strict=True))), workers, progress)

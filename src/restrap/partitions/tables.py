@@ -1,0 +1,56 @@
+"""Some rows in memory: a dict of columns, each a NumPy array or a pandas or polars series."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import Array
+
+Table = dict[Any, Any]
+
+
+def _library(column: Any) -> str:
+    return type(column).__module__.partition(".")[0]
+
+
+def length(table: Table) -> int:
+    return len(next(iter(table.values())))
+
+
+def take(table: Table, rows: Array) -> Table:
+    return {
+        name: column.iloc[rows] if _library(column) == "pandas" else column[rows]
+        for name, column in table.items()
+    }
+
+
+def _joined(columns: list[Any]) -> Any:
+    library = _library(columns[0])
+    if library == "numpy":
+        return (np.ma if any(map(np.ma.isMA, columns)) else np).concatenate(columns)
+    options = {"ignore_index": True} if library == "pandas" else {}
+    return sys.modules[library].concat(columns, **options)
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    return {name: _joined([table[name] for table in tables]) for name in tables[0]}
+
+
+def frame_of(table: Table) -> Any:
+    return sys.modules[_library(next(iter(table.values())))].DataFrame(table)
+
+
+def plain_integers(column: Any) -> Array | None:
+    """Give a column of integers as int64, unless it is anything else or has gaps."""
+    if not str(column.dtype).lower().startswith(("int", "uint")) or np.ma.isMA(column):
+        return None
+    array = np.asarray(column)
+    return (
+        array.astype(np.int64) if array.ndim == 1 and np.can_cast(array.dtype, np.int64) else None
+    )
+
+
+def holds_numbers(column: Any) -> bool:
+    return column.dtype.is_numeric() if _library(column) == "polars" else column.dtype.kind in "iuf"
