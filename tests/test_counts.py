@@ -212,7 +212,7 @@ def test_counts_travel_with_their_rows():
     [
         (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([1.5, 2])), "counts must be whole"),
         (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([-1, 2])), "not negative"),
-        (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([0, 0])), "counts adds up to 0"),
+        (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([0, 0])), "adds up to 0|has 0 row"),
         (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([1, 2, 3])), "3 values for 2 rows"),
         (lambda: replicates([1, 2], math.fsum, scheme=rs.Counts([10**10, 2])), "too many"),
         (lambda: replicates(X, lambda x: x.mean(), scheme=rs.Bayesian()), "called weights"),

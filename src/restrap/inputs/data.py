@@ -32,6 +32,12 @@ class Data:
         return tuple([sample[0].shape[-1] for sample in self.samples])
 
     @property
+    def observations(self) -> tuple[int, ...]:
+        """Count each sample's rows, as often as `Counts` says."""
+        counts = self.labels.get("counts")
+        return tuple([int(own.sum()) for own in counts]) if counts else self.sizes
+
+    @property
     def sample_names(self) -> list[str]:
         """Name what a statistic sets against each other: the samples, or the columns of one."""
         own = [names[:-1] for names in self.names] if self.weighted else self.names
