@@ -296,6 +296,7 @@ def test_labels_are_readable_and_tell_parents_apart():
         *(stats.rv_histogram(([1, k], [0, 1, 2])) for k in (1, 2)),
         *(stats.multivariate_t([0, 0], df=k) for k in (1, 2)),
         *(rs.Linear(np.arange(2000) == k, [0, 1], 1) for k in (1000, 1001)),
+        rs.Linear(pd.DataFrame({"a": DESIGN[:, 0], "b": DESIGN[:, 1] > 0}), [0, 1, 2], 1),
     ]
     labels = list(map(label, parents))
     assert len(set(labels)) == len(labels)

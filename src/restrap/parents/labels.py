@@ -1,5 +1,6 @@
 """Names for parents, which read well in a table and are the same in every process."""
 
+import contextlib
 import functools
 import hashlib
 import re
@@ -45,6 +46,9 @@ def label_of(value: Any) -> str:
 
 
 def _array_label(array: Any) -> str:
+    if array.dtype.hasobject:  # as from a frame whose columns differ in type
+        with contextlib.suppress(TypeError, ValueError):
+            array = array.astype(np.float64)
     if array.size <= _MOST_SHOWN or array.dtype.kind not in "biuf":
         return label_of(array.tolist())
     digest = hashlib.sha256(array.astype("<f8").tobytes()).hexdigest()[:12]
