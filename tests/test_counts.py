@@ -1,4 +1,4 @@
-"""`Counts` and `Bayesian`: their laws, and that every statistic sees the weights of `rs.weights`."""
+"""`Counts` and `Bayesian`: their laws, and that statistics see the weights of `rs.weights`."""
 
 import math
 import pickle
@@ -164,6 +164,20 @@ def test_counts_of_whole_rows(statistic, paired):
     plain = rs.bootstrap((x, y), statistic, **options)
     assert result.estimate == pytest.approx(plain.estimate)
     assert result.acceleration == pytest.approx(plain.acceleration, abs=1e-9)
+
+
+def test_a_costly_jackknife_of_many_rows_leaves_out_a_selection():
+    x = np.random.default_rng(1).exponential(size=2500)
+    options = {"scheme": rs.Counts(), "n_resamples": 10, "method": "normal", "rng": 1}
+    found = rs.bootstrap(x, np.ndarray.mean, trace=False, **options).acceleration
+    assert found == pytest.approx(stats.skew(x) / 300, rel=0.15)
+
+
+def test_one_row_can_stand_for_a_whole_sample():
+    scheme = rs.Counts([100, 90, 10])
+    found = replicates([0, 0, 1], rs.mean_difference, by=list("abb"), scheme=scheme)
+    drawn = rs.weights((1, 2), 40, scheme=rs.Counts(([100], [90, 10])), rng=3)[1]
+    assert found == pytest.approx(-drawn[:, 1] / 100)
 
 
 def test_sums_that_cancel_are_redone_from_the_counts():

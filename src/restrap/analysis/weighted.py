@@ -54,16 +54,21 @@ class _WeightedPlan(BootstrapPlan):
     @once
     def _units(self) -> tuple[Decrements, Array]:
         """Give the jackknife, and for how many of the repeated rows each of its units stands."""
-        counted, samples, estimator = self.counted, self.held.edges(), self.traits.estimator
-        parts = estimator.parts if isinstance(estimator, Composite) else []
+        counted, samples, estimator = self.counted, self.held.edges(), self.problem.estimator
+        parts = estimator.parts if isinstance(estimator, Composite) else [estimator]
+        pools, most = samples[:2] if self.held.paired else samples, max(2 * self.count, 2000)
         if len(parts) == 1 and isinstance(parts[0], SortedQuantiles):
             cuts = parts[0].stretches(samples)
-            rows, repeats = np.searchsorted(counted, cuts[:-1], "right") - 1, np.diff(cuts)
+        elif pools[-1] > most and any(map(_reads_every_row, parts)):
+            # Evenly spaced rows stand in for their neighbours, or this would outlast the bootstrap.
+            spaced = np.linspace(0, counted[pools[-1]], most).astype(np.int64)
+            cuts = np.union1d(spaced, counted[pools])
         else:
-            counts = np.diff(counted[: samples[1] + 1] if self.held.paired else counted)
+            counts = np.diff(counted[: pools[-1] + 1])
             rows = np.flatnonzero(counts)
-            repeats = counts[rows]
-        return decrements(counted, samples, rows, self.held.paired), repeats.astype(float)
+            return decrements(counted, samples, rows, self.held.paired), counts[rows].astype(float)
+        rows = np.searchsorted(counted, (cuts[:-1] + cuts[1:]) // 2, "right") - 1
+        return decrements(counted, samples, rows, self.held.paired), np.diff(cuts).astype(float)
 
     @once
     def layout(self) -> Jackknife:
@@ -90,6 +95,12 @@ class _WeightedPlan(BootstrapPlan):
         raise ValueError(
             f"method 'studentized', and standard_error, cannot go with scheme {self.scheme}."
         )
+
+
+def _reads_every_row(estimator: Estimator) -> bool:
+    if isinstance(estimator, Reweighted):
+        return estimator.plain is None
+    return isinstance(estimator, Repeated)
 
 
 def weighted_plan(
@@ -132,7 +143,7 @@ def _check_weighted(bound: Bound, scheme: WeightScheme) -> None:
 
 
 def _distinct_rows(bound: Bound) -> tuple[Array, Array, tuple[int, ...]]:
-    """Give the table of each sample's distinct rows in order, their running count, and the sizes."""
+    """Give a table of each sample's distinct rows in order, their running count, and the sizes."""
     data, table, edges = bound.data, bound.table, bound.samples.tolist()
     spans = list(itertools.pairwise(edges))
     holds_values = bound.statistic or all(a.dtype.kind == "f" for _, a in data.arrays())

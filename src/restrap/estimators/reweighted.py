@@ -10,6 +10,7 @@ import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Ints, Key, empty, kernel
 from restrap.estimators.base import Estimator, Reducer, _missing
+from restrap.estimators.contrast import Wrapper
 from restrap.estimators.windows import Window
 from restrap.kernels.lists import copy_columns, gather
 from restrap.kernels.multinomial import descend, row_at
@@ -79,7 +80,7 @@ def _with_weights(
     out: Floats2,
     to: int,
 ) -> None:
-    """Evaluate copies of the data. Weights that it has of its own are multiplied by the new ones."""
+    """Evaluate copies of the data. If it has weights of its own, the new ones multiply them."""
     (count, n), groups = weights.shape, samples.size - 1
     columns, wide = estimator.columns, estimator.weighted.columns
     data = empty((table.shape[0] // columns * wide, count * n), np.float64)
@@ -126,10 +127,9 @@ def _redo(reducer: _Reweighting, key: Key, start: int, count: int, out: Floats2,
                 out[row, to + r] = values[row, r]
 
 
-class Repeated(Estimator):
+class Repeated(Wrapper):
     """Hands another estimator the rows as often as they are counted."""
 
-    inner: Estimator
     counted: Ints
 
     @kernel
@@ -149,21 +149,6 @@ class Repeated(Estimator):
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
         return _Unbounded(self.inner.prepare(sampler, table, samples))
-
-    def under(self, sampler: Sampler) -> Estimator:
-        return dataclasses.replace(self, inner=self.inner.under(sampler))
-
-    def cost(self, shape: Shape) -> float:
-        return self.inner.cost(shape)
-
-    def batch(self, shape: Shape) -> int:
-        return self.inner.batch(shape)
-
-    def is_python(self) -> bool:
-        return self.inner.is_python()
-
-    def is_users(self) -> bool:
-        return self.inner.is_users()
 
 
 class _Unbounded(Reducer):

@@ -97,7 +97,7 @@ def binomials(
 ) -> None:
     """Draw how many of each entry's trials go left, at odds of `left` to `right`.
 
-    This is `binomial` for many at once. Entry i depends only on the key, ``start + i`` and its node.
+    This is `binomial` for many at once. Entry i depends on just the key, `start` + i and its node.
     Each round proposes a value for all that remain, and tests in full those that need it.
     """
     stride = (out.size + 15) // 8 * 8

@@ -10,7 +10,7 @@ _WIDTH = 32
 
 @kernel
 def count_few(values: Floats, out: Floats2) -> int:
-    """Fill `out`, which is zero, with values and their counts. Give their number, or 0 if too many."""
+    """Put the values and their counts in `out`, which is zero. Count them; 0 if too many."""
     found, most, padding = 0, out.shape[1], splat(np.nan, _WIDTH)
     for i in range(0, values.size, _WIDTH):
         some = load_some(values, i, values.size - i, padding)
