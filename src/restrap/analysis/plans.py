@@ -28,9 +28,11 @@ from restrap.formulas.calculus import EPS
 from restrap.inputs.arguments import choice
 from restrap.kernels.designs import Design
 from restrap.schemes.base import Independent, Rows, Scheme, scheme_of
+from restrap.schemes.clusters import Clusters
 from restrap.schemes.jackknife import Jackknife, grouped
 from restrap.schemes.responses import Responses, ResponseScheme
 from restrap.schemes.sampler import Sampler
+from restrap.schemes.strata import Strata
 from restrap.statistics.bound import Bound
 
 ONE_CELL = np.empty(0, np.int64)
@@ -210,6 +212,12 @@ class BootstrapPlan:
     def errors(self) -> Problem:
         inner = self.problem.estimator
         estimator = self.closed_form or InnerErrors(inner.columns, inner.terms, inner)
+        strata = self.scheme.strata if isinstance(self.scheme, Clusters) else self.scheme
+        if isinstance(strata, Strata) and strata.small_sample and not self.standard_error:
+            units = Units(
+                dataclasses.replace(self.layout, bootknife=True), self.scheme.units(self.rows)
+            )
+            estimator = (self.closed_form and self.traits.estimator.errors(units)) or estimator
         variables = self.problem.outputs // estimator.terms  # a called function takes all at once
         return self.traits._replace(estimator=estimator, variables=variables).problem(
             self.problem.sampler, self.rows, self.count

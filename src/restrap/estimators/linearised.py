@@ -157,6 +157,12 @@ def stratum_variance(total: Array, squares: Array, n: int) -> Array:
     return where(centred <= squares * _ROUNDING, 0.0, centred * (n / max(n - 1, 1)))
 
 
+@inline
+def regained(layout: Jackknife, n: int) -> float:
+    """Scale a stratum's variance for a bootknife, whose resample comes from only n - 1 units."""
+    return (n - 1) / (n - 2) if layout.bootknife and n > 2 else 1.0
+
+
 @kernel
 def add_variance(
     units: Floats2,
@@ -196,7 +202,8 @@ def add_variance(
                 weighted = influence * drawn(counts, r, unit - first, high - low, end - first)
                 total, squares = total + weighted, fma(weighted, influence, squares)
             if high > low:
-                variance = variance + stratum_variance(total, squares, high - low)
+                added = stratum_variance(total, squares, high - low)
+                variance = variance + added * regained(layout, high - low)
         error = root(variance) * scale
         error = where(error == error, error, 0.0)  # as for a spread of 0, which has no derivative
         store(errors, 0, error)
