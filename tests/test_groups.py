@@ -389,3 +389,58 @@ def test_a_curve_is_drawn_as_a_band():
     with pytest.raises(ValueError, match="x must hold"):
         result.plot(x=[1, 2])
     plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.std() / x.mean(),
+        lambda x: x.mean() if x.mean() > 3 else x.max(),
+        lambda x: float(x.sum()) / float(x.max()),
+    ],
+)
+def test_a_traced_function_gives_each_group_what_it_gives_alone(function):
+    x, labels = np.random.default_rng(0).poisson(3, 240) + 1.0, np.arange(240) // 20
+    options = {"n_resamples": 199, "method": "percentile"}
+    result = rs.bootstrap(x, function, within=labels, rng=1, **options)
+    assert result.traced
+    for g, key in enumerate(result.keys):
+        alone = rs.bootstrap(x[labels == g], function, rng=key, **options)
+        assert [values[g] for values in summary(result)] == summary(alone)
+
+
+def test_a_function_that_fails_in_one_group_does_not_stop_the_others():
+    x, labels = np.append(np.arange(40.0) + 1, np.zeros(20)), np.arange(60) // 20
+    with pytest.warns(RuntimeWarning, match="within=2: .*division"):
+        result = rs.bootstrap(x, lambda x: float(x.sum()) / float(x.max()), within=labels, rng=1)
+    assert_allclose(result.estimate, [210 / 20, 610 / 40, np.nan])
+
+
+def test_a_transform_takes_the_metrics_of_each_group():
+    lifts = rs.bootstrap(FRAME, rs.Lift(rs.mean), **EXPERIMENT, n_resamples=999)
+    table = lifts.transform(lambda lift: lift["spend"] - lift["visits"]).to_frame()
+    assert_allclose(table.estimate, lifts.estimate[::2] - lifts.estimate[1::2])
+    assert table.arm.tolist() == ["A", "C"]
+    assert set(table.direction) == {"arm relative to B"}
+
+
+def test_a_repeated_small_call_reads_its_own_data():
+    x, y = np.random.default_rng(0).normal(size=(2, 17))
+    first, second = (rs.bootstrap(each, rs.mean, rng=1) for each in (x, y))
+    expected = rs.bootstrap(y.tolist(), rs.mean, rng=1)
+    y[0] = np.nan
+    assert summary(second) == summary(expected) != summary(first)
+    assert second.interval(0.8, "studentized") == expected.interval(0.8, "studentized")
+    with pytest.raises(ValueError, match="NaN"):
+        rs.bootstrap(y, rs.mean)
+
+
+@pytest.mark.parametrize("dtype", ["str", "category", pl.String, pl.Categorical])
+def test_long_columns_of_text_are_numbered_as_lists_are(dtype):
+    labels = np.random.default_rng(0).choice(np.array(["b", "a\0", "a", "", None]), 3000).tolist()
+    column = (pd if isinstance(dtype, str) else pl).Series(labels, dtype=dtype)
+    found, expected = (
+        rs.bootstrap(np.arange(3000), rs.mean, by=by, nan_policy="omit", n_resamples=199, rng=1)
+        for by in (column, labels)
+    )
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())

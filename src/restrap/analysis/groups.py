@@ -136,6 +136,7 @@ class Grouped:
         cells = np.repeat(np.arange(len(keys)), np.diff(self.starts))
         self.labels = {name: values[cells] for name, values in labels.items()}
         self.keys, self.metrics, self.terms = keys[cells], *named
+        self.turns = len(metrics)  # the sets of metrics that share their resamples
         self.several = len(metrics) > 1 or len(metrics[0]) > 1
         names = np.where(self.terms == "", self.metrics, self.terms)
         template = ran[0][1]

@@ -11,7 +11,7 @@ import numpy as np
 from restrap.analysis.groups import Grouped, Loop, Setup, joined
 from restrap.analysis.outcome import Outcome, Stitched, each_part
 from restrap.analysis.streaming import LONG, Execution
-from restrap.api.repeats import is_blind
+from restrap.api.repeats import for_any_table, has_values, is_blind
 from restrap.api.selecting import Selection, relabelled
 from restrap.compiler import Array, Key
 from restrap.inputs.alignment import check_aligned, is_frame
@@ -174,8 +174,7 @@ class _Run:
         self.batches = _batched(self.metrics) if built_in else self.metrics
         self.shares_plans = (
             by_size
-            and built_in
-            and is_blind(statistic)
+            and (is_blind(statistic) if built_in else not getattr(statistic, "whole_rows", False))
             and type(scheme) is Independent
             and "pairs" not in self.labels
             and _are_moderate(self.labels.get("weights", np.ones(1)))
@@ -247,6 +246,8 @@ class _Run:
         batch = self.batches[turn]
         try:
             bound, set_up = self._bind(batch, group, members, edges)
+            if len(batch.names) > 1:
+                bound.data.variable_names = batch.names
             parts = {id(part): set_up(part) for part in [p for _, p in bound.parts] or [bound]}
         except _TOO_SMALL as error:
             if self._has_gaps(batch, group, members, edges):
@@ -306,14 +307,18 @@ class _Run:
         setups, places = [], np.full(firsts.size, -1)
         for kind, group in enumerate(firsts.tolist()):
             setup = self._set_up(turn, group, members, edges)
-            if suits(setup) and setup.bound.known_estimate is None:
+            if suits(setup) and (setup := for_any_table(setup)):
                 own = table.take(rows_in(blocks[group], members, edges), axis=1)
                 if np.array_equal(own, setup.bound.table):
                     places[kind] = len(setups)
                     setups.append(setup)
         which = places[kinds]
-        if setups:
-            some = np.flatnonzero(which >= 0)
+        for place, setup in enumerate(setups):
+            if setup.bound.traced:  # where its formula fails, the function must be asked first
+                some = np.flatnonzero(which == place)
+                own = table.take(rows_in(blocks[some], members, edges), axis=1)
+                which[some[~has_values(setup, own)]] = -1
+        if (some := np.flatnonzero(which >= 0)).size:
             add(
                 some, setups, which[some], table.take(rows_in(blocks[some], members, edges), axis=1)
             )

@@ -17,7 +17,7 @@ from restrap.results.figures import Panel, draw_distributions
 from restrap.results.forest import joined
 from restrap.results.tables import Table, digits
 from restrap.statistics.bound import Bound
-from restrap.statistics.regression import OLS
+from restrap.statistics.models import Model
 
 if TYPE_CHECKING:
     Values = np.float64 | Any  # one number, or an array of them for a statistic with several values
@@ -122,7 +122,7 @@ class StatisticResult(Result):
         return self._bound.contrast()
 
     def _axis_labels(self) -> list[str]:
-        regression = isinstance(self._bound.statistic, OLS)  # whose terms name the columns already
+        regression = isinstance(self._bound.statistic, Model)  # whose terms name the columns
         source = f" ({self.direction})" * (self._bound.is_named() and not regression)
         return [name + source for name in self.names]
 

@@ -1,5 +1,6 @@
 """The result of `bootstrap`."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from restrap.analysis.intervals import METHODS, Method
 from restrap.analysis.inversion import pvalues
 from restrap.analysis.outcome import Outcome, Stitched
 from restrap.analysis.plans import method_of
+from restrap.analysis.transforms import transformed
 from restrap.compiler import Array
 from restrap.inputs.alignment import by_name
 from restrap.inputs.arguments import Alternative, choice, flag, level, side_of
@@ -163,6 +165,36 @@ class BootstrapResult(ReplicateResult):
         return self._shaped(
             scattered(self._outcome, lambda rows, part: pvalues(part, code, side, flat[rows]))
         )
+
+    def transform(
+        self,
+        function: Callable[..., Any],
+        *,
+        confidence_level: float | None = None,
+        method: Method | None = None,
+        alternative: Alternative = "two-sided",
+    ) -> "BootstrapResult":
+        """Bootstrap a function of the statistic's values, on the same replicates.
+
+        Parameters
+        ----------
+        function : callable
+            Takes the values of one replicate, which their names index as well as their positions.
+            Returns a number, an array or a dict.
+        confidence_level : float, optional
+            By default, that of this result.
+        method, alternative
+            As for `bootstrap`.
+
+        Returns
+        -------
+        BootstrapResult
+        """
+        own = level(self.confidence_level if confidence_level is None else confidence_level)
+        outcome = transformed(self._outcome, function, own, method, alternative)
+        if self._grouped:  # it speaks of the whole call, and not of its first group
+            outcome.bound.data = self._bound.data
+        return BootstrapResult(outcome, own)
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
         error, scheme = self.standard_error / np.sqrt(self.n_resamples), self._outcome.plan.scheme

@@ -1,24 +1,18 @@
-"""The results of `permutation_test`, `monte_carlo_test` and `coefficient_test`."""
+"""The results of `permutation_test` and `monte_carlo_test`, and what all tests' have in common."""
 
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
 from restrap.analysis.answers import AT_LEAST, AT_MOST, ESTIMATE, TOLERANCE
-from restrap.analysis.coefficients import boundary
 from restrap.analysis.groups import Grouped
 from restrap.analysis.max_t import adjusted_pvalues
 from restrap.analysis.outcome import Outcome, Stitched
-from restrap.analysis.streaming import Execution
 from restrap.analysis.tests import MONTE_CARLO_ERROR, PVALUE, Test
 from restrap.compiler import Array
-from restrap.estimators.base import estimate
-from restrap.estimators.responses import Refit, Scores
-from restrap.inputs.arguments import ALTERNATIVES, level
-from restrap.results.base import Columns, ReplicateResult, Values, finely, floats
-from restrap.results.bootstrap import ConfidenceInterval
+from restrap.inputs.arguments import ALTERNATIVES
+from restrap.results.base import Columns, ReplicateResult, Values, floats
 from restrap.results.forest import Intervals, draw_forest
 
 
@@ -155,67 +149,3 @@ class MonteCarloTestResult(HypothesisResult):
         shape, variables = self._bound.shape, len(self._bound.data.variables)
         own = shape[: len(shape) - variables]
         return values[: math.prod(own)].reshape((*own, *(1,) * variables, *values.shape[1:]))[()]
-
-
-class CoefficientTestResult(HypothesisResult):
-    """The result of `coefficient_test`, whose `statistic` is the robust t. See `HypothesisResult`.
-
-    Attributes
-    ----------
-    term : str
-    estimate : float
-    standard_error : float
-        HC3, or cluster-robust (CR1).
-    """
-
-    _title = "Coefficient test"
-
-    def __init__(self, outcome: Outcome, null: str) -> None:
-        super().__init__(outcome, null)
-        bound = outcome.bound
-        assert isinstance(t := bound.estimator, Scores) and bound.terms
-        self.term: str = bound.terms[t.term]
-        parts = t.columns, len(bound.terms), t.sampler
-        self.estimate: np.float64 = estimate(Refit(*parts), bound.table, bound.samples)[t.term]
-        error = dataclasses.replace(t, tests=False)
-        self.standard_error: np.float64 = estimate(error, bound.table, bound.samples)[0]
-
-    def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
-        """Find the values that the same test, on the same resamples, does not reject.
-
-        Parameters
-        ----------
-        confidence_level : float
-
-        Returns
-        -------
-        ConfidenceInterval
-            An end is infinite if the test is one-sided, or has too few patterns ever to reject.
-        """
-        alpha, test = round(1 - level(confidence_level), 14), self._test
-        execution = Execution(False, self._outcome.execution.workers, False)
-
-        def accepts(value: float) -> bool:
-            t = dataclasses.replace(test.problem.estimator, value=value)  # type: ignore[call-arg]
-            moved = dataclasses.replace(
-                test, problem=dataclasses.replace(test.problem, estimator=t)
-            )
-            return Outcome(self._bound, moved, self.key, execution).answers[0, PVALUE] > alpha
-
-        def limit(side: int) -> float:
-            if test.side == -side:
-                return -side * np.inf
-            if not self.standard_error > 0:
-                return self.estimate + self.standard_error
-            return boundary(accepts, float(self.estimate), -side * float(self.standard_error))
-
-        return ConfidenceInterval(np.float64(limit(1)), np.float64(limit(-1)))
-
-    def _describe(self) -> tuple[str, Columns, list[str]]:
-        (title, columns, notes), error = super()._describe(), self.standard_error
-        own: Columns = {
-            "estimate": finely(self.estimate, error),
-            "standard error": finely(error, error),
-        }
-        del columns["name"]
-        return title, {"name": ([self.term], None), **own, **columns}, notes
