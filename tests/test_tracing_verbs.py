@@ -6,6 +6,7 @@ import itertools
 import pickle
 import threading
 import time
+import types
 from fractions import Fraction
 
 import numpy as np
@@ -172,6 +173,7 @@ def test_coverage_and_power():
             n_resamples=50,
             rng=1,
             trace=trace,
+            keep=True,
         )
         for trace in (None, False)
     )
@@ -184,6 +186,7 @@ def test_coverage_and_power():
             (7, 7),
             significance=0.05,
             n_resamples=12,
+            keep=True,
             rng=1,
         )
         for trace in (True, False)
@@ -201,6 +204,25 @@ def test_simulated_values_that_the_trace_has_not_seen_go_to_the_function():
     odd = lambda k: (k % 2).sum()  # noqa: E731
     compare(rs.monte_carlo_test, (K,), (lambda rng, n: 2**60 + rng.integers(9, size=n),), odd)
     compare(rs.monte_carlo_test, (K,), (stats.norm(),), lambda k: np.mean(k.astype(int)))
+
+
+def test_a_parent_keeps_its_own_type_where_the_data_have_a_narrower_one():
+    data = np.array([1, 2, 3], np.uint8)
+    compare(rs.monte_carlo_test, (data,), (stats.poisson(20),), lambda k: np.mean(k * k))
+
+
+def test_schemes_that_give_weights():
+    options = {"method": "percentile"}
+    for scheme in (rs.Counts(), rs.Counts(LABELS + 1)):
+        compare(rs.bootstrap, (K,), lambda k: k.std() * (len(k) > 30) + k.mean(), scheme=scheme)
+    weighted = lambda a, weights: np.average(a * a, weights=weights)  # noqa: E731
+    compare(rs.bootstrap, (X,), weighted, scheme=rs.Bayesian(), **options)
+    compare(rs.bootstrap, (X,), weighted, weights=LABELS + 1, **options)
+
+
+def test_groups_of_a_frame():
+    frame = pytest.importorskip("pandas").DataFrame({"x": X, "k": K, "site": LABELS % 3})
+    compare(rs.bootstrap, frame, branching, columns=["x", "k"], paired=True, within="site")
 
 
 def test_pooled_samples_share_a_type():
@@ -254,6 +276,24 @@ def test_globals_are_read_at_each_call(monkeypatch):
     for scale in (2.0, 3.0):
         monkeypatch.setitem(globals(), "SCALE", scale)
         assert compare(rs.bootstrap, (X,), scaled).estimate == pytest.approx(scale * X.mean())
+
+
+def test_nothing_that_a_function_reads_is_remembered(monkeypatch):
+    # Each change shows only in a tail, which the check on two resamples would not meet.
+    world = {"np": np, "settings": types.ModuleType("settings"), "table": [0]}
+    source = """
+def helper(a, by=0): return by
+def of_module(a): return a.mean() + (a.mean() > 1.2) * settings.by
+def of_list(a): return a.mean() + (a.mean() > 1.2) * table[0]
+def of_helper(a): return a.mean() + (a.mean() > 1.2) * helper(a)
+def of_built_in(a): return a.mean() + (a.mean() > 1.2) * abs(-1)
+"""
+    exec(source, world)
+    for by in (0, 5):
+        world["settings"].by, world["table"][0], world["helper"].__defaults__ = by, by, (by,)
+        for name in ("of_module", "of_list", "of_helper", "of_built_in"):
+            compare(rs.bootstrap, (X - X.mean() + 0.8,), world[name], n_resamples=200)
+        world["abs"] = lambda number: 7
 
 
 def test_a_wrong_rule_is_caught_by_the_check(monkeypatch):

@@ -241,6 +241,17 @@ class Traced(Estimator):
             self, mender=mender, limits=limits_of(called.dtypes), own_rows=False
         )
 
+    def for_dtypes(self, dtypes: list[Any]) -> "Traced":
+        """Give its form for parents whose dtypes may not be those of the data."""
+        called, limits = self.mender.called, self.limits.copy()
+        if len(dtypes) != len(called.dtypes):
+            return self
+        for i, (seen, drawn) in enumerate(zip(called.dtypes, dtypes, strict=True)):
+            if seen != drawn and not {seen, drawn} <= {np.dtype(np.int64), np.dtype(np.float64)}:
+                limits[i] = np.inf, -np.inf, 0  # its arithmetic may differ, so no value will do
+        mender = Mender(self.columns, self.terms, dataclasses.replace(called, dtypes=dtypes))
+        return dataclasses.replace(self, mender=mender, limits=limits)
+
     def cost(self, shape: Shape) -> float:
         return self.fast.cost(shape)
 

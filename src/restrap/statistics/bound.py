@@ -30,6 +30,7 @@ class Bound:
     parts: Sequence[tuple[Array, "Bound"]] = ()
     traced: bool = False  # whether a user's function runs as formulas
     reusable: bool = False  # whether later calls may get the same estimator
+    quick: bool = False  # whether a called function took next to no time on the data
 
     @property
     def outputs(self) -> int:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from restrap.parents.reading import parameters_of
 from restrap.statistics.bound import Bound
 from restrap.statistics.traces import Moves, has_long_integers, traced
 from restrap.tracing.recording import Untraceable, insist
+
+_QUICK = 2e-4  # seconds
 
 
 class Calling(NamedTuple):
@@ -150,11 +153,13 @@ def _bind_called(
         options.batch_first,
         bits,
     )
+    began = time.perf_counter()
     value = estimator.first_call(table, edges)
+    quick = time.perf_counter() - began < _QUICK
     if not by_name.names:
         estimator.function = whole(function)
     terms = list(map(str, by_name.names or ())) or None
-    return Bound(name, None, data, estimator, table, estimator.shape, value, terms)
+    return Bound(name, None, data, estimator, table, estimator.shape, value, terms, quick=quick)
 
 
 def _compare(function: Callable[..., Any], lift: bool, x: Array, y: Array, **axis: int) -> Any:

@@ -29,6 +29,7 @@ _CHECKS = 2  # resamples on which the function is called, besides the data
 _AGREEMENT = 1e-8  # relative to the largest of the values that are compared
 _NO_LIMITS = np.empty((0, 3))
 _MOST_REUSED = 128
+_traces: dict[Any, tuple[Trace, bool]] = {}
 _reused: dict[Any, Traced] = {}
 
 
@@ -39,14 +40,25 @@ def traced(
     called, data = bound.estimator, bound.data
     assert isinstance(called, Called) and bound.known_estimate is not None
     insist(not any(width for *_, width in called.layout), "A matrix of predictors is not traced.")
+    matched = moves in ("samples", "pairings")
+    insist(not matched or len(set(data.sizes)) == 1, "The samples differ in length.")
     own = bound.shape[: len(bound.shape) - len(data.variables)]
     insist((*own, *data.variables) == bound.shape, "The variables are not the result's last axes.")
     table, width = data.table(), len(data.samples[0])
     finite = is_within(table, 2.0**53)
     example = _example(bound, table, finite)
     keywords = {"axis": -1} if called.vectorized else {}
-    if lift is None:
+    # Small calls in a loop share a trace, an estimator and a plan, unless that keeps data alive.
+    kind: tuple[Any, ...] | None = None
+    if called.function is function and _holds_nothing(function):
+        kind = (function.__code__, id(function.__globals__), function.__defaults__, moves)
+        kind += (called.layout, *called.dtypes, called.vectorized)
+    if finite and (known := _traces.get(kind)) and known[0].is_current():
+        found, aligned = known
+    elif lift is None:
         found, aligned = _trace(function, example, keywords, moves)
+        if kind and finite and found.is_current():
+            _remember(_traces, kind, (found, aligned))
     else:
         found, aligned = _compared(function, example, keywords, lift), False
     insist(
@@ -61,14 +73,7 @@ def traced(
     insist(terms * variables == bound.outputs, "The trace gives another number of values.")
     formulas, formula = _formulas(found, aligned, width, len(example))
     estimate, sound = _checked(formula, bound, table, moves)
-    # Small calls in a loop share one estimator, and so one plan, unless that would keep data alive.
-    reusable = called.function is function and not found.fixed and _holds_nothing(function)
-    identity = (
-        (function.__code__, id(function.__globals__), function.__defaults__, formulas)
-        + (called.layout, *called.dtypes, called.vectorized, own, moves, simulated, sound)
-        if reusable
-        else None
-    )
+    identity = (kind, formulas, own, simulated, sound) if kind and not found.fixed else None
     estimator = _reused.get(identity)
     if estimator is None:
         single = dataclasses.replace(
@@ -93,10 +98,8 @@ def traced(
             sound and moves == "within" and not simulated,
             moves == "samples",
         )
-        if reusable:
-            if len(_reused) >= _MOST_REUSED:
-                _reused.clear()
-            _reused[identity] = estimator
+        if identity:
+            _remember(_reused, identity, estimator)
     return Bound(
         bound.name,
         None,
@@ -107,8 +110,14 @@ def traced(
         estimate,
         bound.terms,
         traced=True,
-        reusable=reusable,
+        reusable=bool(identity),
     )
+
+
+def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(memory) >= _MOST_REUSED:
+        memory.clear()
+    memory[key] = value
 
 
 def _holds_nothing(function: Any) -> bool:
@@ -155,9 +164,7 @@ def _trace(
         except Untraceable:
             if not matched:
                 raise
-    arrays = list(itertools.chain(*example))
-    insist(len(set(map(len, arrays))) == 1, "The samples differ in length.")
-    return trace(function, _apart([arrays]), keywords), True
+    return trace(function, _apart([list(itertools.chain(*example))]), keywords), True
 
 
 def _compared(function: Any, example: Columns, keywords: dict[str, int], lift: bool) -> Trace:

@@ -19,7 +19,7 @@ import numpy as np
 from restrap.tracing import numpy_rules, python_rules, scipy_rules, sklearn_rules
 from restrap.tracing.built_in_rules import built_in, is_built_in
 from restrap.tracing.bytecode import global_names
-from restrap.tracing.recording import Untraceable, insist
+from restrap.tracing.recording import Untraceable, current, insist
 from restrap.tracing.standins import PYTHON_TYPES, Fixed, Opaque, is_real
 
 Rule = Callable[..., Any]
@@ -65,6 +65,7 @@ class Module(Opaque):
     def __getattr__(self, name: str) -> Any:
         full_name = f"{self._contents['__name__']}.{name}"
         insist(name in self._contents, f"`{full_name}` is not traced.")
+        current.get().read(self._contents, name)
         return admit(self._contents[name], full_name)
 
 
@@ -119,6 +120,7 @@ def _errstate(**actions: str) -> contextlib.nullcontext[None]:
 
 def _import(name: str, _: Any = None, __: Any = None, members: Any = (), level: int = 0) -> Module:
     insist(level == 0 and name in sys.modules, f"The function imports {name}.")
+    current.get().reads = None
     return admit(sys.modules[name if members else name.partition(".")[0]], name)
 
 
@@ -152,6 +154,8 @@ def admit(value: Any, name: str) -> Any:
         return Module(value)
     if kind is FunctionType:
         return _function(value, name)
+    if kind is not tuple:
+        current.get().reads = None
     if kind is functools.partial:
         parts = (admit(part, name) for part in (value.func, value.args, value.keywords))
         function, args, keywords = parts
@@ -195,7 +199,14 @@ def _run_copy(real: FunctionType, /, *args: Any, **keywords: Any) -> Any:
     """Call a copy of one of the user's functions, with what it reads admitted afresh."""
     code = real.__code__
     world: dict[str, Any] = {"__builtins__": BUILTINS}
+    recording = current.get()
+    if real.__closure__ or real.__kwdefaults__:
+        recording.reads = None
+    recording.read(real, "__code__")
+    recording.read(real, "__defaults__")
     for name in global_names(code):
+        recording.read(real.__globals__, name)
+        recording.read(vars(builtins), name)
         scope = real.__globals__ if name in real.__globals__ else vars(builtins)
         if name in scope:
             world[name] = admit(scope[name], name)

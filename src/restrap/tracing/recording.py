@@ -37,6 +37,11 @@ def insist(condition: Any, reason: str) -> None:
         raise Untraceable(reason)
 
 
+def look_up(scope: Any, name: str) -> Any:
+    """Give a name's value in a dict, or a function's attribute. Absence is a value too."""
+    return scope.get(name, Recording) if type(scope) is dict else getattr(scope, name)
+
+
 class Recording:
     def __init__(self) -> None:
         self.arrays: dict[Expression, np.ndarray] = {}  # of each column and fixed array
@@ -47,6 +52,13 @@ class Recording:
         self.branches: list[Expression] = []  # the truth values that an `if` asked for
         self.rewritten: set[Expression] = set()  # computed by other steps than NumPy takes
         self.steps = 0
+        # What was read from outside: a namespace, a name, and its value. None once anything is
+        # read that can change in place, or that depends on the data's values.
+        self.reads: list[tuple[Any, str, Any]] | None = []
+
+    def read(self, scope: Any, name: str) -> None:
+        if self.reads is not None:
+            self.reads.append((scope, name, look_up(scope, name)))
 
     def add(self, leaf: Expression, array: np.ndarray) -> Expression:
         if array.dtype.kind in "iu" and array.itemsize == 8:
@@ -85,6 +97,7 @@ current: ContextVar[Recording] = ContextVar("recording")
 
 
 def observe(value: Expression) -> Any:
+    current.get().reads = None
     return evaluate(value, current.get().known)
 
 

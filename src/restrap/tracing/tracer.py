@@ -11,7 +11,7 @@ import numpy as np
 from restrap.formulas.expressions import Expression, column
 from restrap.tracing.copies import BUILTINS, Labelled, admit
 from restrap.tracing.numpy_rules import asarray
-from restrap.tracing.recording import Recording, Untraceable, current, insist
+from restrap.tracing.recording import Recording, Untraceable, current, insist, look_up
 from restrap.tracing.standins import Numbers, Opaque, Rows, is_real
 
 
@@ -26,6 +26,13 @@ class Trace(NamedTuple):
     rowwise: list[Expression]  # the guards that hold for any sample of rows that each pass them
     branches: list[Expression]  # the truth values that chose between formulas
     fixed: list[np.ndarray]  # the array of each "fixed" expression, by its index
+    reads: list[tuple[Any, str, Any]] | None  # as in `Recording`
+
+    def is_current(self) -> bool:
+        """Say whether tracing again, on finite data of the same types, would give the same."""
+        if self.reads is None or self.fixed:
+            return False
+        return all(look_up(scope, name) is value for scope, name, value in self.reads)
 
 
 def trace(
@@ -46,7 +53,16 @@ def trace(
             result, names = _entries(admit(function, name)(*columns, **keywords))
         values = [cell.expression for cell in result.cells.flat]
         guards, branches = recording.guards(), recording.branches
-        return Trace(values, result.shape, result.type, names, *guards, branches, recording.fixed)
+        return Trace(
+            values,
+            result.shape,
+            result.type,
+            names,
+            *guards,
+            branches,
+            recording.fixed,
+            recording.reads,
+        )
     except Exception as error:
         # Whether the fault is the function's or a rule's, calling the function will settle it.
         raise _located(error, function) from error
