@@ -17,6 +17,7 @@ from restrap.inputs.formulas import ModelData
 from restrap.inputs.ignoring import check_ignored
 from restrap.inputs.missing import OMIT, by_gaps, check_complete, policy_of
 from restrap.inputs.pairs import as_columns, read_pairs
+from restrap.inputs.partitioned import refuse_partitioned
 from restrap.inputs.reading import read
 from restrap.inputs.returned import stack_values
 from restrap.kernels.totals import is_within
@@ -63,6 +64,7 @@ def bind(
     `paired` is None if the user did not say.
     """
     built_in = statistic if isinstance(statistic, Definition) else None
+    refuse_partitioned(data, argument)
     nan_policy = policy_of(nan_policy)
     vectorized = vectorized if vectorized is None else flag(vectorized, "vectorized")
     batch = batch if batch is None else whole(batch, "batch")
