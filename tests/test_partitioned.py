@@ -123,6 +123,10 @@ CALLS = {
         rs.mean_difference,
         {"columns": ["y", "gappy"], "nan_policy": "omit", "paired": True},
     ),
+    "order": (
+        rs.mean,
+        {"columns": ["gappy", "w"], "by": "arm", "order": ["C", "A"], "nan_policy": "omit"},
+    ),
     "paired_t": (rs.paired_t, {"columns": ["y", "x"]}),
     "weights": (rs.Difference(rs.sd), {"columns": "y", "by": "half", "weights": "w"}),
     "clustered experiment": (rs.Difference(rs.mean), EXPERIMENT | {"clusters": "user"}),
@@ -176,9 +180,18 @@ def test_dask_arrays_and_series():
         (run((lazy(x, 900), lazy(y[:999], 400)), rs.welch_t), run((x, y[:999]), rs.welch_t)),
         (run(lazy(y, 900), rs.mean, lazy(users, 500)), run(y, rs.mean, users)),
         (run(frame.y, rs.mean, by=frame.arm), run(LOG.y, rs.mean, by=LOG.arm)),
-        (run((frame[["x", "w"]], frame.y), rs.ols), run((LOG[["x", "w"]], LOG.y), rs.ols)),
     ]:
         assert_same(found, expected)
+
+
+def test_series_from_the_same_files_stay_aligned(tmp_path):
+    for i, part in enumerate(cut(LOG, range(400, N, 400))):
+        part.to_parquet(tmp_path / f"{i}.parquet", index=False)
+    found, expected = (
+        run((frame[["x", "w"]], frame.y), rs.ols, frame.user)
+        for frame in (dd.read_parquet(tmp_path), LOG)
+    )
+    assert_same(found, expected)
 
 
 def test_labels_may_change_type_between_partitions(tmp_path):
@@ -239,6 +252,8 @@ def test_sums_that_fail_are_redone_or_refused(frame, statistic, options, monkeyp
         (rs.OLS("y ~ x | user"), {"columns": None}, "needs all its rows"),
         (rs.GLM("visits ~ x", "poisson"), {"columns": None}, "needs all its rows"),
         (rs.spearman, {"columns": ["x", "y"]}, "needs all its rows"),
+        (rs.OLS("y ~ np.arange(len(x))"), {"columns": None}, "depends on other rows"),
+        (rs.mean, {"by": ["arm", "half"]}, "by must name one column"),
         (rs.OLS("y ~ center(x)"), {"columns": None}, "depends on other rows"),
         (rs.OLS("y ~ x + I(3 * x)"), {"columns": None}, "rank-deficient"),
     ],

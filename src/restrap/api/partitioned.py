@@ -29,7 +29,7 @@ from restrap.partitions.arguments import (
     formula_of,
 )
 from restrap.partitions.census import Census, census
-from restrap.partitions.features import is_of_sums
+from restrap.partitions.features import Summation, is_of_sums
 from restrap.partitions.passes import Sample
 from restrap.partitions.readers import Columns, Design, Reader
 from restrap.partitions.replicates import Cell, resample, summation_of
@@ -157,14 +157,14 @@ class _Call:
         for own, columns in itertools.product(labels, blocks):
             source, names = columns[0].source, [each.name for each in columns]
             weights, step = self._label("weights", source), len(names) // shares
-            metric = self.layouts[source].metrics.index(names + weights) if self.omit else 0
+            metric = self._set_of(columns)
             found += [
                 (source, Stream(metric, own), names[i * step : (i + 1) * step] + weights)
                 for i in range(shares)
             ]
         return found if len(found) == len(data.samples) else None
 
-    def cell(self, pending: Pending, statistic: Any) -> Cell:
+    def cell(self, statistic: Any, pending: Pending, summation: Summation | None) -> Cell:
         bound, streams = pending.setup.bound, self._streams(pending)
         if bound.parts or not streams:
             raise _unread()
@@ -178,31 +178,34 @@ class _Call:
         samples, sizes, tables = [], [], []
         for g, ((source, stream, _), reader) in enumerate(zip(streams, readers, strict=True)):
             key = pending.key if together or len(streams) == 1 else fold(pending.key, g)
-            samples.append(Sample(source, stream, reader, g, key))
+            samples.append(Sample(source, stream, reader, g, key, summation))
             sizes.append(self.arguments.sources[source].counts[stream])
             tables.append(reader.read(self.pilots[source][0], rows[g]))
         alike = len({len(each) for each in tables}) == 1
-        if bound.traced or bound.statistic:  # or else the table may be packed
-            if not alike or not np.array_equal(np.hstack(tables), bound.table):
-                raise _unread()
+        # The table of a function that is not traced may hold integers as their bits.
+        if summation and not (alike and np.array_equal(np.hstack(tables), bound.table)):
+            raise _unread()
         return Cell(bound, pending.key, together, samples, sizes)
 
-    def omitted(self, cells: list[Cell], metrics: list[int]) -> int:
-        """Count the rows without labels, and the most that any metric has lost besides."""
-        streams = {
-            (metric, sample.source, sample.stream)
-            for cell, metric in zip(cells, metrics, strict=True)
-            for sample in cell.samples
-        }
-        lost = Counter[int]()
-        for metric, source, stream in streams:
-            lost[metric] += self.censuses[source].omitted[stream]
-        unlabelled = sum(
-            count
-            for stream, count in self.censuses[0].omitted.items()
-            if stream.metric == 0 and None in stream.labels
+    def _set_of(self, columns: list[Column]) -> int:
+        """Give the number of some columns among the `metrics` of their source's layout."""
+        source = columns[0].source
+        names = [each.name for each in columns] + self._label("weights", source)
+        return self.layouts[source].metrics.index(names) if self.omit else 0
+
+    def omitted(self, arms: set[Any] | None) -> int:
+        """Count the rows without labels, and the most that any metric has lost in some `arms`."""
+        lost = Counter[Any]()
+        for source, each in enumerate(self.censuses):
+            for (number, labels), count in each.omitted.items():
+                if None in labels:
+                    lost[None] += count * (number == 0)
+                elif arms is None or labels[-1] in arms:
+                    lost[source, number] += count
+        return lost[None] + max(
+            sum(lost[columns[0].source, self._set_of(columns)] for columns in samples)
+            for samples in self.metrics
         )
-        return unlabelled + max(lost.values(), default=0)
 
 
 def _unread() -> ValueError:
@@ -267,21 +270,18 @@ def run_partitioned(
 
     def run_all(pendings: list[Pending]) -> list[Outcome | str]:
         nonlocal omitted
-        cells, summed = [call.cell(each, statistic) for each in pendings], []
-        for cell in cells:
-            try:
-                summation = summation_of(cell.bound)
-            except NotImplementedError:
-                if _is_whole(cell) and (summed or cell is not cells[-1]):
-                    continue
-                raise _needs_rows(data, cell.bound.name, bool(cell.bound.statistic)) from None
-            summed.append(cell)
-            for sample in cell.samples:
-                sample.summation = summation
+        summations = [summation_of(each.setup.bound) for each in pendings]
+        bound = pendings[0].setup.bound
+        if not any(summations):
+            raise _needs_rows(data, bound.name, bool(bound.statistic))
+        cells = list(map(functools.partial(call.cell, statistic), pendings, summations))
+        large = [cell for cell in cells if not _is_whole(cell)]
+        if not all(cell.summation for cell in large):
+            raise _needs_rows(data, bound.name, bool(bound.statistic))
         sources = list(zip(arguments.sources, call.layouts, strict=True))
-        large = [cell for cell in summed if not _is_whole(cell)]
         resample(sources, large, pendings[0].setup.plan.count, here)
-        omitted = call.omitted(cells, [each.metric for each in pendings])
+        used = (sample.stream.labels[-1] for cell in cells for sample in cell.samples)
+        omitted = call.omitted(None if reading["order"] is None else set(used))
         if all(cell.failure for cell in cells):
             raise ValueError(cells[0].failure)
         return [_outcome(c, each.setup, here) for c, each in zip(cells, pendings, strict=True)]

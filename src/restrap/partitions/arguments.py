@@ -86,6 +86,8 @@ def _of_frame(
             continue
         value = list(value) if argument == "columns" and hasattr(value, "tolist") else value
         named[argument] = list(_leaves(value))
+        if argument in LABELS[1:] and isinstance(value, Mapping | list | tuple):
+            raise TypeError(f"{argument} must name one column of data, which is partitioned.")
         for name in named[argument]:
             if kind_of(name) or not isinstance(name, Hashable) or type(name).__name__ == "Expr":
                 raise TypeError(f"{argument} must name columns of data, which is partitioned.")

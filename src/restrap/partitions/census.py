@@ -11,7 +11,7 @@ from restrap.inputs.arguments import MOST_TERMS
 from restrap.partitions.streams import Layout, Partition, Stream
 from restrap.partitions.tables import Table, concatenate, length, take
 
-PILOT_ROWS = 256  # drawn at random from each stream
+PILOT_ROWS = 512  # drawn at random from each stream: more than a model may have terms
 
 
 @dataclasses.dataclass
@@ -30,7 +30,7 @@ class Census:
 
 
 def _of_each_level(codes: Array) -> Array:
-    """Give the place of one of each code; of the lowest and highest, if no model has room for all."""
+    """Give the place of one of each code; only the lowest and highest, if they are too many."""
     places = np.full(codes.max() + 1, -1)
     places[codes] = np.arange(codes.size)
     places = places[places >= 0]

@@ -34,7 +34,7 @@ class Sample:
     reader: Reader
     number: int  # among the samples of its analysis
     key: Key
-    summation: Summation | None = None
+    summation: Summation | None
 
 
 class Stretch(NamedTuple):

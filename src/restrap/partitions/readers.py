@@ -37,7 +37,10 @@ class Columns:
 
 @dataclasses.dataclass
 class Design:
-    """A formula's columns. Rows are read along with the pilot, which has every factor's levels."""
+    """A formula's columns. Rows are read along with the pilot, which has every factor's levels.
+
+    The pilot lies on both sides of them, where any term that looks at other rows will change it.
+    """
 
     statistic: Definition
     pilot: Table
@@ -46,13 +49,15 @@ class Design:
 
     def read(self, partition: Partition, rows: Array) -> Array:
         own = take({name: partition.table[name] for name in self.pilot}, rows)
-        both = concatenate([self.pilot, own])
+        both = concatenate([self.pilot, own, self.pilot])
         frame = frame_of({name: both[name] for name in both if name not in self.weights})
         entries = self.statistic.adapt(ModelData(frame, {}, False))[1]
         entries = [*entries, *(both[name] for name in self.weights)]
         table = _table([numbers_of(entry, "data").T for entry in entries], ())
-        known, table = np.split(table, [length(self.pilot)], axis=1)
-        if known.shape != self.expected.shape or not np.allclose(known, self.expected, 1e-14, 0):
+        before, table, after = np.split(table, [length(self.pilot), -length(self.pilot)], axis=1)
+        if len(table) != len(self.expected) or not np.allclose(
+            [before, after], self.expected, 1e-14, 0
+        ):
             raise ValueError(
                 "formula has a term that depends on other rows, as center() and bs() do, so it "
                 "cannot be computed a partition at a time. Compute that column first."

@@ -1,4 +1,4 @@
-"""The replicates of some analyses of partitioned data, found together in as few passes as can be."""
+"""The replicates of some analyses of partitioned data, found together in the same passes."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -24,14 +24,17 @@ MOST_GATHERED = 1 << 23  # values that may be loaded, for the analyses whose sum
 Sources = Sequence[tuple[Source, Layout]]
 
 
-def summation_of(bound: Bound) -> Summation:
-    """Raise `NotImplementedError` if the statistic is not made of sums."""
+def summation_of(bound: Bound) -> Summation | None:
+    """Give None if the statistic is not made of sums."""
     estimator = bound.estimator
     if isinstance(estimator, Traced):
         estimator = folded(estimator.formulas)[0]
-    if isinstance(estimator, Formula):
-        return FormulaSums(estimator.formulas, estimator.columns, bound.table, bound.samples)
-    return LeastSquaresSums(estimator, bound.table, bound.samples)
+    try:
+        if isinstance(estimator, Formula):
+            return FormulaSums(estimator.formulas, estimator.columns, bound.table, bound.samples)
+        return LeastSquaresSums(estimator, bound.table, bound.samples)
+    except NotImplementedError:
+        return None
 
 
 @dataclasses.dataclass(eq=False)

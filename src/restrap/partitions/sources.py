@@ -216,6 +216,13 @@ def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Sou
             "data and its labels must all be Dask series or arrays, if any is. Or else pass one "
             "frame, and name its columns."
         )
+    if not any(hasattr(column, "chunks") for column in columns):
+        if len({column.npartitions for column in columns}) > 1:
+            raise _misaligned()
+        # As one expression, or else Dask's optimiser might regroup each column's partitions apart
+        options = {"meta": (None, object), "align_dataframes": False, "enforce_metadata": False}
+        tables = columns[0].map_partitions(_of_columns, *columns[1:], **options)
+        return Graph(tables.to_delayed(), workers, progress)
     known = [c for c in columns if hasattr(c, "chunks") and not np.isnan(c.shape[0])]
     if len(known) == len(columns):
         if len({column.shape[0] for column in columns}) > 1:
