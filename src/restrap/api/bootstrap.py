@@ -22,6 +22,7 @@ from restrap.inputs.arguments import Alternative, check_kept, flag, level, side_
 from restrap.inputs.columns import numbers_of
 from restrap.inputs.keys import key_of
 from restrap.inputs.missing import NanPolicy
+from restrap.inputs.partitioned import kind_of
 from restrap.results.bootstrap import BootstrapResult
 from restrap.schemes.base import Scheme, scheme_of
 from restrap.statistics.bind import bind
@@ -184,6 +185,14 @@ def bootstrap(
 
         return bound, set_up
 
+    if kind_of(data):
+        from restrap.api.partitioned import check_partitioned, run_partitioned
+
+        unusable = {"pairs": pairs, "bootstrap_result": bootstrap_result, "axis": axis or None}
+        check_partitioned(data, scheme, code, standard_error=standard_error, **unusable)
+        asked = {"data": data, "columns": columns, "within": within, "control": control}
+        found = run_partitioned(asked, statistic, scheme, reading, prepare, key, execution)
+        return BootstrapResult(found, confidence_level)
     if not (columns is by is control is within is None) or is_frame(data):
         chosen = select(data, statistic, scheme, reading, columns, within, control)
         if chosen.grouped:

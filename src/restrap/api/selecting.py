@@ -11,6 +11,7 @@ from restrap.inputs.alignment import is_frame
 from restrap.inputs.columns import name_of
 from restrap.inputs.data import entries_of
 from restrap.inputs.labels import is_by_sample, labels_of
+from restrap.inputs.partitioned import refuse_partitioned
 from restrap.parents.reading import parameters_of
 from restrap.schemes.base import Scheme
 from restrap.statistics.definition import Definition
@@ -203,6 +204,7 @@ def select(
     control: Any = None,
 ) -> Selection:
     """Look up the column names in `columns`, `within`, `reading` and the scheme."""
+    refuse_partitioned(data)
     built_in = isinstance(statistic, Definition)
     if not built_in and (members := list(getattr(statistic, "members", {}).values())):
         statistic = next((each for each in members if isinstance(each, Definition)), members[0])
