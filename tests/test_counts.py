@@ -207,6 +207,13 @@ def test_a_bayesian_replicate_is_the_weighted_statistic(statistic, weighted, wei
     assert found == pytest.approx(np.array([weighted(X, w) for w in drawn]))
 
 
+def test_bayesian_regression():
+    expected = [
+        np.polyfit(X, Y, 1, w=w**0.5)[::-1] for w in rs.weights(60, 40, scheme=rs.Bayesian(), rng=3)
+    ]
+    assert replicates((X, Y), rs.ols, scheme=rs.Bayesian()) == pytest.approx(np.transpose(expected))
+
+
 def test_bayesian_samples_and_variables():
     x, y = np.column_stack([X, Y]), np.column_stack([Y, X**2])[:45]
     u, v = rs.weights((60, 45), 40, scheme=rs.Bayesian(), rng=3)

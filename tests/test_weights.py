@@ -166,6 +166,15 @@ def test_a_survey_agrees_with_taylor_linearisation(psus):
         assert jackknifed == pytest.approx(taylor, rel=0.02)
 
 
+@pytest.mark.parametrize("weights", [None, 1.0 + np.arange(1200) % 7])
+def test_a_regression_in_a_survey_has_an_interval_as_wide_as_its_error(weights):
+    x, y = np.random.default_rng(1).normal(size=(2, 1200))
+    design = rs.Clusters(np.arange(1200) // 5, strata=np.arange(1200) // 15)
+    result = rs.bootstrap((x, y), rs.ols, weights=weights, scheme=design, n_resamples=2999, rng=1)
+    low, high = result.confidence_interval
+    assert high - low == pytest.approx(3.92 * result.standard_error, rel=0.12)
+
+
 def spoiled(value):
     return np.where(np.arange(40) == 7, value, W)
 

@@ -23,7 +23,8 @@ def reweighted(
             if operation == "sum":
                 return weighted(operands[0], own).sum()
             if operation == "l_statistic":
-                return _window(*(*operands, ONE)[:2], own, *detail)
+                values, mask = (*operands, ONE)[:2]
+                return _window(values, mask, own, *detail)
             operands = (*operands[:-1], operands[-1] * own)
         return node(operation, operands, detail, each.sample)
 

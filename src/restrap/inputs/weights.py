@@ -58,5 +58,5 @@ def with_weights(data: Data, rescale: bool) -> Data:
     for sample, own in zip(data.samples, weights, strict=True):
         column = np.ldexp(own, -exponent) if exponent else own
         samples.append([*sample, np.broadcast_to(column, (*data.variables, own.size))])
-    names = [[*names, "weights"] for names in data.names]
-    return dataclasses.replace(data, samples=samples, names=names, labels=labels, weighted=True)
+    named = [[*names, "weights"] for names in data.names]
+    return dataclasses.replace(data, samples=samples, names=named, labels=labels, weighted=True)

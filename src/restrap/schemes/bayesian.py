@@ -23,8 +23,9 @@ from restrap.kernels.stream import MEMBERS, STATE, advance, resume, seed, suspen
 from restrap.kernels.vector import get, load, put, splat, store
 from restrap.kernels.weighted import RealWeights
 from restrap.schemes.base import Rows
-from restrap.schemes.features import Features, add_lists
+from restrap.schemes.features import Features
 from restrap.schemes.sampler import Sums, shape_of
+from restrap.schemes.units import unit_sums
 from restrap.schemes.weighting import Weighting, WeightScheme, several_weightings
 
 _TILE = 16  # part of the stream: these replicates take each unit's variates in turn
@@ -117,13 +118,7 @@ class _Dirichlet(Weighting):
 
     @kernel
     def tabulate(self, features: Features) -> Sums:
-        """Sum each unit once. Its size is one more feature."""
-        width, starts = features.stored.shape[0], self.starts
-        summed = empty((1, width + 1, starts.size - 1), np.float64)
-        add_lists(features, self.members, starts, summed)
-        for u in range(starts.size - 1):
-            put(summed[0][width], u, float(get(starts, u + 1) - get(starts, u)))
-        return _DirichletSums(summed[0], self.members.size)
+        return _DirichletSums(unit_sums(features, self.members, self.starts), self.members.size)
 
 
 class _DirichletSums(Sums):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restrap.formulas.expressions import Expression, unit
+from restrap.formulas.expressions import ZERO, Expression, unit
 from restrap.statistics.base import Statistic
 
 
@@ -22,7 +22,8 @@ def _anova_f(*groups: Expression) -> Expression:
     gaps, n = [(x.size, x.mean() - scaled[0].mean()) for x in scaled], sum(x.size for x in groups)
     shift = sum(size * gap for size, gap in gaps) / n
     between = sum(size * (gap - shift) ** 2 for size, gap in gaps)
-    return between / (len(groups) - 1) / (sum(x.size * x.var() for x in scaled) / (n - len(groups)))
+    within = sum((x.size * x.var() for x in scaled), ZERO)
+    return between / (len(groups) - 1) / (within / (n - len(groups)))
 
 
 mean_difference = Statistic(

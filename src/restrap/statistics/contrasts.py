@@ -57,10 +57,10 @@ class Comparison(Statistic):
         if self.columns == 1:
             return mean_difference if self._own is mean and not self.lift else self, data
         inner, data = self._own.adapt(data)
-        return self if inner is self._own else _compared(type(self), inner), data
+        return self if inner is self._own else _compared(self.lift, inner), data
 
     def weighted(self) -> Definition:
-        return _compared(type(self), self._own.weighted())
+        return _compared(self.lift, self._own.weighted())
 
     def terms(self, data: Data) -> list[str] | None:
         return self._own.terms(data)
@@ -73,9 +73,9 @@ class Comparison(Statistic):
 
 
 @functools.lru_cache(maxsize=256)
-def _compared(kind: type[Comparison], statistic: Definition) -> Comparison:
+def _compared(lift: bool, statistic: Definition) -> Comparison:
     """Remembered, since estimators are looked up by their statistic's identity."""
-    return kind(statistic)
+    return Lift(statistic) if lift else Difference(statistic)
 
 
 class Difference(Comparison):

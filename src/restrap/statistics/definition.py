@@ -79,7 +79,8 @@ class _Weighted(Definition):
         fields = {
             field.name: getattr(plain, field.name) for field in dataclasses.fields(Definition)
         }
-        super().__init__(**fields | {"columns": plain.columns + 1, "takes_weights": False})
+        fields.update(columns=plain.columns + 1, takes_weights=False)
+        super().__init__(**fields)
         self.plain, self.several = plain, plain.several
 
     def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
