@@ -9,7 +9,7 @@ from restrap.compiler import Array, Indices, Ints, Key, empty, kernel, zeros
 from restrap.kernels.labels import dense, members_of
 from restrap.kernels.lists import expand, in_order
 from restrap.schemes.base import Rows, Scheme
-from restrap.schemes.features import Features, add_lists, replaced
+from restrap.schemes.features import Features, replaced
 from restrap.schemes.flips import flips
 from restrap.schemes.jackknife import Jackknife, leaving_out
 from restrap.schemes.permutations import reassigned
@@ -17,6 +17,7 @@ from restrap.schemes.replacement import with_replacement
 from restrap.schemes.sampler import Sampler, Shape, Sums, shape_of
 from restrap.schemes.several import Grouped, several
 from restrap.schemes.strata import Strata
+from restrap.schemes.units import unit_sums
 
 
 class _Clustered(Grouped):
@@ -29,13 +30,8 @@ class _Clustered(Grouped):
 
     @kernel
     def tabulate(self, features: Features) -> Sums:
-        """Sum each cluster once. Its size is one more feature."""
-        width, starts = features.stored.shape[0], self.starts
-        summed = empty((1, width + 1, starts.size - 1), np.float64)
-        add_lists(features, self.members, starts, summed)
-        for unit in range(starts.size - 1):
-            summed[0, width, unit] = starts[unit + 1] - starts[unit]
-        return self.units.tabulate(replaced(features, summed[0]))
+        summed = unit_sums(features, self.members, self.starts)
+        return self.units.tabulate(replaced(features, summed))
 
     @kernel
     def nested(self, key: Key, replicate: int) -> Sampler:
