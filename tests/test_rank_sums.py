@@ -10,6 +10,7 @@ import restrap as rs
 from restrap.formulas import ranks
 from restrap.formulas.classical import Subset
 from restrap.formulas.expressions import column, where
+from restrap.kernels.selection import sorting_order
 
 
 def both(formula, samples, columns):
@@ -35,6 +36,9 @@ OF_ROWS = {
     "weighted auc": lambda x, y: ranks.auc(x > 1, y, abs(x) / 3),
     "average precision": lambda x, y: ranks.average_precision(x > 1, y),
     "weighted precision": lambda x, y: ranks.average_precision(x > 1, y, abs(x + y) / 3),
+    "strictly below": lambda x, y: np.sqrt(
+        (ranks.rank_sum(y, y, x > 1) + 2) / (ranks.rank_sum(y, y, x < 3) + 3)
+    ).sum(),
     "crossed": lambda x, y: (ranks.rank_sum(x, y, x) * ranks.rank_sum(y, x, y, True) * x).sum(),
     "subsets": lambda x, y: ranks.mann_whitney(Subset(y, x > 1), Subset(y, x < 0)),
     "ks of subsets": lambda x, y: ranks.ks(Subset(y, x > 1), Subset(y, x <= 1)),
@@ -128,6 +132,15 @@ def test_formulas_of_two_samples(name):
 )
 def test_ranks_under_sign_flips(formula):
     compare_tests(tied(5, 30), *both(formula, 1, 1), permutation_type="samples")
+
+
+@pytest.mark.parametrize("n", [1, 15, 16, 17, 33, 100, 1000, 20_000])
+def test_sorting_puts_nan_last(n):
+    values = np.random.default_rng(n).choice([np.nan, np.inf, -np.inf, *range(n // 3)], n)
+    order = np.empty(n, np.int32)
+    assert sorting_order(values, order) == np.count_nonzero(values == values)
+    np.testing.assert_array_equal(values[order], np.sort(values))
+    np.testing.assert_array_equal(np.sort(order), np.arange(n))
 
 
 @pytest.mark.filterwarnings("ignore")

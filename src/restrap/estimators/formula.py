@@ -99,7 +99,7 @@ class Formula(Estimator):
 
     def errors(self, units: Units) -> Estimator | None:
         plan = _plan(self.formulas, self.columns, Resampling(self.groups, False, False), True)
-        return plan and _Errors(self.columns, self.terms, *units, plan)
+        return _Errors(self.columns, self.terms, *units, plan) if plan else None
 
 
 @functools.lru_cache(maxsize=256)

@@ -17,6 +17,7 @@ from restrap.compiler import (
 )
 from restrap.formulas.machine import begin, run_code
 from restrap.formulas.scans import RANK, Scans, Sheet
+from restrap.kernels.lists import copy_columns
 from restrap.kernels.running import (
     Order,
     Ranking,
@@ -214,11 +215,14 @@ def leaves_single_rows(sampler: Sampler) -> bool:
 
 @kernel
 def _leave_out(own: _Variable, members: Indices, out: Floats2) -> None:
-    by_row = empty(own.factors.shape[1], np.float64)
+    as_row = empty((1, own.factors.shape[1]), np.float64)
+    by_row = as_row[0]
     for i in range(out.shape[0]):
         _, group, factor, first, second = own.scans.products[i]
         factors, low = own.factor(factor, group), own.pools[2 * group]
-        if second < 0:
+        if first < 0:
+            copy_columns(own.factors[factor : factor + 1], 0, by_row.size, as_row, 0)
+        elif second < 0:
             leave_out_products(factors, low, own.ranks[first], None, by_row)
         else:
             leave_out_products(factors, low, own.ranks[first], own.ranks[second], by_row)

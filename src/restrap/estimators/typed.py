@@ -26,12 +26,11 @@ from restrap.compiler import (
 from restrap.estimators.base import resamples_at_once
 from restrap.formulas import programs
 from restrap.formulas.calculus import EPS
-from restrap.formulas.expressions import Expression, is_number, translate, walk
+from restrap.formulas.expressions import COMPARISONS, Expression, is_number, translate, walk
 from restrap.formulas.machine import Program, begin, output, run_steps
 from restrap.formulas.precise import (
     PARTS,
     PRECISE_EPS,
-    STEPS,
     has_decimal_form,
     in_decimals,
     precisely,
@@ -131,7 +130,7 @@ def judge_of(formulas: tuple[Expression, ...], columns: int, expansion: Expansio
     highest = min(max(translate(expansion.values, degree, is_number)), 4)
     sums = any(expansion.features.values()) or any(trims for *_, trims in expansion.windows)
     weights = [each.operands[2] for each in walk(formulas) if each.operation == "rank_sum"]
-    parts = walk([*formulas, *weights], lambda each: each.operation in ("rank_sum", *STEPS[:3]))
+    parts = walk([*formulas, *weights], lambda each: each.operation in ("rank_sum", *COMPARISONS))
     measured = np.zeros(columns, np.int64)
     measured[[each.detail for each in parts if each.operation == "column"]] = 1
     return Judge(
@@ -141,7 +140,7 @@ def judge_of(formulas: tuple[Expression, ...], columns: int, expansion: Expansio
         has_decimal_form(formulas),
         measured,
         expansion.resampling.groups,
-        np.zeros(1, np.int64),
+        np.zeros(1, np.int64),  # type: ignore[arg-type]
         formulas,
         columns,
     )

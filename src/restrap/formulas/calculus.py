@@ -73,7 +73,7 @@ def carried_error(
         return errors[0] if len(errors) == 1 else np.maximum(*errors)
     if operation == "sqrt":  # whose slope has no bound at 0
         return errors[0] / np.maximum(value, np.sqrt(errors[0]) + 2.0**-1022) + eps * value
-    error = eps * abs(value)
+    error = abs(value) * eps
     for slope, own in zip(_partials(operation, value, operands), errors, strict=True):
         if own is not ZERO:
             error += own if operation in ("add", "subtract") else abs(slope) * own

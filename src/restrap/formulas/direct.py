@@ -65,7 +65,7 @@ def _rule(each: Expression, *parts: Split) -> Split:
     if operation == "sum":
         return Split(_sum(rows[0], sample))
     if operation == "mean":
-        return _mean(*rows, sample)
+        return _mean(rows[0], rows[1], sample)
     if operation == "scatter":
         *pair, weights = rows
         x, y = (combine("subtract", Split(own), _mean(own, weights, sample)).base for own in pair)

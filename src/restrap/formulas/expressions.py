@@ -18,6 +18,7 @@ ARITHMETIC = (
 )
 ELEMENTARY = ("exp", "expm1", "log", "log1p", "power", "sin", "cos", "tanh", "arctan2", "erfc")
 OPERATIONS = ARITHMETIC + ELEMENTARY
+COMPARISONS = ("less", "less_equal", "equal")
 
 
 if TYPE_CHECKING:  # NumPy's stubs do not know that its ufuncs take expressions
@@ -177,7 +178,7 @@ def _power(base: Expression, exponent: Expression) -> Expression | None:
     whole, half = divmod(int(abs(twice)), 2)
     value = ONE if whole < 2 else _power(base * base, expression(whole // 2))
     value = value * (base if whole % 2 else ONE) * (apply("sqrt", base) if half else ONE)
-    return value if twice >= 0 else 1 / value
+    return value if twice >= 0 else ONE / value
 
 
 def _simpler(operation: str, *operands: Expression) -> Expression | None:
@@ -198,7 +199,7 @@ def _simpler(operation: str, *operands: Expression) -> Expression | None:
 def apply(operation: str, *values: Any) -> Expression:
     """Apply one of the `OPERATIONS` to numbers, and to the rows of at most one sample."""
     operands = [expression(value) for value in values]
-    samples = {each.sample for each in operands} - {None}
+    samples = {each.sample for each in operands if each.sample is not None}
     if operation not in OPERATIONS or len(samples) > 1:
         raise NotImplementedError(f"A formula cannot apply {operation} to these operands.")
     return _simpler(operation, *operands) or node(
@@ -240,7 +241,8 @@ def translate(
     stop: Callable[[Expression], Any] = lambda _: False,
 ) -> list[Any]:
     """Apply ``rule(expression, *translated operands)`` from the leaves up."""
-    roots, done = list(roots), {}
+    roots = list(roots)
+    done: dict[Expression, Any] = {}
     for each in walk(roots, stop):
         done[each] = rule(each, *(() if stop(each) else (done[o] for o in each.operands)))
     return [done[root] for root in roots]

@@ -15,6 +15,7 @@ from restrap.formulas import programs
 from restrap.formulas.calculus import EPS, carried_error
 from restrap.formulas.direct import from_rows, rank_window
 from restrap.formulas.expressions import (
+    COMPARISONS,
     ONE,
     ZERO,
     Expression,
@@ -30,7 +31,6 @@ from restrap.formulas.ranks import is_feature
 
 PRECISE_EPS = 2.0**-102
 PARTS = 4
-STEPS = ("less", "less_equal", "equal", "floor")  # operations that jump
 
 
 class Precise(NamedTuple):
@@ -79,8 +79,8 @@ def _apply(operation: str, *parts: Precise) -> Precise:
         smaller = _apply("subtract", *parts).high < 0
         return _apply("where", Precise(smaller), *parts[:: 1 if operation == "minimum" else -1])
     value = apply(operation, *highs)
-    errors = [abs(part.low) + part.error for part in parts]
-    return Precise(value, ZERO, carried_error(operation, value, highs, errors, 2 * EPS))
+    doubts = [abs(part.low) + part.error for part in parts]
+    return Precise(value, ZERO, carried_error(operation, value, highs, doubts, 2 * EPS))
 
 
 def _sum(rows: Precise, sample: int) -> Precise:
@@ -166,12 +166,12 @@ def precisely(formulas: Sequence[Expression], columns: int) -> list[Expression]:
             return _typed(each.detail)
         if operation == "column":
             return Precise(*(column(each.detail + part * columns) for part in range(3)))
-        if operation in STEPS and each.sample is not None and is_feature(each):
+        if operation in (*COMPARISONS, "floor") and each.sample is not None and is_feature(each):
             return Precise(plain(each))
         if operation == "rank_sum":
-            x, y = map(plain, each.operands[:2])
+            own, others = map(plain, each.operands[:2])
             other: Any = each.operands[1].sample
-            return _rank_sum(x, sample, y, parts[2], other, each.detail)
+            return _rank_sum(own, sample, others, parts[2], other, each.detail)
         if operation == "size":
             return Precise(programs.count(sample))
         if operation == "sum":
@@ -185,15 +185,15 @@ def precisely(formulas: Sequence[Expression], columns: int) -> list[Expression]:
             products = _weighted_sum(_apply("multiply", x, y), parts[2], sample)
             return _apply("multiply", _sum(parts[2], sample), products)
         if operation == "range":
-            return Precise(sum(programs.largest(parts[0].high * sign, sample) for sign in (1, -1)))
+            return Precise(np.add(*(programs.largest(parts[0].high * s, sample) for s in (1, -1))))
         if operation == "l_statistic":
-            return _l_statistic(each, *(*parts, Precise(ONE))[:2], sample)
+            return _l_statistic(each, parts[0], (*parts, Precise(ONE))[1], sample)
         return _apply(operation, *parts)
 
     return [part for value in translate(formulas, rule) for part in value]
 
 
-_IN_DECIMALS = {"power_of_two": lambda _: decimal.Decimal(1), "where": np.where}
+_IN_DECIMALS: dict[str, Any] = {"power_of_two": lambda _: decimal.Decimal(1), "where": np.where}
 
 
 def has_decimal_form(formulas: Sequence[Expression]) -> bool:

@@ -98,7 +98,7 @@ def with_plain_ranks(formulas: Sequence[Expression]) -> list[Expression]:
             hits, beaten = operands[0].operands
             if beaten.operation == "add" and beaten.operands[0].operation == "rank_sum":
                 score = beaten.operands[0].operands[0]
-                if hits.sample == score.sample and each is _twice_beaten(score, hits, 1 - hits):
+                if hits.sample == score.sample and each is _twice_beaten(score, hits, ONE - hits):
                     return _twice_beaten(score, hits, ONE) - hits.sum() ** 2
         return node(each.operation, operands, each.detail, each.sample)
 

@@ -93,11 +93,11 @@ def tolerances(expansion: Expansion) -> list[Expression]:
         if operation not in OPERATIONS:
             return each, ZERO
         if operation == "sqrt":  # of a variance of 0, which rounding can make negative
-            operands = [np.maximum(operands[0], 0)]
+            operands = [apply("maximum", operands[0], 0)]
         value = apply(operation, *operands)
         return value, carried_error(operation, value, operands, errors, EPS)
 
     def is_exact(each: Expression) -> bool:
         return each.operation in ("centre", "largest", "remainder", "kept")
 
-    return [_MARGIN * error for _, error in translate(observed(expansion), rule, is_exact)]
+    return [error * _MARGIN for _, error in translate(observed(expansion), rule, is_exact)]

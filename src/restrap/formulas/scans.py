@@ -4,6 +4,8 @@ The data is sorted once. A resample's rank sums are then running totals of its c
 order, which `estimators.scans` finds for sixteen replicates at a time.
 """
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ import numpy as np
 from restrap.compiler import Ints, Ints2, Record
 from restrap.formulas import programs
 from restrap.formulas.expressions import (
+    COMPARISONS,
     ONE,
     ZERO,
     Expression,
@@ -22,8 +25,9 @@ from restrap.formulas.expressions import (
     position_in,
     translate,
     walk,
+    where,
 )
-from restrap.formulas.machine import Program
+from restrap.formulas.machine import POOL, Program
 
 TOP = expression(np.inf)  # whose rank sum is the weight of all the rows
 FACTOR, RANK = range(2)  # what a register of a `Sheet` is loaded from
@@ -41,12 +45,54 @@ def is_ranked(*rows: Expression) -> bool:
 
 
 class Scan(NamedTuple):
-    """The total or the `largest` of some `rows`, times any `ranks` that have been factored out."""
+    """The total or the `largest` of some `rows`, times any `ranks` that have been factored out.
+
+    Under the jackknife of rows, a total that has no ranks at all holds values of `without_each`.
+    """
 
     group: int
     rows: Expression
     ranks: tuple[Expression, ...] = ()
     largest: bool = False
+
+
+def without_each(rows: Expression) -> Expression | None:
+    """Give, for each row of the one sample, the total of `rows` once that row has been left out.
+
+    This needs ranks of a single key, whose weights are 0 or 1. Leaving a row out then lowers the
+    ranks of all the rows above it in one of a few ways, and the changes add up as a rank sum does.
+    """
+    ranks = [each for each in walk([rows], is_leaf) if each.operation == "rank"]
+    (key, _, _), (_, inclusive) = ranks[0].operands, ranks[0].detail
+    masks = list(dict.fromkeys(r.operands[2] for r in ranks if r.operands[2] is not ONE))
+    if len(masks) > 2 or any(mask.operation not in COMPARISONS for mask in masks):
+        return None
+    if any((*r.operands[:2], r.detail[1]) != (key, key, inclusive) for r in ranks):
+        return None
+
+    def lowered(by: dict[Expression, int]) -> Expression:
+        def rule(each: Expression, *operands: Expression) -> Expression:
+            if each.operation != "rank":
+                return apply(each.operation, *operands) if operands else each
+            weights = each.operands[2]
+            rank = programs.rank_sum(key, POOL, key, weights, POOL, inclusive)
+            return rank - by.get(weights, 0)
+
+        return translate([rows], rule, is_leaf)[0]
+
+    whole, change = lowered({}), ZERO
+    for held in itertools.product((0, 1), repeat=len(masks)):
+        by = dict(zip(masks, held, strict=True))
+        after = lowered({ONE: 1, **by})
+        above = programs.rank_sum(-key, POOL, -key, after - whole, POOL, inclusive)
+        alike = math.prod((apply("equal", *pair) for pair in by.items()), start=ONE)
+        change = where(alike, above - (after if inclusive else whole), change)
+    return where(apply("equal", key, key), np.add(*programs.total(whole, POOL)) + change, np.nan)
+
+
+def is_leaf(each: Expression) -> bool:
+    """Say whether an expression is a rank, or a factor."""
+    return each.operation == "rank" or not is_ranked(each)
 
 
 class Sheet(Record):
@@ -94,7 +140,7 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
                 return node("column", (), (RANK, rank(each, group), 0), 0)
             return node("column", (), (FACTOR, position_in(factors, each), 0), 0)
 
-        return translate([rows], rule, lambda e: e.operation == "rank" or not is_ranked(e))[0]
+        return translate([rows], rule, is_leaf)[0]
 
     products, stores = [], dict[tuple[int, int], list[Expression]]()
     for number, (group, rows, factored, largest) in enumerate(scans):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restrap.formulas import programs
+from restrap.formulas.classical import total as added
 from restrap.formulas.direct import Split, rank_window, weighted
 from restrap.formulas.expressions import (
     ONE,
@@ -30,7 +31,7 @@ from restrap.formulas.expressions import (
 )
 from restrap.formulas.machine import POOL
 from restrap.formulas.ranks import with_plain_ranks
-from restrap.formulas.scans import TOP, Scan, is_ranked, varying_rank
+from restrap.formulas.scans import TOP, Scan, is_leaf, is_ranked, varying_rank, without_each
 
 CANCELLED = (
     2.0**-10
@@ -110,7 +111,7 @@ class Expansion:
             return [(ONE, rows) if True in moves else (rows, ONE)]
         if rows.operation == "where" and rows.operands[2] is ZERO:
             # A value that is not finite spoils the product, and the rows then decide.
-            return self._separate((1 - apply("equal", rows.operands[0], 0)) * rows.operands[1])
+            return self._separate((ONE - apply("equal", rows.operands[0], 0)) * rows.operands[1])
         if rows.operation not in ("add", "subtract", "multiply"):
             raise NotImplementedError
         first, second = map(self._separate, rows.operands)
@@ -144,12 +145,13 @@ class Expansion:
         """A factor times a rank has a kernel of its own, as has the jackknife of two ranks."""
         terms = _in_ranks(rows)
         if not terms or max(map(len, terms)) > 1 + self.resampling.leaves_one:
-            return self._scan(Scan(group, rows))
+            alone = self.resampling.leaves_one and self.resampling.groups == 1
+            return self._scan(Scan(group, (without_each(rows) if alone else None) or rows))
         totals = (
             self._scan(Scan(group, factor, ranks)) if ranks else self._total(factor, group)
             for ranks, factor in terms.items()
         )
-        return sum(totals, ZERO)
+        return added(totals)
 
     def _rank(
         self, each: Expression, x: Expression, y: Expression, weights: Expression
@@ -177,7 +179,7 @@ class Expansion:
             return rows
         (x, y, weights), inclusive = first.operands, first.detail[1]
         each = [varying_rank(x, y, weights, g, inclusive) for g in range(self.resampling.groups)]
-        if rows not in (sum(each, ZERO), sum(each[::-1], ZERO)):
+        if rows not in (added(each), added(each[::-1])):
             return rows
         return programs.rank_sum(x, POOL, y, weights, POOL, inclusive)
 
@@ -185,7 +187,7 @@ class Expansion:
         return [c * self._total(weighted(f, weights), group) for c, f in rows.items()]
 
     def _sum(self, rows: Polynomial, weights: Expression, group: int) -> Expression:
-        return sum(self._terms(rows, weights, group), ZERO)
+        return added(self._terms(rows, weights, group))
 
     def _centred(
         self, rows: Polynomial, weights: Expression, group: int, always: bool
@@ -199,7 +201,7 @@ class Expansion:
         x, y = (self._centred(rows, weights, group, True)[1] for rows in (x, y))
         terms = self._terms(_product(x, y), weights, group)
         n = self._total(weights, group)
-        scatter = n * sum(terms, ZERO) - self._sum(x, weights, group) * self._sum(y, weights, group)
+        scatter = n * added(terms) - self._sum(x, weights, group) * self._sum(y, weights, group)
         if x == y:
             size = abs(next(iter(x.values())))
             faint = (size > 0) * (size < _UNDERFLOWS)
@@ -219,7 +221,7 @@ class Expansion:
             return signed(where(top > -np.inf, top, np.nan))
         key = where(kept, rows, np.nan)  # the kernels pass over NaN, so none may be meant
         missing = programs.largest(where(kept, 1 - np.equal(rows, rows), 0), self.pool(group))
-        self.guards[1 - missing] = None
+        self.guards[ONE - missing] = None
         if self.resampling.fixed:
             if len(self._moves(key)) > 1:
                 raise NotImplementedError
@@ -270,8 +272,8 @@ class Expansion:
         if each.operation == "l_statistic":
             return _split(self._window(each, _fixed(rows), weights, group))
         if each.operation == "scatter":
-            for own in rows, others[0]:
-                self._scatter(own, own, weights, group)
+            for one in rows, others[0]:
+                self._scatter(one, one, weights, group)
             return _split(self._scatter(rows, others[0], weights, group))
         if each in self._subtracted:
             self._scatter(rows, rows, weights, group)
@@ -279,7 +281,7 @@ class Expansion:
         if each.operation == "mean":
             centre, rows = self._centred(rows, weights, group, each.operands in self._spreads)
         terms = self._terms(rows, weights, group)
-        total = sum(terms, ZERO)
+        total = added(terms)
         if len(terms) > 1 and source.operation == "multiply" and len(set(source.operands)) == 1:
             self.guards[terms[0] * CANCELLED <= total] = None  # a sum of squared residuals
         if each.operation == "sum":
@@ -315,7 +317,7 @@ def _in_ranks(rows: Expression) -> dict[tuple[Expression, ...], Expression] | No
         return {each: ONE} if each.operation == "rank" else {ONE: each}
 
     try:
-        (terms,) = translate([rows], rule, lambda e: e.operation == "rank" or not is_ranked(e))
+        (terms,) = translate([rows], rule, is_leaf)
     except NotImplementedError:
         return None
     found = {
@@ -368,8 +370,8 @@ def _of_rows(operation: str, *parts: Polynomial) -> Polynomial:
     if operation == "multiply":
         return _product(first, last)
     if operation == "divide" and all(each.sample is None for each in last.values()):
-        divisor = sum((c * number for c, number in last.items()), ZERO)
-        return _product(first, _polynomial(_split(1 / divisor)))
+        divisor = added(c * number for c, number in last.items())
+        return _product(first, _polynomial(_split(ONE / divisor)))
     if operation == "divide":
         return {c: feature / _fixed(last) for c, feature in first.items()}
     raise NotImplementedError

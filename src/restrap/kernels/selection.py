@@ -156,6 +156,29 @@ def _sort_in_numpy(values: Floats, order: Indices) -> None:
     order[:] = np.argsort(values)
 
 
+@inline
+def _move(keys: Array, rows: Array, source: int, target: int) -> None:
+    put(keys, target, get(keys, source))
+    put(rows, target, get(rows, source))
+
+
+@inline
+def _merge(keys: Array, rows: Array, low: int, half: int, high: int, to: int) -> None:
+    """Merge a run with the one after it, which is no longer, from both ends at once."""
+    left, right, last_left, last_right, end = low, half, half - 1, high - 1, to + high - low - 1
+    for i in range(high - half):
+        later = get(keys, right) < get(keys, left)
+        _move(keys, rows, left + (right - left) * later, to + i)
+        left, right = left + 1 - later, right + later
+        earlier = get(keys, last_right) < get(keys, last_left)
+        _move(keys, rows, last_right + (last_left - last_right) * earlier, end - i)
+        last_left, last_right = last_left - earlier, last_right - 1 + earlier
+    for i in range(to + high - half, end + 1 - (high - half)):
+        later = right < high and (left == half or get(keys, right) < get(keys, left))
+        _move(keys, rows, right if later else left, i)
+        left, right = left + 1 - later, right + later
+
+
 @kernel
 def sorting_order(values: Floats, order: Indices) -> int:
     """Fill `order` with the positions of the values from least to greatest, by merging.
@@ -171,16 +194,22 @@ def sorting_order(values: Floats, order: Indices) -> int:
     if n >= 1 << 14:  # long enough for NumPy's vector sort to repay taking the GIL
         _sort_in_numpy(values, order)
         return n
-    other, width = empty(n, np.int32), 1
+    keys, rows, width = empty((2, n), np.float64), empty((2, n), np.int32), 16
+    for i in range(n):
+        put(keys, n + i, get(values, get(order, i)))
+    for low in range(0, n, 16):  # place each of sixteen by counting those that go before it
+        some = load_some(keys, n + low, n - low, splat(np.inf, 16))
+        for i in range(min(16, n - low)):
+            value = get(keys, n + low + i)
+            before = popcount(bits(some < value) | (bits(some == value) & ((1 << i) - 1)))
+            put(keys, low + before, value)
+            put(rows, low + before, get(order, low + i))
+    source = 0
     while width < n:
-        for i in range(n):
-            put(other, i, get(order, i))
-        for low in range(0, n - width, 2 * width):
-            left, right, end = low, low + width, min(low + 2 * width, n)
-            while left < low + width:
-                first, second = get(other, left), get(other, min(right, end - 1))
-                later = (right < end) & (get(values, second) < get(values, first))
-                put(order, left + right - low - width, second if later else first)
-                left, right = left + 1 - later, right + later
-        width *= 2
+        for low in range(source, source + n, 2 * width):
+            half, high = min(low + width, source + n), min(low + 2 * width, source + n)
+            _merge(keys, rows, low, half, high, low + n - 2 * source)
+        source, width = n - source, 2 * width
+    for i in range(n):
+        put(order, i, get(rows, source + i))
     return n
