@@ -191,6 +191,7 @@ def spoiled(value):
         (pd.Series(X), rs.mean, pd.Series(W)[::-1], "different indexes"),
         (X, np.sum, W, "no standard weighted form"),
         ((X, Y), rs.welch_t, (W, W), "no standard weighted form"),
+        ((X, Y), rs.Lift(np.average), (W, W), "one function of both samples"),
         (X, lambda x: x.mean(), W, "no argument called weights"),
     ],
 )

@@ -21,7 +21,7 @@ def _anova_f(*groups: Expression) -> Expression:
     scaled = [x * scale for x in groups]
     gaps, n = [(x.size, x.mean() - scaled[0].mean()) for x in scaled], sum(x.size for x in groups)
     shift = sum(size * gap for size, gap in gaps) / n
-    between = sum(size * (gap - shift) ** 2 for size, gap in gaps)
+    between = sum((size * (gap - shift) ** 2 for size, gap in gaps), ZERO)
     within = sum((x.size * x.var() for x in scaled), ZERO)
     return between / (len(groups) - 1) / (within / (n - len(groups)))
 

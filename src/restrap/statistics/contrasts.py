@@ -60,6 +60,11 @@ class Comparison(Statistic):
         return self if inner is self._own else _compared(self.lift, inner), data
 
     def weighted(self) -> Definition:
+        if not isinstance(self._inner, Definition):
+            raise ValueError(
+                f"weights cannot go with {self}, which compares your own function. Write one "
+                "function of both samples, whose argument weights takes an array for each."
+            )
         return _compared(self.lift, self._own.weighted())
 
     def terms(self, data: Data) -> list[str] | None:
