@@ -271,7 +271,7 @@ def test_other_functions_refuse_it(log):
 
 
 def test_data_that_is_empty_infinite_or_changing_is_refused():
-    lazy, sizes = pl.from_pandas(LOG).lazy(), itertools.count(500)
+    lazy, sizes = pl.from_pandas(LOG).lazy(), itertools.count(1000)
     with pytest.raises(ValueError, match="no rows"):
         run(lazy.filter(pl.col("x") > 99), rs.mean, columns="x")
     with pytest.raises(ValueError, match="an infinity"):

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -122,7 +122,7 @@ class FormulaSums:
 
     def finish(self, totals: Sequence[Array]) -> tuple[Array, Array]:
         sums = [np.split(own[:-1], len(self.parameters)) for own in totals]
-        found = np.array(
+        found: Any = np.array(
             [
                 self.programs.finish(
                     parameters,

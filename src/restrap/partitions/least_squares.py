@@ -33,7 +33,7 @@ def _solve(likeness: Floats2, intercept: bool, totals: Floats2, out: Floats2) ->
 
 def _stacked(*triangles: Array) -> Array:
     """Give the triangle of the QR decomposition of some rows."""
-    return np.linalg.qr(np.vstack(triangles), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(triangles), mode="r"))
 
 
 class LeastSquaresSums:
@@ -102,7 +102,7 @@ class LeastSquaresSums:
             _solve(likeness, self.intercept, np.pad(own, [(0, 0), (0, -own.shape[1] % 16)]), out)
         with np.errstate(all="ignore"):
             values = fits[0] / fits[-1] - 1 if self.lift else fits[0] - fits[1:].sum(axis=0)
-        return values, np.isnan(fits).any(axis=(0, 1))
+        return values, np.isnan(fits.sum(axis=(0, 1)))
 
 
 @dataclasses.dataclass

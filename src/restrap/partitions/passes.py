@@ -88,7 +88,8 @@ class Pass:
         starts: Counter[Stream],
         threads: int,
     ) -> tuple["_Findings", Counter[Stream]]:
-        partition, counts, values = Partition(layout, table), Counter[Stream](), {}
+        partition, counts = Partition(layout, table), Counter[Stream]()
+        values: dict[int, Any] = {}
         alike: dict[Any, tuple[Stretch, dict[int, Sample]]] = {}
         for stream, rows, _ in partition.streams():
             counts[stream] = rows.size

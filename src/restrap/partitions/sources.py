@@ -99,7 +99,7 @@ class Batches(Source):
 def _frugally(dataset: Any) -> dict[str, Any]:
     """Give the options under which pyarrow does not read whole files ahead of a slow consumer."""
     options: dict[str, Any] = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
-    own = getattr(getattr(dataset, "format", None), "default_fragment_scan_options", None)
+    own: Any = getattr(getattr(dataset, "format", None), "default_fragment_scan_options", None)
     if getattr(own, "pre_buffer", False) and not getattr(own, "decryption_config", None):
         options["fragment_scan_options"] = type(own)(pre_buffer=False)
     return options
@@ -142,7 +142,8 @@ class Graph(Source):
         dask, workers = sys.modules["dask"], self.workers
         options = {"num_workers": workers} if in_process(workers) else {"scheduler": workers}
         get = dask.base.get_scheduler(scheduler=options.get("scheduler"), collections=wanted)
-        if is_client(client := getattr(get, "__self__", None)):
+        client: Any = getattr(get, "__self__", None)
+        if is_client(client):
             futures = client.compute(wanted)
             try:
                 for future in sys.modules["distributed"].as_completed(futures[1:]):

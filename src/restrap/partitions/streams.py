@@ -36,10 +36,10 @@ class Layout:
 class Partition:
     def __init__(self, layout: Layout, table: Table) -> None:
         self.layout, self.table = layout, table
-        values = {name for metric in layout.metrics for name in metric}
+        read = {name for metric in layout.metrics for name in metric}
         self.factors = set(layout.factors or ())
         if layout.factors is not None:
-            self.factors |= {name for name in values if not holds_numbers(table[name])}
+            self.factors |= {name for name in read if not holds_numbers(table[name])}
         self._ids = None if layout.clusters is None else plain_integers(table[layout.clusters])
         labelled = [*layout.groups, *self.factors, layout.clusters if self._ids is None else None]
         self.labels = {
@@ -50,9 +50,9 @@ class Partition:
         self.numbers = {
             name: numbers_of(table[name], title)
             for name, title in layout.titles.items()
-            if name in values - self.factors
+            if name in read - self.factors
         }
-        gaps = {name: codes < 0 for name, (codes, _) in self.labels.items()}
+        gaps: Table = {name: codes < 0 for name, (codes, _) in self.labels.items()}
         for name, array in self.numbers.items():
             if array.dtype.kind == "f":
                 gaps[name] = np.isnan(array).reshape(len(array), -1).any(axis=1)
