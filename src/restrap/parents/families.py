@@ -24,6 +24,11 @@ def _gamma(shape: float) -> laws.Law:
     return laws.SmallGamma(shape) if shape < 1 else laws.Gamma(shape)
 
 
+def _beta(a: float, b: float) -> laws.Law:
+    # Below 1e-300, a logarithm over a shape may be infinite, and then nothing would be accepted.
+    return laws.SmallBeta(a, b) if a + b <= 1 and min(a, b) > 1e-300 else laws.Beta(a, b)
+
+
 # SciPy's names, for the families and for their shapes, all of which must be positive.
 _CONTINUOUS: dict[str, Callable[..., laws.Law]] = {
     "norm": lambda: laws.Standard(NORMAL),
@@ -35,7 +40,7 @@ _CONTINUOUS: dict[str, Callable[..., laws.Law]] = {
     "gamma": lambda a: _gamma(a),
     "chi2": lambda df: _gamma(df / 2),
     "t": lambda df: laws.StudentT(df),
-    "beta": laws.Beta,
+    "beta": _beta,
 }
 # The number of trials, and the probability of success.
 _DISCRETE: dict[str, Callable[..., tuple[float, float]]] = {

@@ -1,6 +1,7 @@
 """Continuous distributions in their standard forms, drawn eight values at a time."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -165,6 +166,13 @@ class StudentT(Law):
             store(out, i, load(out, i, 8) * exp(load(e, i, 8) * 0.5))
 
 
+@inline
+def _share(odds: Any) -> Any:
+    """Compute 1 / (1 + odds), so that it can round to any double near 1."""
+    share = splat(1.0, 8) / (odds + 1)
+    return where(odds < 1, fma(odds * -1.0, share, 1.0), share)
+
+
 class Beta(Law):
     a: float
     b: float
@@ -176,6 +184,26 @@ class Beta(Law):
         for i in range(0, out.size if min(self.a, self.b) < 1 else 0, 8):
             store(second, i, load(second, i, 8) * exp(load(first_e, i, 8) - load(second_e, i, 8)))
         for i in range(0, out.size, 8):
-            odds = load(second, i, 8) / load(first, i, 8)  # against the value
-            share = splat(1.0, 8) / (odds + 1)
-            store(out, i, where(odds < 1, fma(odds * -1.0, share, 1.0), share))
+            store(out, i, _share(load(second, i, 8) / load(first, i, 8)))
+
+
+class SmallBeta(Rejection):
+    """Jöhnk's (1964) powers of two uniforms, most of which are accepted if a + b <= 1."""
+
+    a: float
+    b: float
+
+    @kernel
+    def propose(self, state: Words, out: Floats) -> None:
+        first = variates(EXPONENTIAL, state, out.size)
+        second = variates(EXPONENTIAL, state, out.size)
+        for i in range(0, out.size, 8):
+            x, y = load(first, i, 8) / -self.a, load(second, i, 8) / -self.b  # their logarithms
+            store(out, i, exp(y - x))
+            store(first, i, where(x > y, x, y))
+        for i in range(0, out.size, 8):
+            odds = load(out, i, 8)
+            share = _share(odds)
+            larger = where(odds < 1, share, share * -1.0 + 1)
+            # The two sum to at most 1 if the larger is at most its share of their sum.
+            store(out, i, where(exp(load(first, i, 8)) <= larger, share, math.nan))
