@@ -344,3 +344,10 @@ class TestPlots:
         ax = result.plot()
         assert ax.get_xlabel() == "n_observations"
         assert_array_equal([line[0].get_ydata() for line in ax.containers], result.power)
+
+
+def test_a_grid_warns_once_and_names_a_cell():
+    with pytest.warns(RuntimeWarning) as caught:
+        grid(n_resamples=9, methods="percentile")
+    (text,) = (str(each.message) for each in caught)
+    assert "60 of 60 data sets" in text and "(parent=normal, size=8), and 3 more" in text

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from restrap.parents.labels import label_of
+from restrap.parents.reading import is_distribution
 from restrap.studies.conditions import Condition, label
 from restrap.studies.frames import distinct
 
-_LONGEST = 60  # characters of a label, beyond which a value is known by its position
+_LONGEST = 80  # characters of a label, beyond which a value is known by its position
 _MOST_CELLS = 100_000
 
 
@@ -80,6 +82,8 @@ def _text(value: Any) -> str | None:
         return None
     else:
         text = repr(value) if type(value).__module__.startswith("restrap.") else label(value)
+        if is_distribution(value) and (" at 0x" in text or "\n" in text):
+            text = label_of(value)
         return None if "<lambda>" in text or " at 0x" in text or "\n" in text else text
     return None if start is None or None in parts else f"{start}({', '.join(parts)})"
 

@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import math
+import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +22,6 @@ from restrap.studies.moments import Moments
 DIAGNOSTICS = ["needed", "flags"]
 SLACK = 1 + 1e-12  # a p-value that equals the level may differ from it by rounding
 _NOTABLE = 0.05  # the share of data sets in which something must be doubtful for a warning
-_BITS = np.arange(16)
 
 
 def recorded(cell: Cell) -> Condition:
@@ -56,7 +57,8 @@ class CellTally:
     def __init__(self, cell: Cell, fields: list[str], n_datasets: int, keep: bool) -> None:
         self.cell, self.outputs = cell, len(cell.names)
         self.names = outcome_names([*DIAGNOSTICS, *fields], self.outputs)
-        self.n_finished, self.needed, self.flagged = 0, 0.0, np.zeros(_BITS.size, np.int64)
+        self.n_finished, self.needed = 0, 0.0
+        self.flagged: Counter[int] = Counter()  # by the set of flags
         self.kept = np.full((len(fields), self.outputs, n_datasets), np.nan) if keep else None
 
     def add(self, block: Block) -> None:
@@ -69,7 +71,7 @@ class CellTally:
             values = np.array([rows.get(name, absent) for name in self.names])
         values = values.reshape(-1, self.outputs, len(numbers))
         flags = np.bitwise_or.reduce(np.fmax(values[1], 0).astype(np.int64))
-        self.flagged += (flags[flags > 0, None] >> _BITS & 1).sum(axis=0)
+        self.flagged.update(flags[flags > 0].tolist())
         self.needed = float(np.fmax.reduce(values[0], axis=None, initial=self.needed))
         self.n_finished += len(numbers)
         self.count(values[2:])
@@ -79,12 +81,16 @@ class CellTally:
     def count(self, values: Array) -> None:
         raise NotImplementedError
 
-    def doubts(self) -> dict[int, str]:
-        """Word a warning for each flag that many data sets raised."""
+    def doubts(self) -> dict[str, str]:
+        """Word what is doubtful in many data sets. The keys are alike from cell to cell."""
+        texts: Counter[str] = Counter()
+        for flags, count in sorted(self.flagged.items()):
+            own = diagnostics.describe(flags, self.cell.name, "Some", self.needed, "Some")
+            texts.update(dict.fromkeys(own, count))
         return {
-            bit: f"{self.flagged[bit]:,} of {self.n_finished:,} data sets: {text}"
-            for bit in np.flatnonzero(self.flagged > _NOTABLE * self.n_finished).tolist()
-            for text in diagnostics.describe(1 << bit, self.cell.name, "Some", self.needed, "Some")
+            re.sub(r"\d+", "", text): f"{count:,} of {self.n_finished:,} data sets: {text}"
+            for text, count in texts.items()
+            if count > _NOTABLE * self.n_finished
         }
 
 
@@ -184,11 +190,11 @@ class GridTally:
         """Give the result, and warn once of each thing that is doubtful in some cell."""
         tallies = _arranged([self[position] for position in range(self.shape[0])])
         doubts = [tally.doubts() for tally in tallies]
-        for bit in sorted({bit for own in doubts for bit in own}):
-            first, *others = (i for i, own in enumerate(doubts) if bit in own)
+        for kind in dict.fromkeys(kind for own in doubts for kind in own):
+            first, *others = (i for i, own in enumerate(doubts) if kind in own)
             where = f" This is the cell {describe(tallies[first].cell.condition)}"
             where += f", and {len(others):,} more are like it." if others else "."
-            diagnostics.warn(f"In {doubts[first][bit]}" + where * (len(tallies) > 1))
+            diagnostics.warn(f"In {doubts[first][kind]}" + where * (len(tallies) > 1))
         is_coverage = bool(tallies[0].cell.methods)
         measures = [tally.measures() for tally in tallies]
         diagnostics.warn_undefined(
