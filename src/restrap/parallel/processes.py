@@ -4,6 +4,7 @@ A run has an executor to itself, so Ctrl-C or an error can kill its workers and 
 loky's reusable executor is left to the user, whose work would be stopped by a change of its size.
 """
 
+import atexit
 import inspect
 import io
 import multiprocessing
@@ -43,6 +44,7 @@ class _Workers(NamedTuple):
 # The workers of the last run. A deque's `pop` and `append` need no lock that a fork could leave
 # held, and loky shuts down an executor that is dropped.
 _idle: deque[_Workers] = deque(maxlen=1)
+atexit.register(_idle.clear)  # while the modules that loky needs for that are still whole
 
 
 def _start(count: int) -> Any:
