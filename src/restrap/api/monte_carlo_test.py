@@ -110,6 +110,9 @@ def monte_carlo_test(
             examples = example_of(parents, sizes) if seeded else ()
             if len(examples) == len(estimator.dtypes):
                 estimator.dtypes = [numbers_of(array, "rvs").dtype for array in examples]
+        if part.traced and seeded:
+            examples = example_of(parents, sizes)
+            estimator = estimator.for_dtypes([numbers_of(a, "rvs").dtype for a in examples])
         traits = traits_of(part)._replace(estimator=estimator, variables=1)
         problem = traits.problem(datasets, rows_of(part), count, traits.rounding(simulated=True))
         return Outcome(part, test_of(problem, side), own, execution)
