@@ -1,7 +1,6 @@
 """Absorbed effects, weights, GLMs and joint tests, against refits by NumPy and statsmodels."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -171,14 +170,14 @@ def glm(family, X, y, **options):
     return sm.GLM(1.0 * y, np.column_stack([np.ones(len(y)), X]), own, **options)
 
 
-@pytest.mark.parametrize("extras", [False, True])
+@pytest.mark.parametrize(("n", "extras"), [(150, True), (400, False)])
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
-def test_glm_replicates_equal_statsmodels_refits(family, extras):
-    X, y, offset, w = outcomes(family)
+def test_glm_replicates_equal_statsmodels_refits(family, n, extras):
+    X, y, offset, w = outcomes(family, n)
     data, weights = ((X, y, offset), w) if extras else ((X, y), None)
     result = rs.bootstrap(data, rs.GLM(family=family, offset=extras), weights=weights, **QUICK)
     found = np.column_stack([result.estimate, result.bootstrap_distribution])
-    for own, rows in zip(found.T, [slice(None), *rs.indices(150, 40, rng=result.key)], strict=True):
+    for own, rows in zip(found.T, [slice(None), *rs.indices(n, 40, rng=result.key)], strict=True):
         options = {"offset": offset[rows], "var_weights": w[rows]} if extras else {}
         close(own, glm(family, X[rows], y[rows], **options).fit(tol=1e-12).params, 1e-8)
 
@@ -229,3 +228,224 @@ def test_glm_coefficients_survive_an_absent_level():
         glm("poisson", X[own, 0], y[own]).fit().params,
         1e-7,
     )
+
+
+def test_glms_of_counted_rows_equal_those_of_their_weights():
+    x, y, counts = [0, 0, 1, 1], [0, 1, 0, 1], [40_000, 900, 3_000_000, 2]
+    result = rs.bootstrap((x, y), rs.GLM(), scheme=rs.Counts(counts), **QUICK)
+    a, b, c, d = rs.weights(4, 40, scheme=rs.Counts(counts), rng=result.key).T
+    close(result.estimate[1], np.log(2 * 40_000 / (900 * 3_000_000)))
+    close(result.bootstrap_distribution[1], np.where(d, np.log(a * d / (b * c)), np.nan))
+
+
+def test_a_glm_formula_takes_an_offset_from_either_kind_of_frame():
+    X, y, offset, _ = outcomes("poisson")
+    columns = {"y": y, "x": X[:, 0], "days at risk": np.exp(offset)}
+    model = rs.GLM("y ~ .", "poisson", offset="log(`days at risk`)")
+    for frame in pd.DataFrame(columns), pl.DataFrame(columns):
+        close(model(frame), glm("poisson", X[:, 0], y, offset=offset).fit(tol=1e-12).params)
+
+
+@pytest.mark.parametrize("model", [model_of(FACTORS[2]), rs.GLM("I(y > 8) ~ x + z")], ids=str)
+def test_no_replicate_depends_on_its_neighbours_or_the_workers(model):
+    frame, options = panel(firms=60), {"rng": 1, "method": "BCa"}
+    whole = rs.bootstrap(frame, model, n_resamples=75, workers=2, **options)
+    first = rs.bootstrap(frame, model, n_resamples=21, workers=1, keep=False, **options)
+    first = pickle.loads(pickle.dumps(first))
+    more = rs.bootstrap(frame, model, n_resamples=54, bootstrap_result=first, **options)
+    np.testing.assert_array_equal(more.bootstrap_distribution, whole.bootstrap_distribution)
+    close(rs.jackknife(frame, model).jackknife_distribution[:, 5], model(frame.drop(5)))
+
+
+def test_models_compare_two_groups():
+    frame = panel(firms=40).assign(arm=lambda frame: frame.firm % 2)
+    for model in model_of(FACTORS[2]), model_of([]), rs.GLM("I(y > 8) ~ x"):
+        options = {"weights": "w", "scheme": rs.Clusters("firm"), "n_resamples": 40, "rng": 1}
+        result = rs.bootstrap(frame, rs.Difference(model), by="arm", **options)
+        first, second = (rs.bootstrap(part, model, **options) for _, part in frame.groupby("arm"))
+        close(result.estimate, first.estimate - second.estimate)
+        errors = np.hypot(first.standard_error, second.standard_error)
+        np.testing.assert_allclose(result.standard_error, errors, rtol=0.5)
+
+
+@pytest.fixture(scope="module")
+def grunfeld():
+    return sm.datasets.grunfeld.load_pandas().data
+
+
+# From pyfixest 0.60.0: feols("invest ~ value + capital | firm + year", data, vcov={"CRV1": ...}).
+@pytest.mark.parametrize(
+    ("singleton", "clusters", "weights", "estimate", "error"),
+    [
+        (False, "firm", None, 0.1166811321, 0.0114754775),
+        (False, "year", "capital", 0.1413270725, 0.0204684562),
+        (True, "firm", None, 0.1172935808, 0.0126373457),
+        (True, "year", None, 0.1172935808, 0.0197397953),
+    ],
+)
+def test_grunfeld_matches_pyfixest(grunfeld, singleton, clusters, weights, estimate, error):
+    frame = grunfeld[(grunfeld.firm != "IBM") | (grunfeld.year == 1940)] if singleton else grunfeld
+    options = {"model": rs.OLS("invest ~ value + capital | firm + year"), "weights": weights}
+    for own in frame, pl.DataFrame(frame.to_dict("list")):
+        result = rs.coefficient_test(own, "value", scheme=rs.Wild(clusters=clusters), **options)
+        close([result.estimate, result.standard_error], [estimate, error], 1e-7)
+
+
+def test_grunfeld_matches_statsmodels(grunfeld):
+    written = sm.formula.ols("invest ~ C(firm) + C(year) + value + capital", grunfeld).fit()
+    table = rs.theory.ols_table(grunfeld, rs.OLS("invest ~ value + capital | firm + year"))
+    close([table.estimate, table.standard_error], [written.params[-2:], written.bse[-2:]])
+    assert table.degrees_of_freedom == written.df_resid
+    formula = "invest ~ C(firm) + value"
+    fit = sm.formula.wls(formula, grunfeld, weights=1 / grunfeld.value).fit(cov_type="HC3")
+    result = rs.coefficient_test(
+        grunfeld, "firm", model=rs.OLS(formula), weights=1 / grunfeld.value
+    )
+    close(result.statistic, fit.f_test(np.eye(12)[1:-1]).fvalue)
+    close([result.estimate, result.standard_error], [fit.params[1:-1], fit.bse[1:-1]])
+
+
+def test_petersen_matches_statsmodels(shared_data):
+    frame = shared_data("petersen_cl")
+    options = {"scheme": rs.Wild(clusters="firm"), "n_resamples": 99}
+    result = rs.coefficient_test(frame, "x", model=rs.OLS("y ~ x | year"), **options)
+    fit = sm.formula.ols("y ~ x + C(year)", frame).fit("pinv", "cluster", {"groups": frame.firm})
+    close([result.estimate, result.standard_error], [fit.params.x, fit.bse.x])
+
+
+def test_a_panel_may_have_more_levels_than_a_model_may_have_terms():
+    frame = panel(firms=3000, years=4, kept=1)
+    frame.loc[::7, "firm"] = np.nan
+    within = frame.dropna().groupby("firm")[["x", "y"]].transform(lambda v: v - v.mean())
+    slope = rs.OLS("y ~ x | C(firm)")(frame, nan_policy="omit")
+    close(slope, within.x @ within.y / (within.x @ within.x))
+
+
+def test_factors_can_be_crossed():
+    frame = panel(firms=40).assign(cell=lambda frame: frame.state * 10 + frame.year)
+    close(
+        model_of(["firm", "state:year"])(frame),
+        refit(dummies(frame, ["firm", "cell"]), frame.y, np.ones(len(frame))),
+    )
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_joint_tests_keep_their_level(clustered):
+    """Each case fails about one seed in 500. The classical F rejects over a fifth of the time."""
+    rng, clusters, pvalues = np.random.default_rng(4), np.arange(120) // 6, []
+    scheme = rs.Wild(clusters=clusters if clustered else None)
+    for _ in range(1500):
+        X = rng.normal(size=(120, 3)) + clustered * rng.normal(size=(20, 3))[clusters]
+        errors = rng.normal(size=120) + clustered * rng.normal(size=20)[clusters]
+        y = X[:, 2] + errors * np.hypot(X[:, 0], X[:, 1])
+        pvalues.append(
+            rs.coefficient_test((X, y), [1, 2], scheme=scheme, n_resamples=99, rng=rng).pvalue
+        )
+    assert 0.032 < np.mean(np.array(pvalues) <= 0.05) < 0.072
+
+
+def test_every_way_to_name_a_combination_agrees():
+    frame, model = panel(), rs.OLS("y ~ x + z + C(shift, contr.sum)")
+
+    def test(term):
+        return rs.coefficient_test(frame, term, model=model, n_resamples=99, rng=1)
+
+    same = [test(term) for term in ("x - 2*z", {"x": 1, 2: -2}, np.array([[0, 1, -2, 0, 0]]))]
+    assert {(each.term, each.pvalue) for each in same} == {("x - 2 * z", same[0].pvalue)}
+    close(test("shift").statistic, test([{3: 1, 4: 1}, 4]).statistic)
+    low, _ = same[0].confidence_interval(0.9)
+    options = {"model": model, "n_resamples": 99, "rng": 1}
+    near = [rs.coefficient_test(frame, "x - 2*z", value=low + e, **options) for e in (-1e-5, 1e-5)]
+    assert near[0].pvalue <= 0.1 < near[1].pvalue
+
+
+@pytest.mark.parametrize("method", ["BCa", "percentile", "basic", "normal", "studentized"])
+@pytest.mark.parametrize("clustered", [False, True])
+def test_a_transform_is_the_bootstrap_of_the_composed_function(method, clustered):
+    frame = panel(firms=8, years=4)
+    X, y = frame[["x", "z"]].to_numpy(), frame.y.to_numpy()
+    options = {
+        "n_resamples": 30,
+        "rng": 1,
+        "scheme": rs.Clusters(frame.firm) if clustered else None,
+    }
+
+    def product(X, y):
+        return np.linalg.lstsq(np.column_stack([X, np.ones(len(y))]), y)[0][:2].prod()
+
+    expected = rs.bootstrap((X, y), product, paired=True, method=method, **options)
+    result = rs.bootstrap(frame, model_of([]), keep=False, **options).transform(
+        lambda b: b["x"] * b[2]
+    )
+    close(result.estimate, expected.estimate)
+    close(pickle.loads(pickle.dumps(result)).interval(method=method), expected.confidence_interval)
+
+
+@pytest.mark.parametrize("scheme", [rs.Wild(), rs.Clusters("firm"), rs.Bayesian()], ids=str)
+def test_a_transform_of_absorbed_coefficients_has_a_studentized_interval(scheme):
+    options = {"scheme": scheme, "weights": "w", "n_resamples": 39, "rng": 1}
+    method = "percentile" if isinstance(scheme, rs.Bayesian) else "studentized"
+    found = [
+        rs.bootstrap(panel(), rs.OLS(formula), **options).transform(lambda b: b["x"] / b["z"])
+        for formula in ("y ~ x + z | state", "y ~ x + z + C(state)")
+    ]
+    close(*(each.interval(method=method) for each in found))
+
+
+def test_transforms_keep_names_variables_and_groups():
+    frame = panel()
+    means = rs.bootstrap((frame[["x", "y"]],), rs.mean, **QUICK)
+    result = means.transform(lambda m: {"ratio": m["y"] / m["x"], "sum": m.sum()})
+    x, y = means.bootstrap_distribution
+    assert result.names == ["ratio", "sum"] and "ratio" in repr(result)
+    close(result.bootstrap_distribution, [y / x, x + y])
+    close(result.transform(np.negative).estimate, -result.estimate)
+    fits = rs.bootstrap(frame, rs.OLS("y ~ x"), within="shift", **QUICK)
+    slopes = fits.transform(lambda b: 2 * b["x"], method="percentile")
+    close(slopes.confidence_interval, 2 * np.array(fits.confidence_interval)[:, 1::2])
+    assert list(slopes.to_frame()["shift"]) == [0, 1, 2]
+
+
+def fit(formula, **options):
+    return lambda frame: rs.bootstrap(frame, rs.OLS(formula), **options)
+
+
+def wild(term, formula="y ~ x + z", **options):
+    return lambda frame: rs.coefficient_test(frame, term, model=rs.OLS(formula), **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (fit("y ~ x | plant"), "absorbs 'plant', which is not a column"),
+        (fit("y ~ x + I(state / 3) | firm"), r"I\(state / 3\) is constant.*absorbed effects"),
+        (fit("y ~ x + I(x + year + firm / 7) | firm + year"), "rank-deficient: I"),
+        (fit("y ~ 1 | firm"), "no predictors"),
+        (fit("y ~ x | firm | year"), "one numeric response"),
+        (fit("y ~ x", weights="w", scheme=rs.Residuals()), "weights cannot go with"),
+        (lambda frame: rs.GLM("y ~ x")(frame), "y holds .* must be from 0 to 1"),
+        (lambda frame: rs.GLM("z ~ x", "poisson")(frame), "must be 0 or more"),
+        (lambda frame: rs.GLM("I(x > 1) ~ x")(frame), "separated"),
+        (lambda frame: rs.GLM("I(shift * year) ~ C(shift)", "poisson")(frame), "separated"),
+        (lambda frame: rs.GLM("shift ~ x + I(2 * x)", "poisson")(frame), "rank-deficient"),
+        (lambda frame: rs.GLM("y ~ x | firm"), "only OLS"),
+        (lambda frame: rs.GLM(family="gamma"), "family"),
+        (lambda frame: rs.bootstrap(frame, rs.GLM("I(z > 0) ~ x"), scheme=rs.Wild()), "is for ols"),
+        (lambda frame: rs.coefficient_test(frame, "x", model=rs.GLM("I(z > 0) ~ x")), "no errors"),
+        (lambda frame: rs.permutation_test(frame, rs.GLM("I(z > 0) ~ x")), "Permuting the resp"),
+        (lambda frame: rs.permutation_test(frame, rs.OLS("y ~ x | firm")), "Permuting the resp"),
+        (wild([]), "term is empty"),
+        (wild(["x", "z", "x + z"]), "follows from the others"),
+        (wild("x + q"), "name one of"),
+        (wild([[1, 2]]), "2 multipliers for 3 terms"),
+        (wild(["x", "z"], value=[1, 2, 3]), "value has 3 entries"),
+        (wild(["x", "z"], alternative="less"), "two-sided"),
+        (wild([0, 1, 2], scheme=rs.Wild(clusters="shift")), "3 clusters"),
+        (wild([0, 1], scheme=rs.Residuals(replace=False)), "sets the level"),
+        (wild("shift", "y ~ 0 + C(shift)", scheme=rs.Residuals(False)), "sets the level"),
+        (lambda frame: wild(["x", "z"])(frame).confidence_interval(), "joint test"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(panel())

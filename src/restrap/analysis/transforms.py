@@ -156,17 +156,17 @@ def transformed(
     options = function, confidence_level, method, alternative
     if isinstance(outcome, Outcome):
         return _transformed(outcome, *options)
-    if not isinstance(outcome, Grouped) or outcome.several:
+    if not isinstance(outcome, Grouped) or outcome.turns > 1:
         raise ValueError(
-            "transform needs values that share their resamples, which several metrics of many "
-            "groups, and variables with different gaps, do not. Bootstrap each alone."
+            "transform needs values that share their resamples, which metrics do only if they "
+            "have one column each, a built-in statistic and the same gaps."
         )
     firsts = outcome.starts[:-1]
     found: list[Any] = outcome.reasons[firsts].tolist()
     for rows, part in outcome.each():
         found[np.searchsorted(firsts, rows[0])] = _transformed(part, *options)
     labels = {name: values[firsts] for name, values in outcome.labels.items()}
-    keys, metrics = outcome.keys[firsts], [[outcome.metrics[0]]]
+    keys, metrics = outcome.keys[firsts], [["" if outcome.several else outcome.metrics[0]]]
     return joined(outcome.key, outcome.execution, labels, keys, found, metrics)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Floats, Floats2, Floats3, Ints, Key, empty, kernel, zeros
+from restrap.compiler import Floats, Floats2, Floats3, Indices, Ints, Key, empty, kernel, zeros
 from restrap.estimators.base import Estimator, Reducer, Units
 from restrap.estimators.models import ModelFit
 from restrap.estimators.refits import (
@@ -25,6 +25,7 @@ from restrap.kernels.designs import (
     is_direct,
     level_numbers,
     projector_for,
+    sorted_weights,
 )
 from restrap.kernels.effects import (
     Projector,
@@ -55,8 +56,8 @@ class AbsorbedCoefficients(Refitted):
     @kernel
     def fitter(self, table: Floats2) -> Fitter:
         within = fit_within(self.absorbed, table, False)
-        places = empty(table.shape[1], np.int64)
-        for i, row in enumerate(within.projector.effects.order):
+        places = empty(table.shape[1], np.int32)
+        for i, row in enumerate(within.effects.order):
             places[row] = i
         return _Sweeper(within.whitening, within.estimate, within, places)
 
@@ -83,7 +84,7 @@ class AbsorbedCoefficients(Refitted):
 
 class _Sweeper(Fitter):
     within: Within
-    places: Ints  # of each row among the sorted ones
+    places: Indices  # of each row among the sorted ones
 
     @kernel
     def refit(self, weights: Weights, column: int, owners: Ints, scores: Floats3) -> Solution:
@@ -104,7 +105,7 @@ def _projector(sweeper: _Sweeper, weights: Weights, column: int, first: int) -> 
     places, prior, effects = (
         sweeper.places,
         sweeper.within.weights,
-        sweeper.within.projector.effects,
+        sweeper.within.effects,
     )
     own, scratch = empty((places.size, 4), np.float64), empty(16 * 128, np.float64)
     for low in range(0, places.size, 128):
@@ -144,7 +145,7 @@ def _refit_four(
 ) -> None:
     """Sweeping is a projection, so a cross-product needs only one of its columns swept."""
     projector, within = _projector(sweeper, weights, column, first), sweeper.within
-    basis, order = sweeper.whitening.basis, projector.effects.order
+    basis, order = sweeper.whitening.basis, within.effects.order
     rank, n = basis.shape
     values, factor = empty((n, 4), np.float64), empty((triangle(rank), 4), np.float64)
     shift, floors = empty((rank, 4), np.float64), empty((rank, 4), np.float64)
@@ -192,7 +193,8 @@ def _demeaned(design: AbsorbedDesign, table: Floats2, owners: Ints) -> Floats2:
     pays = levels * n <= _MOST_DUMMIES and products <= min(_MOST_DUMMIES, 32 * n * (1 + terms))
     if (levels and not (pays and is_direct(levels, n))) or not is_main_nested(effects, owners):
         return empty((0, n), np.float64)
-    projector, kept, dummies = projector_for(design, table, True), empty(levels, np.int64), 0
+    projector = projector_for(effects, sorted_weights(design, table, effects), True)
+    kept, dummies = empty(levels, np.int64), 0
     for level in range(levels):
         kept[dummies] = level
         dummies += reciprocal(projector.factor, level, 0) > 0

@@ -18,13 +18,15 @@ from restrap.kernels.weighted import RealWeights, Weights
 from restrap.schemes.sampler import Shape
 
 _STRETCH = 128  # rows whose working weights stay in cache
-_CONVERGED = 2.0**-20  # a step that moves no linear predictor further leaves about its square
+# A step that moves no linear predictor further than this leaves an error below half its square.
+# Small data needs the finer, since distinct resamples of it can tie.
+_FINE, _COARSE, _SMALL = 2.0**-22, 2.0**-13, 256
 _VANISHED = 2.0**-40  # a pivot's share of its diagonal
 _MOST_STEPS, _MOST_VANISHINGS = 100, 3
-_LOG_ERROR, _SUM_ERROR = 1e-4, 1e-12  # of the binomial and the Poisson loss, for each unit of size
+_LOG_ERROR, _SUM_ERROR = 2e-4, 1e-12  # of the binomial and the Poisson loss, for each unit of size
 
 _EXP = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
-_LOG = np.array([1 / k for k in range(12, 0, -1)])  # -log(1 - q) / q, to 3e-5 for q up to a half
+_LOG = np.array([0.73138, -0.04429, 0.391693, 0.496176, 1.000039])  # -log(1 - q) / q, up to 0.5
 _LN_2, _LN_2_REST = 0.6931471805599453, 2.3190468138462996e-17
 _ROUNDS = 1.5 * 2.0**52 + 1023  # adding it leaves a whole number, biased, in the low bits
 
@@ -65,13 +67,15 @@ class GLMCoefficients(Refitted):
         for k in range(rank):
             start[k] = inner_product(whitening.basis[k], guess, weights)
             reach[k] = largest(whitening.basis[k])
-        pivots = zeros(rank, np.float64)
-        newton = _Newton(whitening, start, self.binomial, response, offset, weights, reach, pivots)
-        solution = newton.refit(Unweighted(), 0, empty(0, np.int64), empty((0, 0, 16), np.float64))
-        for k in range(rank):  # from now on, the record describes the fit and not the guess
-            start[k] = np.nan if solution.singular else solution.coordinates[k, 0]
+        given, none = (response, offset, weights), empty((0, 0, 16), np.float64)
+        newton = _Newton(whitening, start, self.binomial, *given, reach, _FINE, start[:0])
+        solution = newton.refit(Unweighted(), 0, empty(0, np.int64), none)
+        estimate, pivots = empty(rank, np.float64), empty(rank, np.float64)
+        for k in range(rank):
+            estimate[k] = np.nan if solution.singular else solution.coordinates[k, 0]
             pivots[k] = 1 / reciprocal(solution.factor, k, 0)
-        return newton
+        tolerance = _FINE if n <= _SMALL else _COARSE
+        return _Newton(whitening, estimate, self.binomial, *given, reach, tolerance, pivots)
 
     def cost(self, shape: Shape) -> float:
         return shape.length * (10 + self.terms**2 / 3) * (1 if self.counted else 25)
@@ -99,7 +103,8 @@ class _Newton(Fitter):
     offset: Floats
     weights: Floats
     reach: Floats  # the largest size of each coordinate
-    pivots: Floats  # of the Hessian at the estimate
+    tolerance: float
+    pivots: Floats  # of the Hessian at the estimate; none while that is being found
 
     @kernel
     def refit(self, weights: Weights, column: int, owners: Ints, scores: Floats3) -> Solution:
@@ -109,14 +114,18 @@ class _Newton(Fitter):
         floors, loss = zeros((rank, 16), np.float64), empty((2, 16), np.float64)
         least, vanishings = empty(16, np.float64), zeros(16, np.int64)
         ranks = zeros(16, np.int64)  # at the start: a resample may lack a level altogether
+        # So near the end, a fit's last Hessian serves again. `drift` is how far it has moved since.
+        hessian, drift, stale = empty(factor.shape, np.float64), zeros(16, np.float64), 0
         for k in range(rank):
             store(at, 16 * k, splat(self.estimate[k], 16))
         moving = 0xFFFF if rank and not math.isnan(self.estimate[0]) else 0
         for number in range(_MOST_STEPS):
             if not moving:
                 break
-            _derivatives(self, weights, column, at, none, scores, step, factor, loss)
-            _factorise(factor, floors)
+            wanted = hessian if moving & ~stale else hessian[:0]
+            _derivatives(self, weights, column, at, none, scores, step, wanted, loss)
+            if wanted.size:
+                _factorise(hessian, floors, stale, factor)
             solve(factor, step)
             for r in range(16):
                 if not moving >> r & 1:
@@ -126,20 +135,22 @@ class _Newton(Fitter):
                     inverse = reciprocal(factor, k, r)
                     found += inverse > 0
                     distance += abs(step[k, r]) * self.reach[k]
-                    if number == 0 and not 0 <= inverse * self.pivots[k] * NEARLY_SINGULAR < 1:
-                        singular |= 1 << r
+                    if number == 0 and self.pivots.size:
+                        singular |= (inverse * self.pivots[k] * NEARLY_SINGULAR > 1) << r
                 if number == 0:
                     ranks[r], singular = found, singular | (found < rank) << r
                 elif found < ranks[r] or not loss[0, r] <= least[r]:
                     vanishings[r] += loss[0, r] <= least[r]
                     failed = vanishings[r] == _MOST_VANISHINGS
-                    moving ^= failed << r
+                    moving, stale = moving ^ failed << r, stale & ~(1 << r)
                     for k in range(rank):
                         taken[k, r] /= 2
                         at[k, r] = np.nan if failed else at[k, r] - taken[k, r]
                     continue
                 least[r] = loss[0, r] + loss[1, r]
-                moving ^= (distance < _CONVERGED) << r
+                drift[r] = drift[r] * (stale >> r & 1) + distance
+                moving ^= (distance * drift[r] < self.tolerance**2) << r
+                stale = stale & ~(1 << r) | (drift[r] ** 3 < 16 * self.tolerance**2) << r
                 for k in range(rank):
                     taken[k, r] = step[k, r]
                     at[k, r] += step[k, r]
@@ -147,20 +158,26 @@ class _Newton(Fitter):
             for r in range(16):
                 at[k, r] = np.nan if moving >> r & 1 else at[k, r]
         if owners.size:
-            _derivatives(self, weights, column, at, owners, scores, step, factor, loss)
-            _factorise(factor, zeros((rank, 16), np.float64))
+            _derivatives(self, weights, column, at, owners, scores, step, hessian, loss)
+            _factorise(hessian, zeros((rank, 16), np.float64), 0, factor)
         return Solution(at, factor, singular)
 
 
 @kernel
-def _factorise(hessian: Floats2, floors: Floats2) -> None:
-    """Factorise, taking a pivot for 0 if it is nothing beside its diagonal, now or at the start."""
+def _factorise(hessian: Floats2, floors: Floats2, stale: int, out: Floats2) -> None:
+    """Factorise, taking a pivot for 0 if it is nothing beside its diagonal, now or at the start.
+
+    The fits that have a bit in `stale` keep what `out` holds.
+    """
     own = empty(floors.shape, np.float64)
     for k in range(floors.shape[0]):
         now, first = load(hessian, 16 * (triangle(k) + k), 16) * _VANISHED, load(floors, 16 * k, 16)
         store(own, 16 * k, where(now > first, now, first))
         store(floors, 16 * k, where(first > 0, first, now))
     factorise(hessian, own)
+    for i in range(out.size):
+        if not stale >> (i & 15) & 1:
+            put(out, i, get(hessian, i))
 
 
 @kernel
@@ -218,6 +235,7 @@ def _derivatives(
                     scores, place, fma(residual, own * get(prior, low + i), load(scores, place, 16))
                 )
         slopes.multiply(basis, low, 0, length, low > 0, gradient)
-        add_products(basis, low, curvatures, length, low > 0, hessian)
+        if hessian.size:
+            add_products(basis, low, curvatures, length, low > 0, hessian)
     store(loss, 0, total)
     store(loss, 16, size * (_LOG_ERROR if binomial else _SUM_ERROR))

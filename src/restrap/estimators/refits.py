@@ -24,7 +24,7 @@ from restrap.compiler import (
     zeros,
 )
 from restrap.estimators.base import Estimator, Gathered, Reducer, Units, from_rows
-from restrap.estimators.linearised import drawn, stratum_variance
+from restrap.estimators.linearised import drawn, regained, stratum_variance
 from restrap.estimators.models import ModelFit
 from restrap.kernels.designs import largest
 from restrap.kernels.lists import columns, copy_columns, take_rows
@@ -283,7 +283,8 @@ class _Sandwiches(_BySheet):
                         influence = fma(load(bread, 16 * k, 16), own, influence)
                     weighted = influence * drawn(counts, column, unit, high - low, units)
                     total, squares = total + weighted, fma(weighted, influence, squares)
-                variance = variance + stratum_variance(total, squares, high - low)
+                added = stratum_variance(total, squares, high - low)
+                variance = variance + added * regained(layout, high - low)
             store(out, 16 * j, root(variance) * scale + whitening.undetermined[j])
             for r in range(16 if rank else 0):
                 if math.isnan(solution.coordinates[0, r]):

@@ -124,11 +124,3 @@ class _Shifted(Linear):
         for j in range(out.shape[0]):
             for r in range(j * out.shape[1], (j + 1) * out.shape[1]):
                 put(out, r, get(out, r) + get(self.coefficients, j))
-
-
-def __getattr__(name: str) -> object:
-    if name != "Scores":
-        raise AttributeError(name)
-    from restrap.estimators.scores import Scores
-
-    return Scores

@@ -6,7 +6,13 @@ import numpy as np
 
 from restrap.compiler import Bytes3, Floats2, Floats3, Ints, Ints2, empty, kernel, zeros
 from restrap.estimators.base import Estimator, Units
-from restrap.estimators.linearised import Linearised, LinearisedErrors, drawn, stratum_variance
+from restrap.estimators.linearised import (
+    Linearised,
+    LinearisedErrors,
+    drawn,
+    regained,
+    stratum_variance,
+)
 from restrap.estimators.whitened import Whitened, features_of, response_factor, whiten, width_of
 from restrap.kernels.least_squares import (
     basis,
@@ -223,6 +229,7 @@ def _sandwich(
             added = load(squares, 16 * j, 16)
             if not by_row or high - low < end - first:
                 added = stratum_variance(load(totals, 16 * j, 16), added, high - low)
+                added = added * regained(layout, high - low)
             store(variances, 16 * j, load(variances, 16 * j, 16) + added)
             store(totals, 16 * j, zero)
             store(squares, 16 * j, zero)

@@ -10,8 +10,10 @@ import numpy as np
 from restrap.compiler import Array, Floats, Floats2, Ints, Record, empty, inline, kernel, zeros
 from restrap.kernels.effects import (
     MOST_FACTORISED,
+    Effects,
     Projector,
     add_leverages,
+    count_levels,
     effects_of,
     number_levels,
     projector_of,
@@ -124,7 +126,7 @@ class WeightedDesign(Design):
 class Within(Record):
     """A fit of what the effects leave of the columns, in the order of the effects' rows."""
 
-    projector: Projector
+    effects: Effects
     weights: Floats
     whitening: Whitening
     estimate: Floats  # in the orthonormal basis
@@ -137,7 +139,8 @@ class AbsorbedDesign(Design):
     @kernel
     def decompose(self, table: Floats2, by_row: bool) -> Decomposition:
         found, n = fit_within(self, table, by_row), table.shape[1]
-        whitening, order = found.whitening, found.projector.effects.order
+        whitening, order = found.whitening, found.effects.order
+        projector = projector_for(found.effects, found.weights, by_row)
         (terms, rank), roots = whitening.transform.shape, _roots(weights_of(table, self.weighted))
         rows, transform = empty((terms + 1, n), np.float64), empty((terms, terms), np.float64)
         coefficients, size = coefficients_of(whitening, found.estimate), 0.0
@@ -151,7 +154,7 @@ class AbsorbedDesign(Design):
                 transform[j, k] = whitening.transform[j, k] if rank == terms else np.nan
         leverage, own = leverages(rows), zeros(n, np.float64)
         if by_row:
-            add_leverages(found.projector, own)
+            add_leverages(projector, own)
         for i in range(n):
             size = max(size, abs(table[terms + self.factors, i]) * roots[i])
             if not math.isnan(one_minus_leverage(own[i])):
@@ -159,7 +162,7 @@ class AbsorbedDesign(Design):
             else:  # the effects alone fit this row, so it takes no part
                 for j in range(terms + 1):
                     rows[j, i] = 0.0
-        return Decomposition(coefficients, transform, rows, leverage, roots, size, found.projector)
+        return Decomposition(coefficients, transform, rows, leverage, roots, size, projector)
 
     @kernel
     def sizes(self, table: Floats2, clusters: Ints) -> tuple[int, int, int]:
@@ -187,7 +190,7 @@ class AbsorbedDesign(Design):
 
     def check_rows(self, table: Array) -> None:
         last = len(table) - 1 - self.weighted
-        counts = sorted(number_levels(codes)[1] for codes in table[last - self.factors : last])
+        counts = sorted(count_levels(codes) for codes in table[last - self.factors : last])
         if sum(counts[:-1]) > MOST_FACTORISED:
             raise ValueError(
                 f"scheme redraws single rows, which needs their leverages, and those allow at most "
@@ -226,13 +229,21 @@ def _drop_singletons(codes: Floats, dropped: Ints) -> bool:
 
 
 @kernel
-def projector_for(design: AbsorbedDesign, table: Floats2, direct: bool) -> Projector:
-    """Join the table's effects to its own weights."""
-    effects, n = effects_of(level_numbers(design, table)), table.shape[1]
-    given, weights = weights_of(table, design.weighted), empty((n, 4), np.float64)
-    for i in range(n):
-        store(weights, 4 * i, splat(get(given, get(effects.order, i)), 4))
-    return projector_of(effects, weights, direct or is_direct(effects.levels, n))
+def sorted_weights(design: AbsorbedDesign, table: Floats2, effects: Effects) -> Floats:
+    given, out = table[table.shape[0] - 1], empty(table.shape[1], np.float64)
+    scale, order = 1 / power_of_two(largest(given)), effects.order
+    for i in range(out.size):
+        put(out, i, get(given, get(order, i)) * scale if design.weighted else 1.0)
+    return out
+
+
+@kernel
+def projector_for(effects: Effects, weights: Floats, direct: bool) -> Projector:
+    """Join effects to one set of weights."""
+    copies = empty((weights.size, 4), np.float64)
+    for i in range(weights.size):
+        store(copies, 4 * i, splat(get(weights, i), 4))
+    return projector_of(effects, copies, direct or is_direct(effects.levels, weights.size))
 
 
 @inline
@@ -243,25 +254,29 @@ def is_direct(levels: int, rows: int) -> bool:
 
 @kernel
 def fit_within(design: AbsorbedDesign, table: Floats2, direct: bool) -> Within:
-    projector, n = projector_for(design, table, direct), table.shape[1]
-    terms, order = table.shape[0] - 1 - design.weighted - design.factors, projector.effects.order
-    weights, columns = empty(n, np.float64), empty((terms + 1, n), np.float64)
+    effects, n = effects_of(level_numbers(design, table)), table.shape[1]
+    terms, order = table.shape[0] - 1 - design.weighted - design.factors, effects.order
+    weights, columns = sorted_weights(design, table, effects), empty((terms + 1, n), np.float64)
     noise = empty(terms + 1, np.float64)
-    for i in range(n):
-        put(weights, i, get(projector.weights, 4 * i))
     for c in range(terms + 1):
         given = table[c if c < terms else c + design.factors]
         for i in range(n):
             put(columns, c * n + i, get(given, get(order, i)))
         noise[c] = ROUNDING * length_of(columns[c], weights)
-    for c in range(0, terms + 1, 4):
-        _sweep_columns(projector, columns[c : c + 4])
+    _sweep_all(effects, weights, direct, columns)
     whitening, residuals = orthonormalise(columns[:terms], weights, noise), columns[terms]
     estimate = empty(whitening.basis.shape[0], np.float64)
     for k in range(estimate.size):
         estimate[k] = inner_product(whitening.basis[k], residuals, weights)
         add_multiple(residuals, -estimate[k], whitening.basis[k])
-    return Within(projector, weights, whitening, estimate, residuals)
+    return Within(effects, weights, whitening, estimate, residuals)
+
+
+@kernel
+def _sweep_all(effects: Effects, weights: Floats, direct: bool, columns: Floats2) -> None:
+    projector = projector_for(effects, weights, direct)
+    for c in range(0, columns.shape[0], 4):
+        _sweep_columns(projector, columns[c : c + 4])
 
 
 @kernel

@@ -1,0 +1,87 @@
+"""Models, each as a share of the time that a peer would take for the same replicates."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyfixest
+import pytest
+import statsmodels.api as sm
+from timing import best
+
+import restrap as rs
+
+RNG = np.random.default_rng(0)
+COUNT, SOME = 9999, 100  # a slow peer is timed on only some of the replicates
+
+X = RNG.normal(size=(800, 5))
+Y = 1.0 * (RNG.logistic(size=800) < X @ [0.5, -0.3, 0.2, 0, 0.1])
+DESIGN = sm.add_constant(X)
+PRODUCTS = (DESIGN[:, :, None] * DESIGN[:, None]).reshape(800, -1)
+
+PANEL = pd.DataFrame(RNG.normal(size=(5000, 2)), columns=["x", "y"])
+PANEL["firm"], PANEL["year"] = np.divmod(np.arange(5000), 10)
+PANEL = PANEL[RNG.random(5000) < 0.9].reset_index(drop=True)
+FORMULA = "y ~ x | firm + year"
+
+
+def statsmodels_loop():
+    for rows in RNG.integers(800, size=(SOME, 800)):
+        sm.GLM(Y[rows], DESIGN[rows], sm.families.Binomial()).fit()
+
+
+def batched_newton(start):
+    draws = RNG.integers(800, size=(SOME, 800))
+    times = np.array([np.bincount(rows, minlength=800) for rows in draws])
+    fits, step = np.tile(start, (SOME, 1)), np.inf
+    while np.max(np.abs(step)) > 1e-7:
+        means = 1 / (1 + np.exp(-fits @ DESIGN.T))
+        hessians = ((times * means * (1 - means)) @ PRODUCTS).reshape(SOME, 6, 6)
+        step = np.linalg.solve(hessians, ((times * (Y - means)) @ DESIGN)[..., None])[..., 0]
+        fits += step
+
+
+def pyfixest_wild():
+    pyfixest.feols(FORMULA, PANEL, vcov={"CRV1": "firm"}).wildboottest(COUNT, param="x", seed=1)
+
+
+logistic = partial(rs.bootstrap, (X, Y), rs.GLM(), method="percentile", rng=1, workers=1)
+absorbed = {"data": PANEL, "rng": 1, "workers": 1}
+
+# restrap's call, the peer's, the replicates in the peer's, and the speed-up wanted
+CASES = {
+    "logistic, 800 x 5, over a loop of statsmodels": (logistic, statsmodels_loop, SOME, 40),
+    "logistic, 800 x 5, over batched NumPy": (
+        logistic,
+        partial(batched_newton, sm.GLM(Y, DESIGN, sm.families.Binomial()).fit().params),
+        SOME,
+        4,
+    ),
+    "cluster bootstrap, 500 firms x 10 years, over a loop of pyfixest": (
+        partial(rs.bootstrap, statistic=rs.OLS(FORMULA), scheme=rs.Clusters("firm"), **absorbed),
+        partial(pyfixest.feols, FORMULA, PANEL),
+        1,
+        100,
+    ),
+    "wild cluster test, 500 firms x 10 years, over pyfixest": (
+        partial(
+            rs.coefficient_test,
+            term="x",
+            model=rs.OLS(FORMULA),
+            scheme=rs.Wild(clusters="firm"),
+            **absorbed,
+        ),
+        pyfixest_wild,
+        COUNT,
+        10,
+    ),
+}
+
+
+@pytest.mark.parametrize("title", CASES)
+def test_regression(benchmark, report, title):
+    own, peer, replicates, wanted = CASES[title]
+    assert benchmark.pedantic(own, rounds=3, warmup_rounds=1).n_resamples == COUNT
+    if benchmark.enabled:
+        seconds = best(peer, rounds=2) * COUNT / replicates
+        report.cost(title, 100 * benchmark.stats["min"] / seconds, "%", 100 / wanted)
