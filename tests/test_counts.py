@@ -134,11 +134,11 @@ def test_descending_the_tree_finds_the_quantile_of_all_the_draws(seed, n, q, mos
 def test_counts_of_two_samples(inner):
     x, y = X.round(1), Y[:45].round(1)
     (u, m), (v, n) = (np.unique(each, return_counts=True) for each in (x, y))
-    result = rs.bootstrap((x, y), rs.Lift(inner), scheme=rs.Counts(), n_resamples=400, rng=3)
+    result = rs.bootstrap((x, y), rs.Lift(inner), scheme=rs.Counts(), n_resamples=2000, rng=3)
     drawn = zip(*rs.weights((u.size, v.size), 40, scheme=rs.Counts((m, n)), rng=3), strict=True)
     expected = [inner(u.repeat(a)) / inner(v.repeat(b)) - 1 for a, b in drawn]
     assert result.bootstrap_distribution[:40] == pytest.approx(expected)
-    plain = rs.bootstrap((x, y), rs.Lift(inner), n_resamples=400, rng=3)
+    plain = rs.bootstrap((x, y), rs.Lift(inner), n_resamples=2000, rng=3)
     assert result.estimate == pytest.approx(plain.estimate)
     assert result.acceleration == pytest.approx(plain.acceleration, abs=1e-9)
 

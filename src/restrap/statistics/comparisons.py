@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from restrap.formulas.expressions import ZERO, Expression, unit
+from restrap.formulas.classical import total
+from restrap.formulas.expressions import Expression, unit
 from restrap.statistics.base import Statistic
 
 
@@ -19,10 +20,11 @@ def _welch_t(x: Expression, y: Expression) -> Expression:
 def _anova_f(*groups: Expression) -> Expression:
     scale = 1 / unit(*groups)
     scaled = [x * scale for x in groups]
-    gaps, n = [(x.size, x.mean() - scaled[0].mean()) for x in scaled], sum(x.size for x in groups)
-    shift = sum(size * gap for size, gap in gaps) / n
-    between = sum((size * (gap - shift) ** 2 for size, gap in gaps), ZERO)
-    within = sum((x.size * x.var() for x in scaled), ZERO)
+    gaps = [(x.size, x.mean() - scaled[0].mean()) for x in scaled]
+    n = total(x.size for x in groups)
+    shift = total(size * gap for size, gap in gaps) / n
+    between = total(size * (gap - shift) ** 2 for size, gap in gaps)
+    within = total(x.size * x.var() for x in scaled)
     return between / (len(groups) - 1) / (within / (n - len(groups)))
 
 
