@@ -16,10 +16,16 @@ import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Ints, Key, empty, inline, interpreted, kernel
 from restrap.estimators.aligned import Aligned
-from restrap.estimators.base import Estimator, Gathered, Reducer, Units, from_rows
-from restrap.estimators.base import resamples_at_once as at_once
+from restrap.estimators.base import (
+    Estimator,
+    Gathered,
+    Reducer,
+    Units,
+    from_rows,
+    resamples_at_once,
+)
 from restrap.estimators.called import Called
-from restrap.estimators.formula import formula_estimator
+from restrap.estimators.formula import Formula, formula_estimator
 from restrap.formulas.expressions import OPERATIONS, Expression, node, walk, where
 from restrap.kernels.vector import floor, get, put
 from restrap.schemes.sampler import Sampler, Shape
@@ -53,6 +59,10 @@ class Guarded:
     branches: tuple[Expression, ...]
     columns: int
     groups: int
+
+    def is_unconditional(self) -> bool:
+        """Say whether they hold for all data of the sizes that were traced."""
+        return all(map(_is_of_sizes, self.guards + self.branches))
 
 
 def _is_of_sizes(truth: Expression) -> bool:
@@ -116,11 +126,12 @@ class Mender(Estimator):
     ) -> None:
         groups = (edges.size - 1) // count
         values = out[:, to : to + count].reshape(-1, self.terms, count)
-        missing, sizes = np.isnan(values).any(axis=1), np.diff(edges).reshape(count, groups)
+        missing: Any = np.isnan(values).any(axis=1)
+        sizes = np.diff(edges).reshape(count, groups)
         for v in np.flatnonzero(missing.any(axis=1)).tolist():
             own = table[v * self.columns : (v + 1) * self.columns, edges[0] : edges[-1]]
             chosen = own.compress(np.repeat(missing[v], sizes.sum(axis=1)), axis=1)
-            found = np.empty((self.terms, np.count_nonzero(missing[v])))
+            found = np.empty((self.terms, int(missing[v].sum())))
             ends = np.append(0, sizes[missing[v]].cumsum())
             with _calling[0]:
                 self.called.evaluate_own(chosen, ends, found.shape[1], found, 0)
@@ -222,7 +233,7 @@ class Traced(Estimator):
 
     def reads_every_row(self, sampler: Sampler) -> bool:
         """Say whether each replicate takes a pass over its rows, for want of sums or ranks."""
-        return self.formula.reads_every_row(sampler)
+        return not isinstance(self.formula, Formula) or self.formula.reads_every_row(sampler)
 
     def errors(self, units: Units) -> Estimator | None:
         """The delta method knows nothing of a branch not taken, or of a jump."""
@@ -272,7 +283,7 @@ class _OfDrawn(Traced):
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-        return _Drawn(self, sampler, table, at_once(sampler.shape, table.shape[0]))
+        return _Drawn(self, sampler, table, resamples_at_once(sampler.shape, table.shape[0]))
 
     @interpreted
     def draw(

@@ -113,11 +113,9 @@ def bind(
 def _join(
     statistic: Any, data: Data, options: Calling, least: int, nan_policy: str | None
 ) -> Bound:
-    for sample, names in zip(data.samples, data.names, strict=True):
-        if sample[0].shape[-1] < least:
-            raise ValueError(
-                f"{names[0]} has {sample[0].shape[-1]} row(s), but at least {least} are needed."
-            )
+    for rows, names in zip(data.observations, data.names, strict=True):
+        if rows < least:
+            raise ValueError(f"{names[0]} has {rows} row(s), but at least {least} are needed.")
     if "weights" in data.labels:
         splits_rows = options.signed or (options.permuted and not options.pooled)
         statistic, data = weigh(statistic, data, splits_rows)

@@ -106,7 +106,10 @@ def bind_function(
         return bound
     try:
         # A user's standard error is bound apart, and must have its values in the same order.
-        insist(not (options.floats and data.variables), "It has many variables and own errors.")
+        insist(
+            not (options.floats and data.variables),
+            "With many variables, a function that comes with a standard_error is not traced.",
+        )
         lift = comparison.lift if comparison else None
         return traced(bound, function, lift, options.moves, options.simulated)
     except Untraceable as error:
@@ -132,14 +135,7 @@ def _bind_called(
         dtypes = [[np.result_type(d, np.int64) if d.kind != "f" else d for d in s] for s in dtypes]
     packs = not (options.signed or options.simulated)
     bits = packs and has_long_integers(data)
-    packed = [
-        [
-            pack(array.astype(dtype, copy=False)) if bits else array
-            for array, dtype in zip(*pair, strict=True)
-        ]
-        for pair in zip(data.samples, dtypes, strict=True)
-    ]
-    table = dataclasses.replace(data, samples=packed).table()
+    table = (_as_bits(data, dtypes) if bits else data).table()
     estimator = Called(
         len(table),
         0,
@@ -160,6 +156,14 @@ def _bind_called(
         estimator.function = whole(function)
     terms = list(map(str, by_name.names or ())) or None
     return Bound(name, None, data, estimator, table, estimator.shape, value, terms, quick=quick)
+
+
+def _as_bits(data: Data, dtypes: list[list[Any]]) -> Data:
+    packed = [
+        [pack(array.astype(dtype, copy=False)) for array, dtype in zip(*pair, strict=True)]
+        for pair in zip(data.samples, dtypes, strict=True)
+    ]
+    return dataclasses.replace(data, samples=packed)
 
 
 def _compare(function: Callable[..., Any], lift: bool, x: Array, y: Array, **axis: int) -> Any:

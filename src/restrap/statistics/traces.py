@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Literal
@@ -38,29 +39,15 @@ def traced(
 ) -> Bound:
     """Raise `Untraceable` if it must be called. `lift` is given if two samples are compared."""
     called, data = bound.estimator, bound.data
-    assert isinstance(called, Called) and bound.known_estimate is not None
+    assert isinstance(called, Called)
     insist(not any(width for *_, width in called.layout), "A matrix of predictors is not traced.")
     matched = moves in ("samples", "pairings")
     insist(not matched or len(set(data.sizes)) == 1, "The samples differ in length.")
     own = bound.shape[: len(bound.shape) - len(data.variables)]
     insist((*own, *data.variables) == bound.shape, "The variables are not the result's last axes.")
-    table, width = data.table(), len(data.samples[0])
-    finite = is_within(table, 2.0**53)
-    example = _example(bound, table, finite)
-    keywords = {"axis": -1} if called.vectorized else {}
-    # Small calls in a loop share a trace, an estimator and a plan, unless that keeps data alive.
-    kind: tuple[Any, ...] | None = None
-    if called.function is function and _holds_nothing(function):
-        kind = (function.__code__, id(function.__globals__), function.__defaults__, moves)
-        kind += (called.layout, *called.dtypes, called.vectorized)
-    if finite and (known := _traces.get(kind)) and known[0].is_current():
-        found, aligned = known
-    elif lift is None:
-        found, aligned = _trace(function, example, keywords, moves)
-        if kind and finite and found.is_current():
-            _remember(_traces, kind, (found, aligned))
-    else:
-        found, aligned = _compared(function, example, keywords, lift), False
+
+    kind = _kind(function, called, moves)
+    found, aligned = _find(bound, called, function, lift, moves, kind)
     insist(
         not found.fixed or moves == "pairings",
         "An array from outside the function is matched with rows that move.",
@@ -69,13 +56,13 @@ def traced(
         any(value.operation != "constant" for value in found.values),
         "The function does not depend on the data.",
     )
-    terms, variables = len(found.values), len(table) // width
-    insist(terms * variables == bound.outputs, "The trace gives another number of values.")
-    formulas, formula = _formulas(found, aligned, width, len(example))
-    estimate, sound = _checked(formula, bound, table, moves)
+    terms, width = len(found.values), len(data.samples[0])
+    insist(terms == math.prod(own), "The trace gives another number of values.")
+    formulas, formula = _formulas(found, aligned, width, len(data.samples))
+    estimate, sound = _checked(formula, bound, moves)
+
     identity = (kind, formulas, own, simulated, sound) if kind and not found.fixed else None
-    estimator = _reused.get(identity)
-    if estimator is None:
+    if (estimator := _reused.get(identity)) is None:
         single = dataclasses.replace(
             called,
             columns=width,
@@ -88,45 +75,60 @@ def traced(
         estimator = Traced(
             width,
             terms,
-            formula,
-            formula,
-            False,
-            Mender(width, terms, single),
-            limits_of(called.dtypes) if simulated else _NO_LIMITS,
-            formulas,
-            np.result_type(*called.dtypes),
-            sound and moves == "within" and not simulated,
-            moves == "samples",
+            formula=formula,
+            fast=formula,
+            exact=False,
+            mender=Mender(width, terms, single),
+            limits=limits_of(called.dtypes) if simulated else _NO_LIMITS,
+            formulas=formulas,
+            dtype=np.result_type(*called.dtypes),
+            own_rows=sound and moves == "within" and not simulated,
+            swaps=moves == "samples",
         )
         if identity:
             _remember(_reused, identity, estimator)
-    return Bound(
-        bound.name,
-        None,
-        data,
-        estimator,
-        table,
-        bound.shape,
-        estimate,
-        bound.terms,
-        traced=True,
-        reusable=bool(identity),
-    )
+    bound.estimator, bound.known_estimate = estimator, estimate
+    bound.traced, bound.reusable, bound.quick = True, bool(identity), False
+    return bound
+
+
+def _kind(function: Any, called: Called, moves: Moves) -> Any:
+    """Give a key under which calls share a trace, an estimator and a plan.
+
+    There is none for a function that holds values of its own, which the key would keep alive.
+    """
+    if called.function is not function or type(function) is not FunctionType:
+        return None
+    defaults = function.__defaults__ or ()
+    if function.__closure__ or function.__kwdefaults__:
+        return None
+    if not all(type(default) in (int, type(None)) for default in defaults):
+        return None
+    calling = called.layout, *called.dtypes, called.vectorized
+    return function.__code__, id(function.__globals__), defaults, moves, calling
+
+
+def _find(
+    bound: Bound, called: Called, function: Any, lift: bool | None, moves: Moves, kind: Any
+) -> tuple[Trace, bool]:
+    """Give the trace, and whether it has the samples side by side."""
+    finite = not called.bits and is_within(bound.table, 2.0**53)
+    if finite and (known := _traces.get(kind)) and known[0].is_current():
+        return known
+    example = _example(bound, called, finite)
+    keywords = {"axis": -1} if called.vectorized else {}
+    if lift is not None:
+        return _compared(function, example, keywords, lift), False
+    found = _trace(function, example, keywords, moves)
+    if kind and finite and found[0].is_current():
+        _remember(_traces, kind, found)
+    return found
 
 
 def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
     if len(memory) >= _MOST_REUSED:
         memory.clear()
     memory[key] = value
-
-
-def _holds_nothing(function: Any) -> bool:
-    """Say whether any function of the same code, globals and defaults would do just the same."""
-    return (
-        type(function) is FunctionType
-        and not (function.__closure__ or function.__kwdefaults__)
-        and all(type(default) in (int, type(None)) for default in function.__defaults__ or ())
-    )
 
 
 def has_long_integers(data: Data) -> bool:
@@ -138,9 +140,9 @@ def has_long_integers(data: Data) -> bool:
     )
 
 
-def _example(bound: Bound, table: Array, finite: bool) -> Columns:
+def _example(bound: Bound, called: Called, finite: bool) -> Columns:
     """Give the variable to trace: one with gaps if there is any, so that the trace allows them."""
-    data, dtypes = bound.data, iter(bound.estimator.dtypes)  # type: ignore[attr-defined]
+    data, table, dtypes = bound.data, bound.table, iter(called.dtypes)
     variable = 0
     if not finite:
         insist(not has_long_integers(data), "The data hold integers too large for float64.")
@@ -220,9 +222,10 @@ def _draw_checks(sizes: tuple[int, ...], pooled: bool) -> tuple[Array, Array]:
 _remembered_checks = functools.lru_cache(maxsize=64)(_draw_checks)
 
 
-def _checked(formula: Estimator, bound: Bound, table: Array, moves: Moves) -> tuple[Array, bool]:
+def _checked(formula: Estimator, bound: Bound, moves: Moves) -> tuple[Array, bool]:
     """Compare with the function. Give the estimate, and whether the formula holds for the data."""
-    called, n, groups = bound.estimator, table.shape[1], len(bound.data.samples)
+    called, table, groups = bound.estimator, bound.table, len(bound.data.samples)
+    n = table.shape[1]
     assert isinstance(called, Called)
     draw: Any = _remembered_checks if n <= 4096 else _draw_checks
     rows, edges = draw(bound.data.sizes, moves in ("independent", "samples"))
@@ -232,10 +235,13 @@ def _checked(formula: Estimator, bound: Bound, table: Array, moves: Moves) -> tu
     found = np.empty((bound.outputs, 1 + _CHECKS))
     formula.evaluate(resamples, edges, 1 + _CHECKS, False, found, 0)
     defined = np.isfinite(found)
-    insist(defined[:, 0].any(), "The function meets a special case on the data itself.")
+    everywhere = bool(defined.all())
+    insist(
+        everywhere or defined[:, 0].any(), "The function meets a special case on the data itself."
+    )
     real = found.copy()
     real[:, 0] = bound.known_estimate
-    if defined[:, 1:].any():
+    if everywhere or defined[:, 1:].any():
         try:
             with np.errstate(all="ignore"):
                 called.evaluate_own(resamples, edges[groups:], _CHECKS, real, 1)
@@ -244,15 +250,17 @@ def _checked(formula: Estimator, bound: Bound, table: Array, moves: Moves) -> tu
     variables = len(table) // formula.columns
     if variables > 1:  # which come last in a function's values, and first in a formula's
         real = real.reshape(-1, variables, 1 + _CHECKS).swapaxes(0, 1).reshape(found.shape)
-    insist(_agree(found, real, defined, table), "The trace does not give the function's values.")
+    if everywhere:
+        _insist_on_agreement(found, real, table)
+        return found[:, 0].copy(), True
+    _insist_on_agreement(np.where(defined, found, 0), np.where(defined, real, 0), table)
     return np.where(defined[:, 0], found[:, 0], real[:, 0]), bool(defined[:, 0].all())
 
 
-def _agree(found: Array, real: Array, defined: Array, table: Array) -> bool:
-    found = np.where(defined, found, 0)
-    gaps, scale = abs(found - np.where(defined, real, 0)), abs(found).max(axis=1, keepdims=True)
-    if (gaps <= _AGREEMENT * scale).all():
-        return True
-    # NumPy loses digits to a large offset, and leaves some rounding where the value is 0.
-    noise = 64 * EPS * abs(table[np.isfinite(table)]).max(initial=0)
-    return bool((gaps <= _AGREEMENT * scale + np.minimum(noise, 1e-4 * scale + 1e-12)).all())
+def _insist_on_agreement(found: Array, real: Array, table: Array) -> None:
+    gaps, scale = abs(found - real), abs(found).max(axis=1, keepdims=True)
+    if not (gaps <= _AGREEMENT * scale).all():
+        # NumPy loses digits to a large offset, and leaves some rounding where the value is 0.
+        noise = 64 * EPS * abs(table[np.isfinite(table)]).max(initial=0)
+        slack = _AGREEMENT * scale + np.minimum(noise, 1e-4 * scale + 1e-12)
+        insist((gaps <= slack).all(), "The trace does not give the function's values.")

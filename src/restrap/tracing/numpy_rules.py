@@ -179,7 +179,7 @@ def quantile(
     insist_on_double(levels.dtype)
     rows = sortable(a)
     if a.type.kind == "i" and a.type != INT:
-        require_fit(2 * rows.values, a.type, a.mask)  # NumPy subtracts neighbours in their type
+        require_fit(rows.values * 2, a.type, a.mask)  # NumPy subtracts neighbours in their type
     insist(all(0 <= level <= 1 for level in levels.flat), "A quantile is out of range.")
     type = FLOAT if levels.dtype.kind == "f" else a.type
     found = [Number(rows.quantile(level), type) for level in levels.flat]

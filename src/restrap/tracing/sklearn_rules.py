@@ -246,7 +246,7 @@ def brier_score_loss(
 ) -> Number:
     cases = Cases(y_true, y_proba, sample_weight)
     score = cases.mean((cases.positive(pos_label) - cases.probabilities()) ** 2)
-    return _float(score if scale_by_half else 2 * score)
+    return _float(score if scale_by_half else score * 2)
 
 
 def _regression(formula: Callable[[Cases, Expression], Expression]) -> Callable[..., Number]:

@@ -93,7 +93,7 @@ class Number(Value):
     def __bool__(self) -> bool:
         truth = self.truth
         taken = bool(observe(truth))
-        require(truth if taken else 1 - truth)
+        require(truth if taken else ONE - truth)
         current.get().branches.append(truth)
         return taken
 

@@ -15,7 +15,7 @@ minimum, maximum = partial(apply, "minimum"), partial(apply, "maximum")
 
 
 def nonzero(x: Expression) -> Expression:
-    return 1 - equal(x, 0)
+    return ONE - equal(x, 0)
 
 
 def _rint(x: Expression) -> Expression:
@@ -36,7 +36,7 @@ def _hypot(x: Expression, y: Expression) -> Expression:
 
 
 def _arcsinh(x: Expression) -> Expression:
-    inverse = 1 / abs(x)  # in terms of which no digits cancel near 0, and no square overflows
+    inverse = ONE / abs(x)  # in terms of which no digits cancel near 0, and no square overflows
     return _signed(log1p(abs(x) + abs(x) / (inverse + _hypot(inverse, ONE))), x)
 
 
@@ -51,14 +51,14 @@ def _leg(x: Expression) -> Expression:
 
 FORMULAS: dict[str, Callable[..., Expression]] = {
     **{name: partial(apply, name) for name in OPERATIONS if hasattr(np, name)},
-    "not_equal": lambda x, y: 1 - equal(x, y),
+    "not_equal": lambda x, y: ONE - equal(x, y),
     "greater": lambda x, y: x > y,
     "greater_equal": lambda x, y: x >= y,
     "logical_and": lambda x, y: x * y,
     "logical_or": maximum,
     "logical_xor": lambda x, y: abs(x - y),
     "logical_not": lambda x: 1 - x,
-    "isnan": lambda x: 1 - equal(x, x),
+    "isnan": lambda x: ONE - equal(x, x),
     "isinf": lambda x: equal(abs(x), math.inf),
     "isfinite": lambda x: abs(x) < math.inf,
     "positive": lambda x: x,
