@@ -58,6 +58,9 @@ SCHEMES = {
     "clusters": lambda column: rs.Clusters(column("user")),
     "survey": lambda column: rs.Clusters(column("user"), strata=column("half")),
     "blocks": lambda _: rs.Blocks(3),
+    "counts": lambda column: rs.Counts(column("visits")),
+    "bayesian": lambda column: rs.Bayesian(column("user")),
+    "poisson": lambda column: rs.Poisson(column("user")),
 }
 
 
@@ -73,7 +76,8 @@ def test_each_row_is_its_arm_against_the_control_alone(scheme):
     ):
         own = own[own.arm.isin([row.arm, "B"])]
         means = own.groupby("arm")[row["name"]].mean()
-        assert row.estimate == pytest.approx(means[row.arm] / means["B"] - 1)
+        if not isinstance(options["scheme"], rs.Counts):
+            assert row.estimate == pytest.approx(means[row.arm] / means["B"] - 1)
         alone = rs.bootstrap(
             own[row["name"]],
             rs.Lift(rs.mean),
@@ -444,3 +448,29 @@ def test_long_columns_of_text_are_numbered_as_lists_are(dtype):
         for by in (column, labels)
     )
     pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+
+
+def test_each_group_chooses_its_own_block_length():
+    rng = np.random.default_rng(0)
+    series = {"smooth": np.convolve(rng.normal(size=219), np.ones(20), "valid")}
+    series["rough"] = rng.normal(size=200)
+    x, labels = np.concatenate(list(series.values())), np.repeat(list(series), 200)
+    result = rs.bootstrap(x, rs.mean, within=labels, scheme=rs.Blocks(), rng=1)
+    for name, key, error in zip(
+        result.groups["within"], result.keys, result.standard_error, strict=True
+    ):
+        assert (
+            error == rs.bootstrap(series[name], rs.mean, scheme=rs.Blocks(), rng=key).standard_error
+        )
+
+
+def test_labels_may_be_bins_or_share_a_name_with_a_column_of_the_result():
+    frame = FRAME.assign(low=pd.cut(FRAME.weight, [1, 2, 3]), name=FRAME.country)
+    options = {"columns": ["spend", "visits"], "within": "name", "by": "low", "rng": 1}
+    result = rs.bootstrap(frame, rs.mean_difference, control=pd.Interval(1, 2), **options)
+    assert list(result.to_frame())[:3] == ["name_", "low_", "name"]
+    assert_array_equal(result.pvalue({"visits": 1, "spend": 0}), result.pvalue([0, 1, 0, 1]))
+    assert len(result.plot(plt.subplots()[1]).get_yticklabels()) == 4
+    test = rs.permutation_test(frame, rs.mean_difference, **options)
+    assert_array_equal(test.plot()[1].lines[0].get_xdata(), test.pvalue[1::2])
+    plt.close("all")

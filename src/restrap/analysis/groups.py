@@ -135,7 +135,8 @@ class Grouped:
         named = self._name_rows(len(keys), ran, metrics, np.array(list(failures), int))
         cells = np.repeat(np.arange(len(keys)), np.diff(self.starts))
         self.labels = {name: values[cells] for name, values in labels.items()}
-        self.keys, self.metrics, self.terms = keys[cells], *named
+        self.keys, (self.metrics, self.terms) = keys[cells], named
+        self.scheme: Any = None  # as it was given, before any group fitted it
         self.turns = len(metrics)  # the sets of metrics that share their resamples
         self.several = len(metrics) > 1 or len(metrics[0]) > 1
         names = np.where(self.terms == "", self.metrics, self.terms)
@@ -191,7 +192,8 @@ class Grouped:
         self.starts = np.append(0, lengths[kinds].cumsum())
         offsets = np.repeat((lengths.cumsum() - lengths)[kinds] - self.starts[:-1], lengths[kinds])
         table = np.array([pair for own in pairs for pair in own], object)
-        return tuple(table[offsets + np.arange(offsets.size)].T)
+        rows = offsets + np.arange(offsets.size)
+        return table[rows, 0], table[rows, 1]
 
     def _blank(self, width: int) -> Array:
         answers = np.full((self.bound.outputs, width), np.nan)

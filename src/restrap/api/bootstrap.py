@@ -249,7 +249,7 @@ class _Earlier:
             before = result._outcome
             parts = getattr(before, "parts", [before])
             same = (
-                not result.groups
+                not result._grouped
                 and before.bound.shape == bound.shape
                 and len(parts) == len(_parts(bound))
             )
@@ -274,9 +274,7 @@ class _Earlier:
                 f"bootstrap_result has shape {values.shape}, but statistic has {bound.shape}."
             )
         values = bound.flat(values.astype(np.float64))
-        self.foreign = {
-            id(part): values[rows] for rows, part in bound.parts or [(slice(None), bound)]
-        }
+        self.foreign = {id(part): values[rows] for rows, part in bound.parts} or {id(bound): values}
 
     def continued(self, part: Bound, key: Key, count: int) -> tuple[Array, Array]:
         """Give the spans of the whole run, and the first replicates that need not be drawn."""
@@ -319,6 +317,6 @@ def _is_same(old: Outcome, new: Bound, scheme: Scheme) -> bool:
     ):
         return False
     return all(
-        np.array_equal(*map(np.concatenate, (before.labels[name], now.labels[name])))
+        np.array_equal(np.concatenate(before.labels[name]), np.concatenate(now.labels[name]))
         for name in now.labels
     )

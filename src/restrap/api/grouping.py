@@ -304,7 +304,8 @@ class _Run:
         # The table has the columns of each variable in turn.
         table = np.stack([np.atleast_2d(array.T) for array in arrays], axis=1, dtype=np.float64)
         table = table.reshape(-1, table.shape[-1])
-        setups, places = [], np.full(firsts.size, -1)
+        setups: list[Setup] = []
+        places = np.full(firsts.size, -1)
         for kind, group in enumerate(firsts.tolist()):
             setup = self._set_up(turn, group, members, edges)
             if suits(setup) and (setup := for_any_table(setup)):
@@ -328,7 +329,7 @@ class _Run:
         """Make the joint `Bound` speak of the whole call, and not of its first group."""
         chosen, data = self.chosen, grouped.bound.data
         data.n_omitted = self.cells.n_unlabelled + int(self.omitted.max())
-        data.groups, data.named = None, False
+        data.groups, data.named, grouped.scheme = None, False, chosen.scheme
         if chosen.control is not None:
             data.groups = [self.by_name if self.by_name != "by" else "group", str(chosen.control)]
         elif self.compares:

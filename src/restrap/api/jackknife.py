@@ -78,7 +78,8 @@ def jackknife(
             "different rows. Take them one by one."
         )
     rows = rows_of(bound)
-    layout, by_row = scheme.jackknife(rows), slice(None)
+    layout = scheme.jackknife(rows)
+    by_row: Any = slice(None)
     if isinstance(scheme, Strata):
         by_row = np.argsort(layout.members[layout.edges[: -1 : layout.shape.sizes.size]])
     values = all_replicates(

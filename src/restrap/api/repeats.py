@@ -52,7 +52,7 @@ def has_values(setup: Setup, table: Array) -> Array:
     count = table.shape[1] // bound.table.shape[1]
     edges, out = np.cumsum([0, *bound.data.sizes * count]), np.empty((bound.outputs, count))
     traced.formula.evaluate(table, edges, count, False, out, 0)
-    return np.isfinite(out).all(axis=0)
+    return np.asarray(np.isfinite(out).all(axis=0))
 
 
 def bare_sample(data: Any) -> Array | None:
@@ -86,7 +86,8 @@ def _fields(kind: type) -> Any:
 
 
 def _with(old: Any, field: str, value: Any) -> Any:
-    """Like `dataclasses.replace`, at a fifth of the cost."""
-    new = type(old)(*_fields(type(old))(old))
+    """Like `dataclasses.replace`, which is slow beside a small call."""
+    kind: Any = type(old)
+    new = kind(*_fields(kind)(old))
     setattr(new, field, value)
     return new

@@ -66,7 +66,8 @@ def cells_of(
         if not omit and missing.any():
             raise ValueError(describe_missing(called, missing, "missing label"))
         found.append((name, codes, values))
-    used, arms, arm = ~missing, [], np.zeros(n, np.int64)
+    used, arm = ~missing, np.zeros(n, np.int64)
+    arms: list[Any] = []
     if by:
         _, arm, arms = found.pop()
         if order is not None:

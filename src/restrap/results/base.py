@@ -243,7 +243,8 @@ class ReplicateResult(StatisticResult):
 
     def _distribution(self) -> Any:
         outcome = self._outcome
-        return self._shaped(outcome.values) if outcome.execution.keep else None
+        values = outcome.values if outcome.execution.keep else None
+        return None if values is None else self._shaped(values)
 
     def _moment(self, values: Any, least: int) -> Any:
         """Withhold a summary that has fewer replicates than it needs, or under half of them."""

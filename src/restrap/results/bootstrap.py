@@ -1,6 +1,6 @@
 """The result of `bootstrap`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -155,6 +155,8 @@ class BootstrapResult(ReplicateResult):
         True
         """
         code, side = self._method(method), side_of(alternative, self._alternative())
+        if isinstance(null, Mapping) and null.keys() == set(self.names):  # which groups repeat
+            null = [null[name] for name in self.names] if self._bound.shape else null[self.names[0]]
         values = numbers_of(by_name(null, self.names, "null", "the result"), "null")
         if values.shape not in ((), self._bound.shape) or not np.isfinite(values).all():
             raise ValueError(
@@ -192,12 +194,13 @@ class BootstrapResult(ReplicateResult):
         """
         own = level(self.confidence_level if confidence_level is None else confidence_level)
         outcome = transformed(self._outcome, function, own, method, alternative)
-        if self._grouped:  # it speaks of the whole call, and not of its first group
-            outcome.bound.data = self._bound.data
+        if self._grouped and isinstance(outcome, Grouped):  # these speak of the whole call
+            outcome.bound.data, outcome.scheme = self._bound.data, self._grouped.scheme
         return BootstrapResult(outcome, own)
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
         error, scheme = self.standard_error / np.sqrt(self.n_resamples), self._outcome.plan.scheme
+        scheme = (self._grouped and self._grouped.scheme) or scheme
         columns: Columns = {
             "name": (self.names, None),
             "estimate": finely(self.estimate, self.standard_error),

@@ -108,10 +108,17 @@ class HypothesisResult(ReplicateResult):
         returns matplotlib axes.
         """
         if self._grouped:
-            reach, title = 1.96 * self.monte_carlo_error, f"{self._title} of {self._bound.name}"
-            ends = np.clip([self.pvalue - reach, self.pvalue + reach], 0, 1)
-            fields = {"title": title, "statistic": "p-value", "contrast": self._contrast()}
-            drawn = Intervals(self.pvalue, *ends, **fields | self._forest_places(), reference=0.05)
+            found, reach = np.ravel(self.pvalue), 1.96 * self.monte_carlo_error
+            drawn = Intervals(
+                found,
+                np.maximum(found - reach, 0),
+                np.minimum(found + reach, 1),
+                title=f"{self._title} of {self._bound.name}",
+                statistic="p-value",
+                contrast=self._contrast(),
+                reference=0.05,
+                **self._forest_places(),
+            )
             return draw_forest(ax, drawn)
         lower, features = self._answer(AT_MOST) <= self._answer(AT_LEAST), []
         for value, p, low, near in floats(
