@@ -33,6 +33,8 @@ def read_numbers(given: Any, name: str, sizes: tuple[int, ...]) -> list[Array]:
         raise ValueError(f"{name} has {lengths[0]} values for {lengths[1]} rows.{advice}")
     parts = [part.astype(np.float64) for part in parts]
     for part in parts:
+        if name == "weights" and part.min() >= 0 and part.max() < np.inf:
+            continue
         faults = {"be finite and not negative": (part < 0) | (part == np.inf)}
         if name == "counts":
             faults["be whole numbers below 2**53"] = (part > np.floor(part)) | (part >= EXACT)
@@ -50,13 +52,16 @@ def with_weights(data: Data, rescale: bool) -> Data:
     """
     labels, samples = dict(data.labels), []
     weights = labels.pop("weights")
-    for names, own in zip(data.names, weights, strict=True):
-        if not own.any():
+    tops = [own.max() for own in weights]
+    for names, top in zip(data.names, tops, strict=True):
+        if not top:
             raise ValueError(f"weights are all zero for {names[0]}. Some row must count.")
-    top = max(own.max() for own in weights)
+    top = max(tops)
     exponent = math.frexp(top)[1] if rescale and not LIGHTEST < top < HEAVIEST else 0
     for sample, own in zip(data.samples, weights, strict=True):
         column = np.ldexp(own, -exponent) if exponent else own
-        samples.append([*sample, np.broadcast_to(column, (*data.variables, own.size))])
+        if data.variables:
+            column = np.broadcast_to(column, (*data.variables, own.size))
+        samples.append([*sample, column])
     named = [[*names, "weights"] for names in data.names]
     return dataclasses.replace(data, samples=samples, names=named, labels=labels, weighted=True)

@@ -95,6 +95,8 @@ class _Weighted(Definition):
         self.plain.check_shape(data)
 
     def check_values(self, data: Data, table: Array) -> None:
+        if type(self.plain).check_values is Definition.check_values:
+            return  # without copying the table for nothing
         plain = dataclasses.replace(
             data,
             samples=[sample[:-1] for sample in data.samples],
