@@ -198,6 +198,7 @@ def test_areas_are_compared_between_groups():
         (rs.auc, (TEXT,), "takes one sample of 2 columns"),
         (rs.auc, (TEXT[1:], SCORES), "same length"),
         (rs.auc, (pd.Series(TEXT)[::-1], pd.Series(SCORES)), "index|label"),
+        (rs.chi_square, ([10, 20, 3], [30, 5, 9]), "not a table of counts"),
         (rs.chi_square, (SCORES, SCORES), "at most 400 cells"),
     ],
 )
@@ -217,3 +218,28 @@ def test_several_quantiles_share_their_resamples():
     for bad in [], [0.5, 2], [[0.5]]:
         with pytest.raises((ValueError, TypeError), match="q "):
             rs.Quantile(bad)
+
+
+@pytest.mark.parametrize("statistic", [rs.spearman, rs.auc, rs.average_precision], ids=str)
+def test_ties_of_many_rows_are_settled_precisely(statistic):
+    """Of two-valued columns, each rises with the count of rows that are high in both."""
+    x, high = np.random.default_rng(3).random((2, 5000)) < 0.01
+    y = np.where(high, 0.1 + 0.2, 0.3)
+    options = {"alternative": "greater", "n_resamples": 99, "rng": 1}
+    both = rs.permutation_test((x, high), rs.correlation, **options).null_distribution
+    counts = np.unique(both.round(9), return_inverse=True)[1]
+    observed = np.searchsorted(np.unique(both.round(9)), round(rs.correlation(x, high), 9))
+    assert (counts == observed).sum() > 5
+    found = rs.permutation_test((x, y), statistic, **options)
+    assert found.pvalue == (1 + (counts >= observed).sum()) / 100
+
+
+def test_long_samples_are_scanned_in_stretches():
+    generator = np.random.default_rng(4)
+    labels, scores = generator.random(3000) < 0.3, generator.normal(size=3000).round(2)
+    for statistic, _, peer in PEERS[:3]:
+        found = rs.bootstrap((labels, scores), statistic, n_resamples=41, rng=1, method="basic")
+        rows = rs.indices(3000, 41, rng=1)[-1]
+        assert found.bootstrap_distribution[-1] == pytest.approx(peer(labels[rows], scores[rows]))
+        left_out = rs.jackknife((labels, scores), statistic).values[-1]
+        assert left_out == pytest.approx(peer(labels[:-1], scores[:-1]), rel=1e-10)

@@ -14,29 +14,30 @@ from restrap.compiler import (
     empty,
     kernel,
     reshaped,
+    zeros,
 )
 from restrap.formulas.machine import begin, run_code
 from restrap.formulas.scans import RANK, Scans, Sheet
-from restrap.kernels.lists import copy_columns
+from restrap.kernels.lists import copy_columns, in_order
 from restrap.kernels.running import (
     Order,
     Ranking,
+    Terms,
     accumulate,
+    ascending,
     count_below,
     counts_of,
     leave_out_products,
-    nonzero,
     order_of,
     sum_factors,
     sum_ranks,
+    terms_of,
 )
 from restrap.kernels.vector import bits, fma, get, load, put, splat, store, where
 from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Sums
 
-
-class _Rows(Record):
-    rows: Indices
+_STRETCH = 128  # rows of running totals that fit the fastest cache
 
 
 class _Counts(Record):
@@ -51,7 +52,7 @@ class _Variable(Record):
     pools: Ints  # where the rows that each group may hold start and end
     orders: list[Order]
     ranks: list[Ranking]
-    used: list[_Rows]  # those that add to each product, and then to each sheet
+    used: list[Terms]  # those that add to each product, and then to each sheet
 
     @kernel
     def factor(self, position: int, group: int) -> Floats:
@@ -62,22 +63,34 @@ class _Variable(Record):
 def _variable(scans: Scans, factors: Floats2, pools: Ints) -> _Variable:
     orders, ranks = empty(scans.orders.shape[0], Order), empty(scans.ranks.shape[0], Ranking)
     products = scans.products.shape[0]
-    used = empty(products + len(scans.sheets), _Rows)
+    used = empty(products + len(scans.sheets), Terms)
     own = _Variable(scans, factors, pools, orders, ranks, used)
     for i in range(len(orders)):
         group, y, weights = scans.orders[i]
         orders[i] = order_of(own.factor(y, group), own.factor(weights, group))
     for i in range(len(ranks)):
         order, group, x, inclusive = scans.ranks[i]
-        places = empty(own.factor(x, group).size, np.int32)
-        count_below(orders[order].values, own.factor(x, group), inclusive != 0, places)
-        ranks[i] = Ranking(orders[order], pools[2 * scans.orders[order, 0]], places)
+        like = 0  # the first that ranks the same values
+        while scans.ranks[like, 1] != group or scans.ranks[like, 2] != x:
+            like += 1
+        rows = ranks[like].rows if like < i else ascending(own.factor(x, group))
+        places = count_below(orders[order].values, own.factor(x, group), rows, inclusive != 0)
+        ranks[i] = Ranking(orders[order], pools[2 * scans.orders[order, 0]], places, rows)
     for i in range(products):
-        used[i] = _Rows(nonzero(own.factor(scans.products[i, 2], scans.products[i, 1])))
+        _, group, factor, rank, _ = scans.products[i]
+        used[i] = _terms(own, own.factor(factor, group), rank)
     for i in range(len(scans.sheets)):
         sheet = scans.sheets[i]
-        used[products + i] = _Rows(nonzero(own.factor(sheet.mask, sheet.group)))
+        used[products + i] = _terms(own, own.factor(sheet.mask, sheet.group), sheet.leader)
     return own
+
+
+@kernel
+def _terms(own: _Variable, factors: Floats, rank: int) -> Terms:
+    if rank >= 0:
+        return terms_of(factors, own.ranks[rank].rows, own.ranks[rank].places)
+    rows = in_order(1, factors.size)[0]
+    return terms_of(factors, rows, rows)
 
 
 @kernel
@@ -160,7 +173,8 @@ class _Scanned(Sums):
         for g in range(len(counts)):
             counts[g] = _Counts(self.sampler.counts(g, key, start, count, width))
             longest = max(longest, self.variables[0].factor(0, g).size)
-        running = empty((scans.orders.shape[0], 16 * longest + 16), np.float64)
+        stretch = longest if len(scans.sheets) else _STRETCH  # a sheet may look anywhere
+        running = empty((scans.orders.shape[0], 16 * stretch + 16), np.float64)
         for v in range(len(self.variables)):
             own = out[0][first + v * scans.count : first + (v + 1) * scans.count]
             for number in range((count + 15) // 16):
@@ -173,16 +187,19 @@ def _scan(
 ) -> None:
     """Scan one sheet of replicates. Unless `whole`, pass over the products."""
     scans, products = own.scans, own.scans.products.shape[0]
-    for i in range(len(own.orders)):
-        accumulate(own.orders[i], counts[scans.orders[i, 0]].sheets, number, running[i])
+    table, stretch, done = scans.products, running.shape[1] // 16 - 1, zeros(products, np.int64)
     for i in range(products if whole else 0):
-        scan, group, factor, rank, _ = scans.products[i]
-        factors, times = own.factor(factor, group), counts[group].sheets
-        if rank < 0:
-            sum_factors(own.used[i].rows, factors, times, number, out[scan])
-            continue
-        places, totals = own.ranks[rank].places, running[scans.ranks[rank, 0]]
-        sum_ranks(own.used[i].rows, factors, places, totals, times, number, out[scan])
+        if table[i, 3] < 0:
+            sum_factors(own.used[i], counts[table[i, 1]].sheets, number, out[table[i, 0]])
+    for o in range(len(own.orders)):
+        order, times, totals = own.orders[o], counts[scans.orders[o, 0]].sheets, running[o]
+        for low in range(0, max(order.rows.size, 1), stretch):
+            accumulate(order, low, min(low + stretch, order.rows.size), times, number, totals)
+            for i in range(products if whole else 0):
+                scan, group, _, rank, _ = table[i]
+                if rank >= 0 and scans.ranks[rank, 0] == o:
+                    held = counts[group].sheets
+                    done[i] = sum_ranks(own.used[i], done[i], low, totals, held, number, out[scan])
     for i in range(len(scans.sheets)):
         sheet, rows = scans.sheets[i], own.used[products + i].rows
         _run_sheet(own, sheet, rows, running, counts[sheet.group].sheets, number, out)

@@ -30,11 +30,12 @@ else:
 class Expression(_Operand):
     """An `operation` on some `operands`, with a constant `detail` if it needs one."""
 
-    __slots__ = ("__weakref__", "detail", "operands", "operation", "sample")
+    __slots__ = ("__weakref__", "detail", "has_rank", "operands", "operation", "sample")
     operation: str
     operands: tuple["Expression", ...]
     detail: Any
     sample: int | None  # whose rows it has a value for; None for a number
+    has_rank: bool  # whether it holds a `scans.varying_rank`
 
     def __reduce__(self) -> Any:
         return node, (self.operation, self.operands, self.detail, self.sample)
@@ -134,6 +135,7 @@ def node(
         made.operands = operands
         made.detail = detail
         made.sample = sample
+        made.has_rank = operation == "rank" or any(each.has_rank for each in operands)
         found = _known.setdefault(identity, made)
     return found
 

@@ -77,7 +77,7 @@ class Step(Record):
     code: Ints2  # operation, register, and three operands
     reductions: Ints2  # kind, register, result, and two more numbers that depend on the kind
     held: int  # how many of the reductions need all the rows at once
-    keeps: int  # how many columns they add to `scratch`
+    keeps: Ints  # the sample of each column that they add to `scratch`
     after: Ints2  # code
 
 
@@ -288,6 +288,13 @@ def _of_all(reduction: Ints, values: Floats, work: Floats, at: int, scratch: Flo
     return centre if helps else 0.0
 
 
+@inline
+def _rows_of(sample: int, edges: Array, groups: int, resample: int) -> tuple[int, int]:
+    first = resample * groups
+    end = first + (groups if sample == POOL else sample + 1)
+    return get(edges, first + max(sample, 0)), get(edges, end)
+
+
 @kernel
 def run_steps(
     steps: list[Step],
@@ -299,19 +306,17 @@ def run_steps(
     stored: Floats2,
 ) -> None:
     """Run up to a `BLOCK` of lanes, each a variable and a resample whose samples have `edges`."""
-    keeps = rows = 0
+    size = 1
     for s in range(len(steps)):
-        keeps += steps[s].keeps
-    for at in range(lanes.shape[0] if keeps else 0):
-        first = get(lanes, 2 * at + 1) * groups
-        rows += get(edges, first + groups) - get(edges, first) + HEADER
-    scratch = empty(1 + keeps * rows, np.float64)
+        for sample in steps[s].keeps:
+            for at in range(lanes.shape[0]):
+                low, high = _rows_of(sample, edges, groups, get(lanes, 2 * at + 1))
+                size += high - low + HEADER
+    scratch = empty(size, np.float64)
     put(scratch, 0, 1.0)
     for s in range(len(steps)):
         step = steps[s]
         for at in range(lanes.shape[0] if step.reductions.size else 0):
-            first = get(lanes, 2 * at + 1) * groups
-            low = get(edges, first + max(step.sample, 0))
-            high = get(edges, first + (groups if step.sample == POOL else step.sample + 1))
+            low, high = _rows_of(step.sample, edges, groups, get(lanes, 2 * at + 1))
             run_rows(step, table, get(lanes, 2 * at), 0, low, high, at, work, stored, low, scratch)
         run_code(step.after, work, lanes.shape[0])

@@ -166,7 +166,9 @@ class Assembler:
             table.append((kinds[each], source, self.numbers[each][0], *more))
         held = sum(kind >= REDUCTIONS.index("centre") for kind in kinds.values())
         tables = table_of(loads, 4), table_of(splats, 2), table_of(code, 8), table_of(table, 5)
-        keeps = sum((each.operation in KEEPING) + (each.operation == "sorted") for each in kinds)
+        orders = [each for each in kinds if each.operation == "sorted"]
+        ranked = [each.operands[1] for each in kinds if each.operation in ("below", "up_to")]
+        keeps = np.array([each.detail[0] for each in 2 * orders + ranked], np.int64)
         return Step(sample, *tables, held, keeps, table_of(after, 8))
 
     def program(self, steps: list[Step], outputs: Sequence[Expression]) -> Program:

@@ -41,7 +41,7 @@ def varying_rank(
 
 
 def is_ranked(*rows: Expression) -> bool:
-    return any(each.operation == "rank" for each in walk(rows, is_number))
+    return any(each.has_rank for each in rows)
 
 
 class Scan(NamedTuple):
@@ -100,6 +100,7 @@ class Sheet(Record):
 
     group: int
     mask: int  # a factor that is 0 in the rows that add nothing
+    leader: int  # the rank in whose order the rows are taken, or -1
     program: Program  # of one step, which stores each scan's rows in the place of its number
     maxima: Ints  # for each scan, whether it asks for the largest
 
@@ -154,13 +155,21 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
         store = node("store", (loaded(rows, group),), (0, number, 0))
         stores.setdefault((group, position_in(factors, mask)), []).append(store)
     maxima = np.array([scan.largest for scan in scans], np.int64)
-    sheets = [Sheet(*key, _assembled(own, len(numbers)), maxima) for key, own in stores.items()]
+    sheets = [
+        Sheet(*key, _leader(own), _assembled(own, len(numbers)), maxima)
+        for key, own in stores.items()
+    ]
     tables = (
         programs.table_of(orders, 3),
         programs.table_of(ranks, 4),
         programs.table_of(products, 5),
     )
     return Scans(len(scans), len(factors), *tables, np.array(numbers, np.int64), sheets), factors
+
+
+def _leader(stores: list[Expression]) -> int:
+    loads = (each.detail for each in walk(stores) if each.operation == "column")
+    return next((position for kind, position, _ in loads if kind == RANK), -1)
 
 
 def _assembled(stores: list[Expression], parameters: int) -> Program:

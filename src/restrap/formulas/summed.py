@@ -172,10 +172,10 @@ class Expansion:
 
     def _pooled(self, rows: Expression) -> Expression:
         """Permuting leaves alone a rank among all the groups, which is the sum of one in each."""
-        first = rows
+        first, left = rows, self.resampling.groups - 1
         while first.operation == "add" and first.operands[1].operation == "rank":
-            first = first.operands[0]
-        if first.operation != "rank" or not self.resampling.permutes:
+            first, left = first.operands[0], left - 1
+        if first.operation != "rank" or left or not self.resampling.permutes:
             return rows
         (x, y, weights), inclusive = first.operands, first.detail[1]
         each = [varying_rank(x, y, weights, g, inclusive) for g in range(self.resampling.groups)]
@@ -252,7 +252,8 @@ class Expansion:
     def _row_operands(self, each: Expression, parts: Sequence[Any]) -> list[Polynomial]:
         """Beside ranks, a size that varies is the rank of infinity, so that a scan can use it."""
         rows = [_polynomial(part) for part in parts]
-        if not is_ranked(*(f for own in rows for f in own.values())):
+        varying = (o.operation == "size" or o in self._summed for o in each.operands)
+        if not any(varying) or not is_ranked(*(f for own in rows for f in own.values())):
             return rows
         for i, operand in enumerate(each.operands):
             if operand.operation == "size" and not self.resampling.regular:

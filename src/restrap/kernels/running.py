@@ -16,7 +16,7 @@ class Order(Record):
 
 
 @kernel
-def nonzero(values: Floats) -> Indices:
+def _nonzero(values: Floats) -> Indices:
     rows, count = empty(values.size + 1, np.int32), 0
     for i in range(values.size):
         put(rows, count, i)
@@ -26,7 +26,7 @@ def nonzero(values: Floats) -> Indices:
 
 @kernel
 def order_of(values: Floats, weights: Floats) -> Order:
-    some = nonzero(weights)
+    some = _nonzero(weights)
     keys, rows = empty(some.size, np.float64), empty(some.size, np.int32)
     for i in range(some.size):
         put(keys, i, get(values, get(some, i)))
@@ -41,15 +41,48 @@ def order_of(values: Floats, weights: Floats) -> Order:
 
 
 @kernel
-def count_below(ordered: Floats, values: Floats, inclusive: bool, out: Indices) -> None:
-    """Count, for each value, the `ordered` ones below it, by bisection without branches."""
+def ascending(values: Floats) -> Indices:
+    """Order some rows by their ranks, and so with NaN first."""
+    order, rows = empty(values.size, np.int32), empty(values.size, np.int32)
+    missing = values.size - sorting_order(values, order)
     for i in range(values.size):
-        value, low, length = get(values, i), 0, ordered.size + 1
-        while length > 1:
-            other = get(ordered, low + length // 2 - 1)
-            low += length // 2 * ((other < value) | ((other == value) & inclusive))
-            length -= length // 2
-        put(out, i, low)
+        put(rows, i, get(order, i - missing if i >= missing else values.size - 1 - i))
+    return rows
+
+
+@kernel
+def count_below(ordered: Floats, values: Floats, rows: Indices, inclusive: bool) -> Indices:
+    """Count, for each value, the `ordered` ones below it. `rows` come from `ascending`."""
+    out, count = empty(values.size, np.int32), 0
+    for i in range(rows.size):
+        value = get(values, get(rows, i))
+        while count < ordered.size and (
+            get(ordered, count) <= value if inclusive else get(ordered, count) < value
+        ):
+            count += 1
+        put(out, get(rows, i), count)
+    return out
+
+
+class Terms(Record):
+    """The rows that add to a sum, by ascending place in an `Order` if the sum has ranks."""
+
+    rows: Indices
+    factors: Floats
+    places: Indices
+
+
+@kernel
+def terms_of(factors: Floats, rows: Indices, places: Indices) -> Terms:
+    n, count = rows.size, 0
+    out = Terms(empty(n, np.int32), empty(n, np.float64), empty(n, np.int32))
+    for i in range(n):
+        row = get(rows, i)
+        put(out.rows, count, row)
+        put(out.factors, count, get(factors, row))
+        put(out.places, count, get(places, row))
+        count += get(factors, row) != 0
+    return Terms(out.rows[:count], out.factors[:count], out.places[:count])
 
 
 @inline
@@ -58,40 +91,43 @@ def counts_of(counts: Array, sheet: int, row: int) -> Array:
 
 
 @kernel
-def accumulate(order: Order, counts: Bytes3, sheet: int, out: Floats) -> None:
-    """Give sixteen replicates' weight in the first i rows of an order, at ``out[16 * i]``."""
-    rows, weights, total = order.rows, order.weights, splat(0.0, 16)
+def accumulate(order: Order, low: int, high: int, counts: Bytes3, sheet: int, out: Floats) -> None:
+    """Give sixteen replicates' weight in an order's first ``low + i`` rows, at ``out[16 * i]``.
+
+    It goes on from the end of `out`, which the stretch before `low` must have filled.
+    """
+    rows, weights = order.rows, order.weights
+    total = load(out, out.size - 16, 16) if low else splat(0.0, 16)
     store(out, 0, total)
-    for i in range(rows.size):
+    for i in range(low, high):
         total = fma(counts_of(counts, sheet, get(rows, i)), get(weights, i), total)
-        store(out, 16 * i + 16, total)
+        store(out, 16 * (i - low + 1), total)
 
 
 @kernel
-def sum_factors(rows: Indices, factors: Floats, counts: Bytes3, sheet: int, out: Floats) -> None:
-    total = splat(0.0, 16)
+def sum_factors(terms: Terms, counts: Bytes3, sheet: int, out: Floats) -> None:
+    rows, factors, total = terms.rows, terms.factors, splat(0.0, 16)
     for i in range(rows.size):
-        total = fma(counts_of(counts, sheet, get(rows, i)), get(factors, get(rows, i)), total)
+        total = fma(counts_of(counts, sheet, get(rows, i)), get(factors, i), total)
     store(out, 16 * sheet, total)
 
 
 @kernel
 def sum_ranks(
-    rows: Indices,
-    factors: Floats,
-    places: Indices,
-    running: Floats,
-    counts: Bytes3,
-    sheet: int,
-    out: Floats,
-) -> None:
-    """Sum a factor times a rank sum, which is found at each row's place in `running`."""
-    total = splat(0.0, 16)
-    for i in range(rows.size):
-        row = get(rows, i)
-        rank = load(running, 16 * get(places, row), 16)
-        total = fma(counts_of(counts, sheet, row) * get(factors, row), rank, total)
+    terms: Terms, first: int, low: int, running: Floats, counts: Bytes3, sheet: int, out: Floats
+) -> int:
+    """Add factors times rank sums from term `first`, for as far as one stretch of `running` goes.
+
+    Give the next term.
+    """
+    rows, factors, places, high = terms.rows, terms.factors, terms.places, low + running.size // 16
+    total, i = load(out, 16 * sheet, 16) if low else splat(0.0, 16), first
+    while i < rows.size and get(places, i) < high:
+        rank = load(running, 16 * (get(places, i) - low), 16)
+        total = fma(counts_of(counts, sheet, get(rows, i)) * get(factors, i), rank, total)
+        i += 1
     store(out, 16 * sheet, total)
+    return i
 
 
 class Ranking(Record):
@@ -100,6 +136,7 @@ class Ranking(Record):
     order: Order
     low: int  # where the sample of the order starts in the table
     places: Indices  # how many rows of the order each ranked row counts
+    rows: Indices  # the ranked rows, by ascending place
 
 
 @kernel

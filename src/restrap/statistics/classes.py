@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
+
 from restrap.compiler import Array
 from restrap.formulas import ranks
 from restrap.formulas.expressions import Expression, apply
@@ -121,6 +123,14 @@ class _ChiSquare(Statistic):
         if x.columns[0] is not columns[0] or y.columns[0] is not columns[1]:
             data = [c for pair in zip(x.columns, y.columns, strict=True) for c in pair]
         return _for_table(x.numbers, y.numbers), data
+
+    def check_values(self, data: Data, table: Array) -> None:
+        for name, array in data.arrays():
+            if array.ndim == 1 and array.size <= MOST_CELLS and np.unique(array).size == array.size:
+                raise ValueError(
+                    f"{name} puts every row in a class of its own. Give {self} each row's two "
+                    "classes, and not a table of counts."
+                )
 
 
 @functools.lru_cache(maxsize=128)
