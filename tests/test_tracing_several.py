@@ -51,6 +51,8 @@ def test_a_list_gives_what_its_members_give(data, members):
 def test_names():
     result = rs.bootstrap(X, [rs.mean, np.median, rs.Quantile(0.1)], n_resamples=40)
     assert pickle.loads(pickle.dumps(result)).names == ["mean", "median", "Quantile(0.1)"]
+    result = rs.bootstrap(X, [rs.mean, rs.Quantile([0.1, 0.9])], n_resamples=40)
+    assert result.names == ["mean", "Quantile(0.1)", "Quantile(0.9)"]
     members = {"centre": rs.mean, "ends": lambda a: Ends(a.min(), a.max())}
     result = rs.bootstrap(X, members, n_resamples=40, trace=True)
     assert result.names == ["centre", "ends[low]", "ends[high]"]
@@ -79,6 +81,22 @@ def test_built_ins_in_a_list_keep_their_pairing():
     want = rs.permutation_test((X, Y), rs.correlation, **test).pvalue
     for other in (rs.correlation, lambda a, b: a @ b):
         assert rs.permutation_test((X, Y), [rs.correlation, other], **test).pvalue[0] == want
+
+
+@pytest.mark.parametrize("trace", [True, False])
+def test_a_resample_of_one_class_is_undefined_beside_a_function_too(trace):
+    data = np.r_[2, np.ones(19, int)], X
+    want = replicates(data, rs.auc)
+    assert np.isnan(want).any()
+    np.testing.assert_allclose(replicates(data, [rs.auc, lambda a, b: a @ b], trace=trace)[0], want)
+
+
+def test_a_test_of_several_takes_only_an_alternative_that_they_share():
+    both = rs.permutation_test((X, Y), [rs.ks, rs.anova_f], n_resamples=99, rng=1)
+    assert both.pvalue[0] == rs.permutation_test((X, Y), rs.ks, n_resamples=99, rng=1).pvalue
+    for other in (rs.welch_t, lambda a, b: a.sum()):
+        with pytest.raises(ValueError, match="alternative must be stated"):
+            rs.permutation_test((X, Y), [rs.ks, other])
 
 
 def test_lists_that_make_no_sense_are_refused():

@@ -27,6 +27,7 @@ from restrap.estimators.base import (
 from restrap.estimators.called import Called
 from restrap.estimators.formula import Formula, formula_estimator
 from restrap.formulas.expressions import OPERATIONS, Expression, node, walk, where
+from restrap.kernels.lists import copy_columns
 from restrap.kernels.vector import floor, get, put
 from restrap.schemes.sampler import Sampler, Shape
 from restrap.tracing.observed import evaluate
@@ -286,25 +287,17 @@ class _OfDrawn(Traced):
         return _Drawn(self, sampler, table, resamples_at_once(sampler.shape, table.shape[0]))
 
     @interpreted
-    def draw(
-        self,
-        sampler: Sampler,
-        table: Floats2,
-        key: Key,
-        start: int,
-        count: int,
-        out: Floats2,
-        to: int,
-    ) -> None:
+    def draw(self, sampler: Sampler, table: Floats2, key: Key, start: int, out: Floats2) -> None:
+        count = out.shape[1]
         data, edges = sampler.datasets(table, key, start, count)
         values = np.ascontiguousarray(data, np.float64)
         # Without a dtype of its own, the function would get the parent's.
         other_type = self.mender.called.dtypes[0] is None and data.dtype != self.dtype
         if other_type or (data.dtype.kind in "iu" and abs(values).max() >= 2**53):
-            out[:, to : to + count] = np.nan
-            self.mender.evaluate(data, edges, count, True, out, to)
+            out[:] = np.nan
+            self.mender.evaluate(data, edges, count, True, out, 0)
         else:
-            self.evaluate(values, edges, count, False, out, to)
+            self.evaluate(values, edges, count, False, out, 0)
 
 
 class _Drawn(Reducer):
@@ -317,9 +310,9 @@ class _Drawn(Reducer):
     def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
         for edge in range(start - start % self.step, start + count, self.step):
             low, high = max(edge, start), min(edge + self.step, start + count)
-            self.estimator.draw(
-                self.sampler, self.table, key, low, high - low, out, to + low - start
-            )
+            values = empty((out.shape[0], high - low), np.float64)
+            self.estimator.draw(self.sampler, self.table, key, low, values)
+            copy_columns(values, 0, high - low, out, to + low - start)
 
 
 @kernel

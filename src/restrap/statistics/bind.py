@@ -25,7 +25,7 @@ from restrap.statistics.bound import Bound
 from restrap.statistics.definition import Definition, estimator_of
 from restrap.statistics.frames import on_frames, takes_frame
 from restrap.statistics.functions import Calling, bind_function, is_vectorized
-from restrap.statistics.together import pairing_for
+from restrap.statistics.together import fitted_to
 from restrap.statistics.weighted import weigh
 
 LARGEST = 1e290  # below this, no sum of 2**31 rows overflows
@@ -70,8 +70,14 @@ def bind(
     batch = batch if batch is None else whole(batch, "batch")
     trace = trace if trace is None else flag(trace, "trace")
     if not built_in:
-        paired = paired if permuted else pairing_for(statistic, paired)
-        if by is None and not permuted and takes_frame(statistic, data, paired):
+        statistic, rows_whole = fitted_to(statistic, data, paired)
+        paired = paired if permuted else rows_whole
+        if by is None and takes_frame(statistic, data, paired):
+            if permuted:
+                raise ValueError(
+                    "statistic takes one argument, but a permutation test must give it the "
+                    "columns that it rearranges. Write it as a function of those columns."
+                )
             statistic, data = on_frames(statistic, data, axis, vectorized, nan_policy)
             paired = False
     built_in, clean = _read_for(

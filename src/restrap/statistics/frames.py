@@ -14,13 +14,14 @@ from restrap.compiler import Array
 from restrap.inputs.alignment import index_of, is_frame
 from restrap.inputs.missing import describe_missing
 from restrap.parents.reading import parameters_of
+from restrap.statistics.together import members_of
 
 
 def takes_frame(function: Any, data: Any, paired: bool | None) -> bool:
     """A function that has room for the columns takes those, if the caller says how they pair."""
     if not is_frame(data) or len(data.columns) < 2 or is_jitted(function):
         return False
-    members = getattr(function, "members", {None: function}).values()
+    members = members_of(function).values() or [function]
     return all(_takes_one(each, len(data.columns), paired) for each in members)
 
 

@@ -23,10 +23,7 @@ class Several(Statistic):
     def __init__(self, names: tuple[str, ...], members: tuple[Definition, ...]) -> None:
         self.names, self.members, first = names, members, members[0]
 
-        def shared(field: str, otherwise: str) -> str:
-            values = {getattr(each, field) for each in members}
-            return values.pop() if len(values) == 1 else otherwise
-
+        comparisons = {each.comparison for each in members}
         super().__init__(
             ", ".join(names),
             None,
@@ -35,8 +32,8 @@ class Several(Statistic):
             least=max(each.least for each in members),
             sums=any(each.sums for each in members),
             permutation_type=first.permutation_type,
-            alternative=shared("alternative", "two-sided"),
-            comparison=shared("comparison", ""),
+            alternative=first.alternative,
+            comparison=first.comparison if len(comparisons) == 1 else "",
         )
 
     def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
@@ -55,7 +52,8 @@ class Several(Statistic):
     def terms(self, data: Data) -> list[str] | None:
         terms = []
         for name, each in zip(self.names, self.members, strict=True):
-            terms += [f"{name}[{term}]" for term in each.terms(data) or ()] or [name]
+            own = each.terms(data) or [name]
+            terms += own if name in (each.name, *own) else [f"{name}[{term}]" for term in own]
         return terms
 
     def check_shape(self, data: Data) -> None:

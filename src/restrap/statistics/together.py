@@ -1,5 +1,6 @@
 """One function that gives the values of several, some of which are a user's own."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,7 @@ def as_function(members: dict[Any, Any]) -> Callable[..., Any]:
     vectorized = all("axis" in parameters_of(each) for each in members.values())
     vectorized = vectorized and not any(each.whole_rows for each in built_ins)
     function = functools.partial(_each_along if vectorized else _each, members)
-    vars(function).update(__name__="statistics", members=members)
+    vars(function)["__name__"] = "statistics"
     if built_ins:
         vars(function)["permutation_type"] = built_ins[0].permutation_type
     return function
@@ -32,11 +33,46 @@ def _each_along(members: dict[Any, Any], *samples: Array, axis: int) -> dict[Any
     return {name: f(*[a.copy() for a in samples], axis=axis) for name, f in members.items()}
 
 
-def pairing_for(function: Any, paired: bool | None) -> bool | None:
-    """Keep rows whole if one of several statistics is a built-in that needs them so."""
-    members = getattr(function, "members", {}).values()
-    needs_rows = any(
-        isinstance(each, Definition) and (each.columns > 1 or each.permutation_type == "samples")
-        for each in members
-    )
-    return True if needs_rows else paired
+def members_of(function: Any) -> dict[Any, Any]:
+    """Give the statistics that `as_function` joined, or none for any other function."""
+    joined = type(function) is functools.partial and function.func in (_each, _each_along)
+    return function.args[0] if joined else {}
+
+
+def fitted_to(function: Any, data: Any, paired: bool | None) -> tuple[Any, bool | None]:
+    """Let the built-ins among several statistics see the data, and keep the rows that they pair."""
+    if not (members := members_of(function)):
+        return function, paired
+    built_ins = {name: each for name, each in members.items() if isinstance(each, Definition)}
+    if any(each.columns > 1 or each.permutation_type == "samples" for each in built_ins.values()):
+        paired = True
+    return as_function(members | {n: _fitted(each, data) for n, each in built_ins.items()}), paired
+
+
+def _fitted(statistic: Definition, data: Any) -> Definition:
+    """Fix its classes as the data has them, so that a resample which lacks one is undefined."""
+    from restrap.statistics.base import Statistic  # which itself imports `bind`
+
+    if type(statistic).adapt is Definition.adapt or not statistic.function:
+        return statistic
+    own, same = statistic.adapt(data)
+    if same is not data:
+        return statistic
+    return Statistic(**{f.name: getattr(own, f.name) for f in dataclasses.fields(Definition)})
+
+
+def alternative_for(statistic: Any, alternative: Any) -> Any:
+    """Give a test's alternative: as stated, or else the one that its statistics agree on."""
+    if alternative is not None:
+        return alternative
+    members = getattr(statistic, "members", ()) if isinstance(statistic, Definition) else ()
+    own = {
+        each.alternative if isinstance(each, Definition) else "two-sided"
+        for each in members or members_of(statistic).values() or [statistic]
+    }
+    if len(own) > 1:
+        raise ValueError(
+            "alternative must be stated, since the statistics differ in their defaults: "
+            f"{' and '.join(sorted(own))}."
+        )
+    return own.pop()
