@@ -18,6 +18,7 @@ from restrap.statistics.base import Statistic
 from restrap.statistics.bind import bind
 from restrap.statistics.bound import Bound
 from restrap.statistics.one_sample import preferring_built_in
+from restrap.statistics.together import alternative_for
 
 
 def monte_carlo_test(
@@ -68,7 +69,7 @@ def monte_carlo_test(
     data, execution = data if sample is None else sample, Execution(keep, workers, progress)
     count, statistic = whole(n_resamples, "n_resamples"), preferring_built_in(statistic)
     built_in, own = statistic if isinstance(statistic, Statistic) else None, key(rng)
-    side = side_of(alternative, built_in.alternative if built_in else "two-sided")
+    side = side_of(alternative_for(statistic, alternative))
     several = isinstance(rvs, Sequence)
     named = [(f"rvs[{j}]", each) for j, each in enumerate(rvs)] if several else [("rvs", rvs)]
     parents = [rvs_of(each, name, {}) for name, each in named]

@@ -21,6 +21,7 @@ from restrap.statistics.base import Statistic
 from restrap.statistics.bind import bind
 from restrap.statistics.bound import Bound
 from restrap.statistics.one_sample import preferring_built_in
+from restrap.statistics.together import alternative_for
 
 PermutationType = Literal["independent", "samples", "pairings"]
 _KINDS = get_args(PermutationType)
@@ -86,7 +87,7 @@ def plan_permutation(
         permutation_type = default_permutation(own, data, reading.get("by"), reading.get("pairs"))
     kind = choice(permutation_type, "permutation_type", _KINDS)
     asked = resamples_of(n_resamples)[0]
-    side = side_of(alternative, built_in.alternative if built_in else "two-sided")
+    side = side_of(alternative_for(statistic, alternative))
     if built_in and not _runs_as_built(built_in, kind):
         statistic = functools.update_wrapper(functools.partial(statistic), statistic, updated=())
     bound = bind(
