@@ -35,5 +35,7 @@ def pointwise_error(outcome: Outcome, error: float, side: int) -> float:
         depth[order] = np.minimum(depth[order], tail / (ordered.size + 1))
     depth.sort()
     allowed = depth[depth < depth[min(int(error * (depth.size + 1)), depth.size - 1)]]
+    # The linear quantile at the level j / (B + 1) is near the (j + 1)th replicate, not the jth.
+    found = allowed[-1] - (1 if side else 2) / (depth.size + 1) if allowed.size else 0
     # Bonferroni's rate is always enough, and stands in where the ranks are too coarse.
-    return float(np.clip(allowed[-1] if allowed.size else 0, error / outputs, error))
+    return float(np.clip(found, error / outputs, error))

@@ -66,8 +66,9 @@ def bootstrap(
     Parameters
     ----------
     data : sample, or sequence of samples
-        Regression data is ``(X, y)``.
-    statistic : Statistic or callable
+        Regression data is ``(X, y)``. It may be a frame, and under `Poisson` one that is larger
+        than memory.
+    statistic : Statistic or callable, or a list or dict of them
         A built-in, an ``@njit`` function or a function that can be traced runs in the kernels. Any
         other is called on batches in the calling thread.
     n_resamples : int
@@ -77,15 +78,15 @@ def bootstrap(
         Whether a plain function takes `axis`. By default its signature says.
     paired : bool, optional
         Resample the same rows of every sample. By default False, but it must be stated when your
-        own function is given a frame.
+        own function of several arguments is given a frame without `columns`.
     axis : int
         The axis of the rows. The other axes are variables, which share their resamples.
     confidence_level : float
     alternative : {"two-sided", "less", "greater"}
         "less" gives only an upper limit, and "greater" only a lower one.
     method : {"BCa", "percentile", "basic", "normal", "studentized"}, optional
-        By default BCa; under `Clusters` studentized, if the standard error has a closed form; and
-        otherwise percentile.
+        By default BCa for independent rows. Another scheme may choose studentized, if the standard
+        error has a closed form, or percentile; the result's `method` says which.
     standard_error : callable, optional
         Gives the statistic's standard error from the same arguments, for the studentized interval,
         which it makes the default.
@@ -93,7 +94,7 @@ def bootstrap(
         An earlier result, to which `n_resamples` new replicates are added.
     rng, random_state : seed, Generator or Key, optional
         By default, fresh entropy. `random_state` is the older name.
-    scheme : Strata, Clusters, Blocks, Residuals or Wild, optional
+    scheme : Strata, Clusters, Blocks, Counts, Bayesian, Poisson, Residuals or Wild, optional
         By default, rows are independent.
     columns : name, list or dict, optional
         The statistic's columns, if `data` is a frame. More than it takes are separate metrics. With

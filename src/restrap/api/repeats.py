@@ -12,7 +12,6 @@ from restrap.analysis.groups import Setup
 from restrap.analysis.plans import SMALL
 from restrap.compiler import Array
 from restrap.estimators.traced import Traced
-from restrap.estimators.traced import _is_of_sizes as is_of_sizes
 from restrap.inputs.columns import EXACT
 from restrap.kernels.totals import is_within
 from restrap.statistics.definition import Definition
@@ -40,7 +39,7 @@ def for_any_table(setup: Setup) -> Setup | None:
     bound, traced = setup.bound, setup.bound.estimator
     if not isinstance(traced, Traced):
         return setup if bound.statistic and bound.known_estimate is None else None
-    if not all(map(is_of_sizes, traced.formulas.guards + traced.formulas.branches)):
+    if not traced.formulas.is_unconditional():
         return None
     return setup._replace(bound=dataclasses.replace(bound, known_estimate=None))
 

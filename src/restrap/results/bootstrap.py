@@ -7,7 +7,7 @@ import numpy as np
 
 from restrap.analysis.answers import ACCELERATION, ERRORS_LOST, ESTIMATE, FIRST, ONE_SIDED, TOO_FEW
 from restrap.analysis.bands import pointwise_error
-from restrap.analysis.groups import Grouped, scattered
+from restrap.analysis.groups import Grouped
 from restrap.analysis.intervals import METHODS, Method
 from restrap.analysis.inversion import pvalues
 from restrap.analysis.outcome import Outcome, Stitched
@@ -108,18 +108,21 @@ class BootstrapResult(ReplicateResult):
         error = (1 - confidence_level) / total  # Bonferroni's, which holds between any two groups
 
         def ask(part: Outcome) -> Array:
-            own = confidence_level
-            if joint:
-                own = 1 - pointwise_error(part, error * part.bound.outputs, side)
+            own = 1 - pointwise_error(part, error * part.bound.outputs, side)
             return part.again(part.plan.analysis((code,), own, side))
 
-        if grouped and (not joint or grouped.is_one_each()):
-            own = 1 - error if joint else confidence_level
-            answers = grouped.again(lambda plan: plan.analysis((code,), own, side))
-        else:
+        if joint and not (grouped and grouped.is_one_each()):
             answers = self._outcome.gather(ask)
+        else:
+            answers = self._again(code, 1 - error if joint else confidence_level, side)
         self._report(answers, self._outcome.flags & ~(TOO_FEW | ONE_SIDED | ERRORS_LOST))
         return ConfidenceInterval(*(self._shaped(answers[:, FIRST + end].copy()) for end in (0, 1)))
+
+    def _again(self, code: int, confidence_level: float, side: int) -> Array:
+        options = (code,), confidence_level, side
+        if grouped := self._grouped:
+            return grouped.again(lambda plan: plan.analysis(*options))
+        return self._outcome.gather(lambda part: part.again(part.plan.analysis(*options)))
 
     def _method(self, method: Method | None) -> int:
         return method_of(self.method if method is None else method, self._outcome.plan.scheme)
@@ -164,9 +167,9 @@ class BootstrapResult(ReplicateResult):
                 f"not {null}."
             )
         flat = self._bound.flat(np.broadcast_to(values, self._bound.shape).astype(float))[:, 0]
-        return self._shaped(
-            scattered(self._outcome, lambda rows, part: pvalues(part, code, side, flat[rows]))
-        )
+        same = METHODS[code] == self.method
+        answers = self._outcome.answers if same else self._again(code, 0.5, 0)
+        return self._shaped(pvalues(self._outcome, answers, code, side, flat))
 
     def transform(
         self,
