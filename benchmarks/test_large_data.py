@@ -20,7 +20,7 @@ READERS = {
     "pyarrow": "from pyarrow.dataset import dataset as read",
 }
 SCRIPT = """
-import resource, time, numpy as np, restrap as rs
+import pathlib, re, time, numpy as np, restrap as rs
 {reader}
 def nanoseconds(data, rows, **options):
     began = time.process_time()
@@ -29,9 +29,11 @@ def nanoseconds(data, rows, **options):
     assert abs(result.standard_error * rows**0.5 - 1) < 0.15
     return spent / rows / {count} * 1e9
 def megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    status = pathlib.Path("/proc/self/status").read_text()
+    return int(re.search("VmHWM:(.*)kB", status)[1]) * 1024 / 1e6
 poisson = dict(scheme=rs.Poisson(), columns="spend")
 nanoseconds(read({first!r}), 10_000, **poisson)
+pathlib.Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
 before = megabytes()
 partitioned = nanoseconds(read({folder!r}), {rows}, **poisson)
 added = megabytes() - before
@@ -56,7 +58,7 @@ def files(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's units")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.parametrize("library", READERS)
 def test_partitioned_mean(benchmark, request, report, library):
     if not benchmark.enabled:

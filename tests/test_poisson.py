@@ -114,6 +114,7 @@ def _compiled_range(x):
         (rs.TrimmedMean(0.2), lambda x: stats.trim_mean(x, 0.2)),
         (lambda x: sorted(x)[-1], np.max),
         (lambda x, axis: np.sort(x, axis).take(0, axis), np.min),
+        (lambda x: x.max() / x.mean(), lambda x: x.max() / x.mean()),
         (_compiled_range, np.ptp),
     ],
 )
