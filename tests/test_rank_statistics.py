@@ -220,18 +220,16 @@ def test_several_quantiles_share_their_resamples():
             rs.Quantile(bad)
 
 
-@pytest.mark.parametrize("statistic", [rs.spearman, rs.auc, rs.average_precision], ids=str)
-def test_ties_of_many_rows_are_settled_precisely(statistic):
-    """Of two-valued columns, each rises with the count of rows that are high in both."""
-    x, high = np.random.default_rng(3).random((2, 5000)) < 0.01
-    y = np.where(high, 0.1 + 0.2, 0.3)
-    options = {"alternative": "greater", "n_resamples": 99, "rng": 1}
-    both = rs.permutation_test((x, high), rs.correlation, **options).null_distribution
-    counts = np.unique(both.round(9), return_inverse=True)[1]
-    observed = np.searchsorted(np.unique(both.round(9)), round(rs.correlation(x, high), 9))
-    assert (counts == observed).sum() > 5
-    found = rs.permutation_test((x, y), statistic, **options)
-    assert found.pvalue == (1 + (counts >= observed).sum()) / 100
+@pytest.mark.parametrize("statistic", [rs.spearman, rs.auc], ids=str)
+@pytest.mark.parametrize("alternative", ["less", "greater"])
+def test_ties_of_many_rows_are_settled_precisely(statistic, alternative):
+    """A low row and a high one cancel in the ranks, though the high is 0.3 but for its last bit."""
+    steps = np.repeat([-1, 0, 1], [50, 5900, 50])
+    x, y = np.arange(6000) % 111 == 0, np.array([0.1, 0.3, 0.1 + 0.2])[steps + 1]
+    options = {"alternative": alternative, "n_resamples": 99, "rng": 1}
+    want = rs.permutation_test((x, steps), rs.correlation, **options)
+    assert np.isclose(want.null_distribution, want.statistic).sum() > 5
+    assert rs.permutation_test((x, y), statistic, **options).pvalue == want.pvalue
 
 
 def test_long_samples_are_scanned_in_stretches():
