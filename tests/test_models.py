@@ -254,7 +254,7 @@ def test_no_replicate_depends_on_its_neighbours_or_the_workers(model):
     first = pickle.loads(pickle.dumps(first))
     more = rs.bootstrap(frame, model, n_resamples=54, bootstrap_result=first, **options)
     np.testing.assert_array_equal(more.bootstrap_distribution, whole.bootstrap_distribution)
-    close(rs.jackknife(frame, model).jackknife_distribution[:, 5], model(frame.drop(5)))
+    close(rs.jackknife(frame, model).values[:, 5], model(frame.drop(5)))
 
 
 def test_models_compare_two_groups():
@@ -319,6 +319,26 @@ def test_a_panel_may_have_more_levels_than_a_model_may_have_terms():
     within = frame.dropna().groupby("firm")[["x", "y"]].transform(lambda v: v - v.mean())
     slope = rs.OLS("y ~ x | C(firm)")(frame, nan_policy="omit")
     close(slope, within.x @ within.y / (within.x @ within.x))
+
+
+@pytest.mark.parametrize("factors", FACTORS[::2])
+def test_rows_of_no_weight_change_no_test(factors):
+    frame = panel().assign(w=lambda frame: frame.w * (frame.firm > 2))
+    options = {"model": model_of(factors), "weights": "w", "scheme": rs.Wild(clusters="firm")}
+    found = [rs.coefficient_test(own, "x", **options) for own in (frame, frame[frame.w > 0])]
+    close(*(each.statistic for each in found))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_absorbed_intervals_follow_the_scale_of_the_response(scale):
+    """Two distinct years leave no score at all, so that one limit is infinite."""
+    frame, options = panel(), {"scheme": rs.Clusters("year"), "n_resamples": 99, "rng": 1}
+    plain, scaled = (
+        np.array(rs.bootstrap(own, model_of(FACTORS[2]), **options).confidence_interval)
+        for own in (frame, frame.assign(y=frame.y * scale))
+    )
+    close(scaled / scale, plain)
+    assert np.isinf(plain[1, 0])
 
 
 def test_factors_can_be_crossed():

@@ -1,7 +1,7 @@
 """A function of a statistic's values, bootstrapped on the statistic's own replicates."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from restrap.statistics.bound import Bound
 class Named(np.ndarray):
     """A statistic's values, which their names index too. What is computed from it is plain."""
 
-    names: list[str]
+    names: Sequence[str] = ()  # a copy or a view has none, as its values may have moved
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, str):

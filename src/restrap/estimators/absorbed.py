@@ -4,7 +4,18 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Floats, Floats2, Floats3, Indices, Ints, Key, empty, kernel, zeros
+from restrap.compiler import (
+    Floats,
+    Floats2,
+    Floats3,
+    Indices,
+    Ints,
+    Key,
+    empty,
+    inline,
+    kernel,
+    zeros,
+)
 from restrap.estimators.base import Estimator, Reducer, Units
 from restrap.estimators.models import ModelFit
 from restrap.estimators.refits import (
@@ -36,8 +47,9 @@ from restrap.kernels.effects import (
     sweep,
 )
 from restrap.kernels.lists import copy_columns
-from restrap.kernels.orthogonal import ROUNDING
+from restrap.kernels.orthogonal import ROUNDING, length_of
 from restrap.kernels.symmetric import factorise, reciprocal, solve, triangle
+from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, load, put, splat, store
 from restrap.kernels.weighted import Weights
 from restrap.schemes.sampler import Sampler, Shape
@@ -59,6 +71,11 @@ class AbsorbedCoefficients(Refitted):
         places = empty(table.shape[1], np.int32)
         for i, row in enumerate(within.effects.order):
             places[row] = i
+        size = power_of_two(length_of(within.residuals, within.weights))
+        _scale(within.residuals, 1 / size)  # so that the squares of scores stay in range
+        _scale(within.estimate, 1 / size)
+        for row in range(self.terms):
+            _scale(within.whitening.transform[row], size)
         return _Sweeper(within.whitening, within.estimate, within, places)
 
     def under(self, sampler: Sampler) -> Estimator:
@@ -80,6 +97,12 @@ class AbsorbedCoefficients(Refitted):
     def cost(self, shape: Shape) -> float:
         each = self.absorbed.factors * (2 + self.terms) + self.terms**2 / 8
         return shape.length * each * (1 if self.counted else 20)
+
+
+@inline
+def _scale(values: Floats, factor: float) -> None:
+    for i in range(values.size):
+        put(values, i, get(values, i) * factor)
 
 
 class _Sweeper(Fitter):

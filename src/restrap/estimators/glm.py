@@ -13,7 +13,19 @@ from restrap.estimators.refits import NEARLY_SINGULAR, Fitter, Refitted, Solutio
 from restrap.kernels.designs import largest, weights_of
 from restrap.kernels.orthogonal import ROUNDING, Whitening, inner_product, length_of, orthonormalise
 from restrap.kernels.symmetric import add_products, factorise, reciprocal, solve, triangle
-from restrap.kernels.vector import fma, get, load, magnitude, put, splat, store, view, where
+from restrap.kernels.vector import (
+    fma,
+    get,
+    lane,
+    load,
+    load_some,
+    magnitude,
+    put,
+    splat,
+    store,
+    view,
+    where,
+)
 from restrap.kernels.weighted import RealWeights, Weights
 from restrap.schemes.sampler import Shape
 
@@ -45,6 +57,12 @@ def _exp(x: Array) -> Array:
     shifted = fma(x, 1 / _LN_2, _ROUNDS)
     rest = fma(shifted - _ROUNDS, -_LN_2_REST, fma(shifted - _ROUNDS, -_LN_2, x))
     return _polynomial(_EXP, rest) * view(view(shifted, np.uint64) << 52, np.float64)
+
+
+@inline
+def _power(predictor: Array, binomial: bool) -> Array:
+    """Give the Poisson mean, or the odds of the less likely outcome."""
+    return _exp(magnitude(predictor) * -1.0 if binomial else predictor)
 
 
 class GLMCoefficients(Refitted):
@@ -181,6 +199,21 @@ def _factorise(hessian: Floats2, floors: Floats2, stale: int, out: Floats2) -> N
 
 
 @kernel
+def _predict_once(model: _Newton, low: int, length: int, linear: Floats, powers: Floats3) -> None:
+    """Give all sixteen fits the estimate's predictions, with the lanes taking rows instead."""
+    basis, zero = model.whitening.basis, splat(0.0, 16)
+    for first in range(0, length, 16):
+        predictor = load_some(model.offset, low + first, length - first, zero)
+        for k in range(basis.shape[0]):
+            own = load_some(basis, k * basis.shape[1] + low + first, length - first, zero)
+            predictor = fma(own, model.estimate[k], predictor)
+        power = _power(predictor, model.binomial)
+        for i in range(16):
+            store(linear, 16 * (first + i), splat(lane(predictor, i), 16))
+            store(powers, 16 * (first + i), splat(lane(power, i), 16))
+
+
+@kernel
 def _derivatives(
     model: _Newton,
     weights: Weights,
@@ -202,17 +235,22 @@ def _derivatives(
     slopes, curvatures = RealWeights(residuals), RealWeights(variances)
     scratch, linear = empty(16 * _STRETCH, np.float64), empty(16 * _STRETCH, np.float64)
     total = size = splat(0.0, 16)
+    alike = True  # whether every fit is still at the estimate
+    for i in range(at.size):
+        alike &= get(at, i) == get(model.estimate, i >> 4)
     for low in range(0, n, _STRETCH):
         length = min(_STRETCH, n - low)
         sheet = weights.sheet(low, length, column, scratch)
-        for i in range(length):
+        if alike:
+            _predict_once(model, low, length, linear, variances)
+        for i in range(0 if alike else length):
             predictor = splat(get(offset, low + i), 16)
             for k in range(rank):
                 predictor = fma(load(at, 16 * k, 16), get(basis, k * n + low + i), predictor)
             store(linear, 16 * i, predictor)
-        for i in range(0, 16 * length, 16):
+        for i in range(0, 0 if alike else 16 * length, 16):
             predictor = load(linear, i, 16)
-            store(variances, i, _exp(magnitude(predictor) * -1.0 if binomial else predictor))
+            store(variances, i, _power(predictor, binomial))
         for i in range(length):
             predictor, power = load(linear, 16 * i, 16), load(variances, 16 * i, 16)
             y, weight = get(response, low + i), load(sheet, 16 * i, 16) * get(prior, low + i)

@@ -31,13 +31,14 @@ from restrap.kernels.lists import columns, copy_columns, take_rows
 from restrap.kernels.orthogonal import Whitening, coefficients_of
 from restrap.kernels.symmetric import solve
 from restrap.kernels.totals import power_of_two
-from restrap.kernels.vector import fma, get, load, put, root, splat, store
+from restrap.kernels.vector import fma, get, load, put, root, splat, store, where
 from restrap.kernels.weighted import CountWeights, RealWeights, Weights
 from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Shape, is_dense, whole_tiles
 from restrap.schemes.weighting import SumsOnly, Weighting
 
 NEARLY_SINGULAR = 2.0**-14  # a pivot's share of that in the data's own fit
+_NO_VARIANCE = 2.0**-80  # what rounding leaves of scores that all vanish, in the basis's scale
 
 
 class Solution(Record):
@@ -285,6 +286,7 @@ class _Sandwiches(_BySheet):
                     total, squares = total + weighted, fma(weighted, influence, squares)
                 added = stratum_variance(total, squares, high - low)
                 variance = variance + added * regained(layout, high - low)
+            variance = where(variance < _NO_VARIANCE, 0.0, variance)
             store(out, 16 * j, root(variance) * scale + whitening.undetermined[j])
             for r in range(16 if rank else 0):
                 if math.isnan(solution.coordinates[0, r]):

@@ -49,9 +49,10 @@ def _rows(term: Any, names: list[str]) -> list[Any]:
         if (row := _parse(term, names)) is not None:
             return [row]
     elif not isinstance(term, str) and np.iterable(term):
-        if len(row := [real(each, "term") for each in term]) != len(names):
-            raise ValueError(f"term has a row of {len(row)} multipliers for {len(names)} terms.")
-        return [row]
+        given = [real(each, "term") for each in term]
+        if len(given) != len(names):
+            raise ValueError(f"term has a row of {len(given)} multipliers for {len(names)} terms.")
+        return [given]
     return [unit[_position(term, names)]]
 
 

@@ -60,13 +60,31 @@ class Design(Record):
 
         `clusters` holds each row's, or is empty.
         """
-        count = 0
-        for cluster in clusters:
-            count = max(count, cluster + 1)
-        return table.shape[1], table.shape[0] - 1 - self.weighted + self.intercept, count
+        rows, count = _count(_weightless(self, table), clusters)
+        return rows, table.shape[0] - 1 - self.weighted + self.intercept, count
 
     def check_rows(self, table: Array) -> None:
         """Refuse data whose leverages would take too long."""
+
+
+@kernel
+def _weightless(design: Design, table: Floats2) -> Ints:
+    out = zeros(table.shape[1], np.int64)
+    for i in range(out.size if design.weighted else 0):
+        out[i] = table[table.shape[0] - 1, i] == 0
+    return out
+
+
+@kernel
+def _count(dropped: Ints, clusters: Ints) -> tuple[int, int]:
+    """Count the rows that are left, and their clusters."""
+    seen, rows, count = zeros(clusters.size, np.int64), 0, 0
+    for i in range(dropped.size):
+        rows += not dropped[i]
+        if clusters.size and not dropped[i]:
+            count += 1 - seen[clusters[i]]
+            seen[clusters[i]] = 1
+    return rows, count
 
 
 @inline
@@ -168,8 +186,12 @@ class AbsorbedDesign(Design):
     def sizes(self, table: Floats2, clusters: Ints) -> tuple[int, int, int]:
         """As in fixest: singletons are dropped, and a factor within clusters counts as 1."""
         codes, (n, factors) = level_numbers(self, table), (table.shape[1], self.factors)
-        dropped, rows = singletons(codes), 0
-        parameters, count = table.shape[0] - 1 - self.weighted - factors - (factors - 1), 0
+        dropped, changed = _weightless(self, table), True
+        while changed:
+            changed = False
+            for f in range(factors):
+                changed |= _drop_singletons(codes[f], dropped)
+        parameters = table.shape[0] - 1 - self.weighted - factors - (factors - 1)
         for f in range(factors):
             numbers, most = number_levels(codes[f])
             owners, levels, nested = zeros(most, np.int64), 0, clusters.size > 0
@@ -180,12 +202,7 @@ class AbsorbedDesign(Design):
                     nested &= owners[numbers[i]] == 0 or owners[numbers[i]] == owner
                     owners[numbers[i]] = owner
             parameters += 1 if nested else levels
-        seen = zeros(n, np.int64)
-        for i in range(n):
-            rows += not dropped[i]
-            if clusters.size and not dropped[i]:
-                count += 1 - seen[clusters[i]]
-                seen[clusters[i]] = 1
+        rows, count = _count(dropped, clusters)
         return rows, parameters, count
 
     def check_rows(self, table: Array) -> None:
@@ -206,19 +223,8 @@ def level_numbers(design: AbsorbedDesign, table: Array) -> Array:
 
 
 @kernel
-def singletons(codes: Floats2) -> Ints:
-    """Mark the rows that are alone in a level, or are left alone when those have gone."""
-    (factors, n), changed = codes.shape, True
-    dropped = zeros(n, np.int64)
-    while changed:
-        changed = False
-        for f in range(factors):
-            changed |= _drop_singletons(codes[f], dropped)
-    return dropped
-
-
-@kernel
 def _drop_singletons(codes: Floats, dropped: Ints) -> bool:
+    """Mark the rows that are alone in their level, and say whether there were any."""
     counts, changed = zeros(int(largest(codes)) + 1, np.int64), False
     for i in range(codes.size):
         counts[int(codes[i])] += 1 - dropped[i]

@@ -143,11 +143,12 @@ def _responses(
     inner: Sampler, values: Array, owners: Array, power: float, clustered: bool, intercept: bool
 ) -> Responses:
     n, units = owners.size, inner.shape.length
-    choosers = (inner, None) if isinstance(inner, Flips) else (None, inner)
+    coins, positions = (inner, None) if isinstance(inner, Flips) else (None, inner)
     shape, starts = shape_of(n, n, inner.shape.tile, units), cluster_starts(owners, units)
     return Responses(
         shape,
-        *choosers,
+        coins,
+        positions,
         values,
         owners,
         starts,
