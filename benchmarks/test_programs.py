@@ -1,5 +1,7 @@
 """SciPy programs with only the import changed: the same replicates, and what share of the time."""
 
+from inspect import signature
+
 import numpy as np
 import pytest
 from programs import PROGRAMS
@@ -30,5 +32,7 @@ def test_program(benchmark, report, program):
     if benchmark.enabled:
         few, more = (best(lambda n=n: run(stats, n, **quick), rounds=3) for n in (FEW, MORE))
         scipy = few + (more - few) / (MORE - FEW) * (RESAMPLES - FEW)  # and no jackknife
+        if "axis" in signature(program.statistic).parameters:  # too quick to scale from a part
+            scipy = best(lambda: run(stats, RESAMPLES, **quick), rounds=3)
         share = 100 * benchmark.stats["min"] / scipy
         report.cost(f"{program.name}, unchanged", share, "% of SciPy's time", 10)
