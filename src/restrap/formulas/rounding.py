@@ -41,7 +41,7 @@ def observed(expansion: Expansion) -> list[Expression]:
             _, key, *detail = expansion.windows[position]
             return window_of(expansion.keys[pool][key], group, detail)
         if kind == "scan":
-            return _scanned(expansion.scans[position])
+            return _scanned(expansion.scans[position], pool)
         if kind == "size":
             return n
         feature = expansion.features[pool][position]
@@ -51,11 +51,13 @@ def observed(expansion: Expansion) -> list[Expression]:
     return translate(expansion.values, rule, is_number)
 
 
-def _scanned(scan: Scan) -> Expression:
+def _scanned(scan: Scan, pool: int) -> Expression:
+    """Every row of the pool is ranked, since the bounds are of any row that a resample may hold."""
+
     def rule(each: Expression, *operands: Expression) -> Expression:
         if each.operation == "rank":
             x, y, weights = each.operands
-            return programs.rank_sum(x, scan.group, y, weights, *each.detail)
+            return programs.rank_sum(x, pool, y, weights, *each.detail)
         return apply(each.operation, *operands) if operands else each
 
     product = math.prod(scan.ranks, start=scan.rows)
