@@ -52,7 +52,7 @@ def cluster_starts(owners: Array, clusters: int) -> Array:
     return np.append(0, np.bincount(owners, minlength=clusters).cumsum())
 
 
-def _clustered(units: Sampler, owners: Array) -> Sampler:
+def clustered_by(units: Sampler, owners: Array) -> Sampler:
     """Let row i belong to unit ``owners[i]``."""
     inner = units.shape
     sizes = np.maximum(inner.sizes * owners.size // inner.source, 1)
@@ -143,7 +143,7 @@ class Clusters(Scheme):
 
     def bootstrap(self, rows: Rows) -> Sampler:
         parts, owners, together = self._draw(rows)
-        return several(list(map(_clustered, parts, owners)), together)
+        return several(list(map(clustered_by, parts, owners)), together)
 
     def units(self, rows: Rows) -> Sampler:
         parts, _, together = self._draw(rows)
@@ -159,7 +159,7 @@ class Clusters(Scheme):
         clusters = self._read(rows)[0][: rows.sizes[0]]
         count = int(clusters.max()) + 1
         units, patterns = flips(count, len(rows.sizes), most)
-        return _clustered(units, np.concatenate([clusters, clusters + count])), patterns
+        return clustered_by(units, np.concatenate([clusters, clusters + count])), patterns
 
     def permutation(self, rows: Rows, most: float) -> tuple[Sampler, float]:
         clusters, strata, samples = self._read(rows)
@@ -169,4 +169,4 @@ class Clusters(Scheme):
                 "To permute within clusters, use Strata(labels)."
             )
         units, n_partitions = reassigned(dense(strata), samples, most)
-        return _clustered(units, np.argsort(members_of(strata))[clusters]), n_partitions
+        return clustered_by(units, np.argsort(members_of(strata))[clusters]), n_partitions

@@ -24,7 +24,7 @@ from restrap.kernels.shuffles import shuffle
 from restrap.kernels.stream import ORDER, fold
 from restrap.kernels.vector import get, put
 from restrap.schemes.base import Rows, Scheme
-from restrap.schemes.clusters import _clustered
+from restrap.schemes.clusters import clustered_by
 from restrap.schemes.features import Features, add_weighted
 from restrap.schemes.sampler import Sampler, Shape, Sums, shape_of
 from restrap.schemes.several import several
@@ -117,7 +117,7 @@ def by_label(codes: Array, prints: Array) -> Sampler:
     """Let row i belong to the cluster whose label has the fingerprint ``prints[codes[i]]``."""
     used = prints[np.flatnonzero(np.bincount(codes))]
     shape = shape_of(used.size, used.size, 16, used.size, regular=False)
-    return _clustered(PoissonUnits(shape, 0, used), dense(codes))
+    return clustered_by(PoissonUnits(shape, 0, used), dense(codes))
 
 
 class Poisson(Scheme):
