@@ -76,10 +76,11 @@ def schemes(*sizes):
 
 def compare_resamples(data, built_in, function, **paired):
     options = {"n_resamples": 40, "rng": 3, "method": "percentile"}
-    for scheme in schemes(*map(len, data[:1] if paired else data)):
+    for scheme in [*schemes(*map(len, data[:1] if paired else data)), rs.Blocks(3), rs.Poisson()]:
         got = rs.bootstrap(data, built_in, scheme=scheme, **options)
         want = rs.bootstrap(data, function, scheme=scheme, **options, **paired)
         assert_same(got.bootstrap_distribution, want.bootstrap_distribution)
+    for scheme in schemes(*map(len, data[:1] if paired else data)):
         got = rs.jackknife(data, built_in, scheme=scheme)
         assert_same(got.values, rs.jackknife(data, function, scheme=scheme, **paired).values)
 
@@ -131,7 +132,8 @@ def test_formulas_of_two_samples(name):
     ],
 )
 def test_ranks_under_sign_flips(formula):
-    compare_tests(tied(5, 30), *both(formula, 1, 1), permutation_type="samples")
+    for scheme in None, rs.Clusters(np.arange(30) % 11):
+        compare_tests(tied(5, 30), *both(formula, 1, 1), permutation_type="samples", scheme=scheme)
 
 
 @pytest.mark.parametrize("n", [1, 15, 16, 17, 33, 100, 1000, 20_000])

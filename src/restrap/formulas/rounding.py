@@ -4,7 +4,8 @@ This is a running error bound at the observed data, in which each sum has the er
 have in any resample. A replicate farther than this from the estimate cannot be a tie.
 """
 
-import math
+import functools
+import operator
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _scanned(scan: Scan, pool: int) -> Expression:
             return programs.rank_sum(x, pool, y, weights, *each.detail)
         return apply(each.operation, *operands) if operands else each
 
-    product = math.prod(scan.ranks, start=scan.rows)
+    product = functools.reduce(operator.mul, scan.ranks, scan.rows)
     (rows,) = translate([product], rule, lambda e: is_number(e) or e.operation in ("rank", "kept"))
     if not scan.largest:
         return programs.total(rows, scan.group)[0]
