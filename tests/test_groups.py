@@ -474,3 +474,15 @@ def test_labels_may_be_bins_or_share_a_name_with_a_column_of_the_result():
     test = rs.permutation_test(frame, rs.mean_difference, **options)
     assert_array_equal(test.plot()[1].lines[0].get_xdata(), test.pvalue[1::2])
     plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "other", [rs.median, lambda x: np.sort(x)[[len(x) // 2, ~(len(x) // 2)]].mean()]
+)
+def test_several_statistics_of_several_metrics(other):
+    options = {"columns": ["spend", "weight"], "by": "arm", "n_resamples": 99, "method": "normal"}
+    table = rs.bootstrap(FRAME, {"mean": rs.mean, "median": other}, **options, rng=1).to_frame()
+    expected = FRAME.groupby("arm")[["spend", "weight"]].agg(["mean", "median"])
+    assert len(table) == expected.size
+    for row in table.itertuples():
+        assert row.estimate == pytest.approx(expected.loc[row.arm, (row.metric, row.name)])

@@ -15,6 +15,7 @@ from restrap.inputs.partitioned import refuse_partitioned
 from restrap.parents.reading import parameters_of
 from restrap.schemes.base import Scheme
 from restrap.statistics.definition import Definition
+from restrap.statistics.together import members_of
 
 
 @dataclasses.dataclass
@@ -205,14 +206,13 @@ def select(
 ) -> Selection:
     """Look up the column names in `columns`, `within`, `reading` and the scheme."""
     refuse_partitioned(data)
-    built_in = isinstance(statistic, Definition)
-    if not built_in and (members := list(getattr(statistic, "members", {}).values())):
+    if members := list(members_of(statistic).values()):  # which all take the same data
         statistic = next((each for each in members if isinstance(each, Definition)), members[0])
     names = {a: reading[a] for a in ("by", "pairs", "weights") if _is_name(reading.get(a))}
     reading = reading | {argument: _column(data, n, argument) for argument, n in names.items()}
     segments, taken = ({}, []) if within is None else _within(within, data)
     taken += [*names.values(), *filter(_is_name, scheme.labels().values())]
-    scheme = named_scheme(scheme, data)
+    scheme, built_in = named_scheme(scheme, data), isinstance(statistic, Definition)
     if control is not None and reading["by"] is None:
         raise ValueError("control is one of the groups of by, but by is not given.")
     if columns is None and taken and not _has_formula(statistic):
