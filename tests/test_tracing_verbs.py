@@ -7,6 +7,7 @@ import pickle
 import threading
 import time
 import types
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -113,6 +114,24 @@ def test_permutation_types(kind, samples, function, count):
 )
 def test_matched_samples_under_a_scheme(kind, scheme):
     compare(rs.permutation_test, (X, K), paired_gap, permutation_type=kind, scheme=scheme)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: max(a.mean(), np.mean(1 / a)),
+        lambda a: 0.0 if np.sum(1 / a) > 7 else a.mean(),
+        lambda a: a.mean() if np.sum(1 / a) > 7 else 0.0,
+        lambda a: np.mean(a > np.mean(1 / a)),
+    ],
+)
+def test_an_infinite_row_that_a_comparison_hides(function):
+    data = np.array([0, 0.5, 0.7, 2, 3, 0.2, 0.4, 1]), np.array([1.5, 0.3, 0.9, 4, 5, 0.6, 0.1, 8])
+    compare(rs.bootstrap, data[:1], function, method="percentile", traced=None)
+    for kind in ("independent", "samples"):
+        for samples in (data, data[::-1]):
+            first = lambda a, b: function(a)  # noqa: E731
+            compare(rs.permutation_test, samples, first, permutation_type=kind, traced=None)
 
 
 def test_a_column_that_is_both_summed_and_sorted():
@@ -244,14 +263,31 @@ def test_randomly_composed_functions(source):
         compare(rs.bootstrap, data, function, traced=None, **options)
 
 
-def test_ties_are_those_of_the_data_as_typed():
-    typed = ["1000000000.1", "1000000000.5", "1000000000.2", "1000000000.4", "1000000000.3"]
+@pytest.mark.parametrize(
+    "typed",
+    [
+        ["1000000000.1", "1000000000.5", "1000000000.2", "1000000000.4", "1000000000.3"],
+        ["1", "5", "1.00000000000001", "9", "1.00000000000002"],
+    ],
+    ids=["ties", "near misses"],
+)
+def test_ties_are_those_of_the_data_as_typed(typed):
     exact, data = list(map(Fraction, typed)), np.array(typed, float)
     sums = [sum(pair) for pair in itertools.combinations(exact, 2)]
     result = rs.permutation_test(
         (data[:2], data[2:]), lambda a, b: a.mean() - b.mean(), alternative="less", trace=True
     )
     assert result.pvalue == sum(each <= sums[0] for each in sums) / len(sums)
+
+
+def test_resamples_of_one_class_get_what_the_library_gives():
+    metrics = pytest.importorskip("sklearn.metrics")
+    truth, score = np.array([1, 0, 0, 0, 0, 0, 1]), np.abs(X[:7]).round() / 4
+    options = {"paired": True, "n_resamples": 25, "method": "percentile"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        compare(rs.bootstrap, (truth, score), metrics.average_precision_score, **options)
+        compare(rs.bootstrap, (truth, (score > 0) * 1), metrics.recall_score, **options)
 
 
 def test_whole_numbers_are_not_all_ties_for_a_called_function():

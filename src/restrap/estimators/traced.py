@@ -82,6 +82,20 @@ def _is_plain(part: Expression) -> bool:
     return part.operation in _PLAIN
 
 
+def _compared_sums(roots: list[Expression]) -> list[Expression]:
+    """List the sums whose NaN a comparison would hide.
+
+    In the fast kernels, an infinite row makes a sum NaN even in resamples that lack that row.
+    """
+    hidden = [
+        operand
+        for part in walk(roots)
+        if part.operation in ("less", "less_equal", "equal", "where", "power")
+        for operand in (part.operands[:1] if part.operation == "where" else part.operands)
+    ]
+    return [part for part in walk(hidden) if part.operation in ("sum", "mean", "scatter")]
+
+
 @functools.lru_cache(maxsize=256)
 def folded(
     formulas: Guarded, sizes: tuple[int, ...] | None = None, own_rows: bool = False
@@ -96,6 +110,7 @@ def folded(
         if not (own_rows and guard in formulas.rowwise) and not (sizes and _holds_at(guard, sizes))
     ]
     values = formulas.values
+    guards += [abs(each) < np.inf for each in _compared_sums([*values, *guards])]
     if guards:
         sound = functools.reduce(operator.mul, [guard > 0 for guard in guards])
         values = tuple(where(sound, value, np.nan) for value in values)
