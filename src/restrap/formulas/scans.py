@@ -141,7 +141,7 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
                 return node("column", (), (RANK, rank(each, group), 0), 0)
             return node("column", (), (FACTOR, position_in(factors, each), 0), 0)
 
-        return translate([rows], rule, is_leaf)[0]
+        return translate(translate([rows], _absorb_size, is_leaf), rule, is_leaf)[0]
 
     products, stores = [], dict[tuple[int, int], list[Expression]]()
     for number, (group, rows, factored, largest) in enumerate(scans):
@@ -165,6 +165,14 @@ def lower(scans: Sequence[Scan]) -> tuple[Scans, list[Expression]]:
         programs.table_of(products, 5),
     )
     return Scans(len(scans), len(factors), *tables, np.array(numbers, np.int64), sheets), factors
+
+
+def _absorb_size(each: Expression, *operands: Expression) -> Expression:
+    """Move a fixed size that multiplies a rank into its weights, where it costs nothing."""
+    if [each.operation, *(o.operation for o in operands)] == ["multiply", "rank", "parameter"]:
+        (x, y, weights), (group, inclusive) = operands[0].operands, operands[0].detail
+        return varying_rank(x, y, weights * operands[1], group, inclusive)
+    return apply(each.operation, *operands) if operands else each
 
 
 def _leader(stores: list[Expression]) -> int:
