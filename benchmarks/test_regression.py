@@ -22,6 +22,7 @@ PRODUCTS = (DESIGN[:, :, None] * DESIGN[:, None]).reshape(800, -1)
 PANEL = pd.DataFrame(RNG.normal(size=(5000, 2)), columns=["x", "y"])
 PANEL["firm"], PANEL["year"] = np.divmod(np.arange(5000), 10)
 PANEL = PANEL[RNG.random(5000) < 0.9].reset_index(drop=True)
+FEWER = PANEL[PANEL.firm < 200]  # pyfixest's wild test writes out the dummies, which is slow
 FORMULA = "y ~ x | firm + year"
 
 
@@ -42,11 +43,11 @@ def batched_newton(start):
 
 
 def pyfixest_wild():
-    pyfixest.feols(FORMULA, PANEL, vcov={"CRV1": "firm"}).wildboottest(10 * SOME, param="x", seed=1)
+    pyfixest.feols(FORMULA, FEWER, vcov={"CRV1": "firm"}).wildboottest(COUNT, param="x", seed=1)
 
 
 logistic = partial(rs.bootstrap, (X, Y), rs.GLM(), method="percentile", rng=1, workers=1)
-absorbed = {"data": PANEL, "rng": 1, "workers": 1}
+absorbed = {"rng": 1, "workers": 1}
 
 # restrap's call, the peer's, the replicates in the peer's, and the speed-up wanted
 CASES = {
@@ -58,21 +59,22 @@ CASES = {
         4,
     ),
     "cluster bootstrap, 500 firms x 10 years, over a loop of pyfixest": (
-        partial(rs.bootstrap, statistic=rs.OLS(FORMULA), scheme=rs.Clusters("firm"), **absorbed),
+        partial(rs.bootstrap, PANEL, rs.OLS(FORMULA), scheme=rs.Clusters("firm"), **absorbed),
         partial(pyfixest.feols, FORMULA, PANEL),
         1,
         100,
     ),
-    "wild cluster test, 500 firms x 10 years, over pyfixest": (
+    "wild cluster test, 200 firms x 10 years, over pyfixest": (
         partial(
             rs.coefficient_test,
-            term="x",
+            FEWER,
+            "x",
             model=rs.OLS(FORMULA),
             scheme=rs.Wild(clusters="firm"),
             **absorbed,
         ),
         pyfixest_wild,
-        COUNT,  # as if the other replicates cost it nothing
+        COUNT,
         10,
     ),
 }

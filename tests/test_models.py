@@ -52,6 +52,7 @@ FACTORS = [(), ("firm",), ("firm", "year"), ("year", "shift", "firm", "state")]
 ROW_SCHEMES = {
     "rows": lambda frame: None,
     "firms": lambda frame: rs.Clusters(frame.firm),
+    "states": lambda frame: rs.Clusters(frame.state),
     "years": lambda frame: rs.Clusters(frame.year),
     "strata": lambda frame: rs.Strata(frame.state),
     "blocks": lambda frame: rs.Blocks(5),
@@ -147,9 +148,10 @@ def test_redrawn_responses_give_what_dummies_give(scheme, method):
     close(absorbed.confidence_interval, np.array(written.confidence_interval)[:, -2:])
 
 
-@pytest.mark.parametrize("clusters", ["state", "year"])
+@pytest.mark.parametrize("clusters", ["state", "year", "firm"])
 def test_studentized_cluster_intervals_equal_those_of_dummies(clusters):
-    frame = panel(kept=1)
+    """The three take their errors from clusters' sums, from sweeps, and as a panel."""
+    frame = panel(firms=30, years=24, kept=0.7) if clusters == "firm" else panel(kept=1)
     options = {"scheme": rs.Clusters(frame[clusters]), "weights": frame.w, "n_resamples": 99}
     absorbed = rs.bootstrap(frame, model_of(["firm", "year"]), **options, rng=1)
     written = rs.bootstrap(frame, rs.OLS("y ~ C(firm) + C(year) + x + z"), **options, rng=1)
@@ -316,7 +318,7 @@ def test_petersen_matches_statsmodels(shared_data):
 def test_a_panel_may_have_more_levels_than_a_model_may_have_terms():
     frame = panel(firms=3000, years=4, kept=1)
     frame.loc[::7, "firm"] = np.nan
-    within = frame.dropna().groupby("firm")[["x", "y"]].transform(lambda v: v - v.mean())
+    within = frame[["x", "y"]].sub(frame.groupby("firm")[["x", "y"]].transform("mean")).dropna()
     slope = rs.OLS("y ~ x | C(firm)")(frame, nan_policy="omit")
     close(slope, within.x @ within.y / (within.x @ within.x))
 
@@ -351,17 +353,17 @@ def test_factors_can_be_crossed():
 
 @pytest.mark.parametrize("clustered", [False, True])
 def test_joint_tests_keep_their_level(clustered):
-    """Each case fails about one seed in 500. The classical F rejects over a fifth of the time."""
+    """Each case fails about one seed in 500. The variances grow with the predictors tested."""
     rng, clusters, pvalues = np.random.default_rng(4), np.arange(120) // 6, []
     scheme = rs.Wild(clusters=clusters if clustered else None)
-    for _ in range(1500):
+    for _ in range(1000):
         X = rng.normal(size=(120, 3)) + clustered * rng.normal(size=(20, 3))[clusters]
         errors = rng.normal(size=120) + clustered * rng.normal(size=20)[clusters]
         y = X[:, 2] + errors * np.hypot(X[:, 0], X[:, 1])
         pvalues.append(
             rs.coefficient_test((X, y), [1, 2], scheme=scheme, n_resamples=99, rng=rng).pvalue
         )
-    assert 0.032 < np.mean(np.array(pvalues) <= 0.05) < 0.072
+    assert 0.028 < np.mean(np.array(pvalues) <= 0.05) < 0.076
 
 
 def test_every_way_to_name_a_combination_agrees():

@@ -1,5 +1,6 @@
 """Least squares with absorbed effects, on resampled rows."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -18,13 +19,14 @@ from restrap.compiler import (
 )
 from restrap.estimators.base import Estimator, Reducer, Units
 from restrap.estimators.models import ModelFit
+from restrap.estimators.panels import PanelFitter, is_panel
 from restrap.estimators.refits import (
-    NEARLY_SINGULAR,
     Fitter,
     Refitted,
     SandwichErrors,
     Solution,
     owners_of,
+    singular_fits,
 )
 from restrap.estimators.regression import FromSums
 from restrap.estimators.sandwich import Sandwich
@@ -39,6 +41,7 @@ from restrap.kernels.designs import (
     sorted_weights,
 )
 from restrap.kernels.effects import (
+    REDUNDANT,
     Projector,
     demean,
     effects_of,
@@ -55,12 +58,12 @@ from restrap.kernels.weighted import Weights
 from restrap.schemes.sampler import Sampler, Shape
 from restrap.schemes.several import Grouped
 
-_VANISHED = 2.0**-36  # a pivot, where those of the data are 1
 _MOST_DUMMIES = 1 << 23  # values that may be written out for the minor factors
 
 
 class AbsorbedCoefficients(Refitted):
     absorbed: AbsorbedDesign
+    panel: bool = False  # whether `is_panel` is known to hold
 
     def design(self) -> Design:
         return self.absorbed
@@ -68,14 +71,16 @@ class AbsorbedCoefficients(Refitted):
     @kernel
     def fitter(self, table: Floats2) -> Fitter:
         within = fit_within(self.absorbed, table, False)
-        places = empty(table.shape[1], np.int32)
-        for i, row in enumerate(within.effects.order):
-            places[row] = i
         size = power_of_two(length_of(within.residuals, within.weights))
         _scale(within.residuals, 1 / size)  # so that the squares of scores stay in range
         _scale(within.estimate, 1 / size)
         for row in range(self.terms):
             _scale(within.whitening.transform[row], size)
+        if self.panel:
+            return PanelFitter(within.whitening, within.estimate, within)
+        places = empty(table.shape[1], np.int32)
+        for i, row in enumerate(within.effects.order):
+            places[row] = i
         return _Sweeper(within.whitening, within.estimate, within, places)
 
     def under(self, sampler: Sampler) -> Estimator:
@@ -86,13 +91,15 @@ class AbsorbedCoefficients(Refitted):
             or sampler.shape.sizes.size > 1
         ):
             return own
-        return _ByCluster(self.columns, self.terms, own, self.absorbed, sampler.owners.astype(int))
+        panel, owners = dataclasses.replace(own, panel=True), sampler.owners.astype(np.int64)  # type: ignore[call-arg]
+        return _ByCluster(self.columns, self.terms, own, panel, self.absorbed, owners)
 
     def errors(self, units: Units) -> Estimator | None:
         own = super().errors(units)
         if not isinstance(own, SandwichErrors):
             return None
-        return _ClusterErrors(self.columns, self.terms, own, self.absorbed)
+        panel = dataclasses.replace(own, model=dataclasses.replace(self, panel=True))
+        return _ClusterErrors(self.columns, self.terms, own, panel, self.absorbed)
 
     def cost(self, shape: Shape) -> float:
         each = self.absorbed.factors * (2 + self.terms) + self.terms**2 / 8
@@ -111,16 +118,13 @@ class _Sweeper(Fitter):
 
     @kernel
     def refit(self, weights: Weights, column: int, owners: Ints, scores: Floats3) -> Solution:
-        rank, singular = self.estimate.size, 0
+        rank = self.estimate.size
         solution = Solution(
             empty((rank, 16), np.float64), empty((triangle(rank), 16), np.float64), 0
         )
         for first in range(0, 16, 4):
             _refit_four(self, weights, column, first, owners, scores, solution)
-        for k in range(rank):
-            for r in range(16):
-                singular |= (not 0 < reciprocal(solution.factor, k, r) * NEARLY_SINGULAR < 1) << r
-        return Solution(solution.coordinates, solution.factor, singular)
+        return Solution(solution.coordinates, solution.factor, singular_fits(solution.factor, rank))
 
 
 @kernel
@@ -177,7 +181,7 @@ def _refit_four(
         for a in range(b + 1):
             _cross(values, projector.weights, basis[a], factor[triangle(b) + a])
         _cross(values, projector.weights, within.residuals, shift[b])
-        store(floors, 4 * b, splat(_VANISHED, 4))
+        store(floors, 4 * b, splat(REDUNDANT, 4))
     factorise(factor, floors)
     solve(factor, shift)
     copy_columns(factor, 0, 4, out.factor, first)
@@ -213,7 +217,7 @@ def _demeaned(design: AbsorbedDesign, table: Floats2, owners: Ints) -> Floats2:
     for owner in owners:
         clusters = max(clusters, owner + 1)
     products = clusters * triangle(terms + levels)
-    pays = levels * n <= _MOST_DUMMIES and products <= min(_MOST_DUMMIES, 32 * n * (1 + terms))
+    pays = levels * n <= _MOST_DUMMIES and products <= min(_MOST_DUMMIES, 4 * n * (1 + terms))
     if (levels and not (pays and is_direct(levels, n))) or not is_main_nested(effects, owners):
         return empty((0, n), np.float64)
     projector = projector_for(effects, sorted_weights(design, table, effects), True)
@@ -243,8 +247,14 @@ def _demeaned(design: AbsorbedDesign, table: Floats2, owners: Ints) -> Floats2:
     return out
 
 
+@kernel
+def _is_panel(design: AbsorbedDesign, table: Floats2, owners: Ints) -> bool:
+    return is_panel(effects_of(level_numbers(design, table)), owners)
+
+
 class _ByCluster(ModelFit):
     general: Estimator
+    panel: Estimator
     absorbed: AbsorbedDesign
     owners: Ints
 
@@ -261,7 +271,8 @@ class _ByCluster(ModelFit):
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
         plain = _demeaned(self.absorbed, table, self.owners)
         if not plain.size:
-            return self.general.prepare(sampler, table, samples)
+            own = self.panel if _is_panel(self.absorbed, table, self.owners) else self.general
+            return own.prepare(sampler, table, samples)
         terms = plain.shape[0] - 1
         return _Leading(FromSums(terms + 1, terms, False).prepare(sampler, plain, samples), terms)
 
@@ -287,6 +298,7 @@ class _Leading(Reducer):
 
 class _ClusterErrors(Estimator):
     general: SandwichErrors
+    panel: SandwichErrors
     absorbed: AbsorbedDesign
 
     @kernel
@@ -294,12 +306,16 @@ class _ClusterErrors(Estimator):
         self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
     ) -> None:
         plain = _demeaned(self.absorbed, table, owners_of(self.general.layout))
-        _errors_of(self, plain).evaluate(plain if plain.size else table, edges, 1, False, out, to)
+        _errors_of(self, table, plain).evaluate(
+            plain if plain.size else table, edges, 1, False, out, to
+        )
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
         plain = _demeaned(self.absorbed, table, owners_of(self.general.layout))
-        return _errors_of(self, plain).prepare(sampler, plain if plain.size else table, samples)
+        return _errors_of(self, table, plain).prepare(
+            sampler, plain if plain.size else table, samples
+        )
 
     def cost(self, shape: Shape) -> float:
         return self.general.cost(shape) / 4
@@ -309,8 +325,9 @@ class _ClusterErrors(Estimator):
 
 
 @kernel
-def _errors_of(errors: _ClusterErrors, plain: Floats2) -> Estimator:
+def _errors_of(errors: _ClusterErrors, table: Floats2, plain: Floats2) -> Estimator:
     general, height = errors.general, plain.shape[0]
     if not height:
-        return general
+        panel = _is_panel(errors.absorbed, table, owners_of(general.layout))
+        return errors.panel if panel else general
     return Sandwich(height, height - 1, general.layout, general.sampler, False, False)

@@ -29,7 +29,7 @@ from restrap.estimators.models import ModelFit
 from restrap.kernels.designs import largest
 from restrap.kernels.lists import columns, copy_columns, take_rows
 from restrap.kernels.orthogonal import Whitening, coefficients_of
-from restrap.kernels.symmetric import solve
+from restrap.kernels.symmetric import reciprocal, solve
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, load, put, root, splat, store, where
 from restrap.kernels.weighted import CountWeights, RealWeights, Weights
@@ -47,6 +47,16 @@ class Solution(Record):
     coordinates: Floats2
     factor: Floats2  # of the Hessians, as in `kernels.symmetric`
     singular: int  # a bit for each fit that must be redone
+
+
+@kernel
+def singular_fits(factor: Floats2, rank: int) -> int:
+    """Give a bit for each fit with a pivot far below 1."""
+    singular = 0
+    for k in range(rank):
+        for r in range(16):
+            singular |= (not 0 < reciprocal(factor, k, r) * NEARLY_SINGULAR < 1) << r
+    return singular
 
 
 class Fitter(Record):

@@ -29,7 +29,7 @@ from restrap.kernels.symmetric import factorise, reciprocal, solve, substitute_b
 from restrap.kernels.vector import bits, fma, get, load, put, splat, store, where
 
 MOST_FACTORISED = 2048  # minor levels, whose matrix then takes 64 MB
-_REDUNDANT = 2.0**-36  # a level with less than this share of its weight left adds nothing
+REDUNDANT = 2.0**-36  # a level with less than this share of its weight left adds nothing
 _CONVERGED = 2.0**-84  # the squared gradient, as a share of the column's sum of squares
 
 
@@ -186,7 +186,7 @@ def _factorise(projector: Projector) -> None:
             store(sums, 4 * level, splat(0.0, 4))
     for level in range(levels):
         _add(matrix, triangle(level) + level, load(projector.totals, 4 * level, 4))
-        store(sums, 4 * level, load(projector.totals, 4 * level, 4) * _REDUNDANT)
+        store(sums, 4 * level, load(projector.totals, 4 * level, 4) * REDUNDANT)
     factorise(matrix, sums)
 
 
