@@ -93,4 +93,4 @@ def test_the_reference_has_every_public_name():
 
 
 if __name__ == "__main__":
-    run_page(Path(sys.argv[1]), {"__name__": "__main__"})
+    run_page(Path(sys.argv[1]), {"rs": rs, "np": np, "__name__": "__main__"})

@@ -17,7 +17,7 @@ from restrap.compiler import (
     kernel,
     zeros,
 )
-from restrap.kernels.shuffles import _partners
+from restrap.kernels.shuffles import draw_partners
 from restrap.kernels.stream import ORDER, STATE, seed, tile_size
 from restrap.kernels.vector import fma, get, lane, load, load_some, put, splat, store
 
@@ -35,7 +35,7 @@ def sum_shuffled(
     for replicate in range(start - start % tile, start + out.size):
         if replicate & (tile - 1) == 0:
             seed(key, ORDER, replicate // tile, state)
-        _partners(segment, state, partners)
+        draw_partners(segment, state, partners)
         if replicate < start:
             continue
         for i in range(0, n, 16):

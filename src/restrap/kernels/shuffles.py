@@ -14,7 +14,7 @@ from restrap.kernels.vector import bits, convert, get, lane_numbers, put, store,
 
 
 @kernel
-def _partners(segments: Ints2, state: Words, out: Indices) -> None:
+def draw_partners(segments: Ints2, state: Words, out: Indices) -> None:
     """Draw the place that each step swaps with. `out` needs room for sixteen more."""
     generators, at = resume(state), 0
     steps = convert(lane_numbers(16), np.int32)
@@ -55,7 +55,7 @@ def shuffle(segments: Ints2, key: Key, purpose: int, start: int, rows: Indices2)
     for replicate in range(start - start % tile, start + rows.shape[0]):
         if replicate & (tile - 1) == 0:
             seed(key, purpose, replicate // tile, state)
-        _partners(segments, state, partners)
+        draw_partners(segments, state, partners)
         row, step = (replicate - start) * rows.shape[1], 0
         for s in range(segments.shape[0] if replicate >= start else 0):
             for here in range(row + segments[s, 0], row + segments[s, 0] + segments[s, 2]):
@@ -90,7 +90,7 @@ def pick(segments: Ints2, units: int, key: Key, start: int, out: Indices2) -> No
     for replicate in range(start - start % tile, start + out.shape[0]):
         if replicate & (tile - 1) == 0:
             seed(key, MEMBERS, replicate // tile, state)
-        _partners(segments, state, partners)
+        draw_partners(segments, state, partners)
         if replicate < start:
             continue
         for i in range(places.size):
