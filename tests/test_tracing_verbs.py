@@ -280,6 +280,15 @@ def test_ties_are_those_of_the_data_as_typed(typed):
     assert result.pvalue == sum(each <= sums[0] for each in sums) / len(sums)
 
 
+def test_a_guarded_statistic_that_no_permutation_changes_is_all_ties():
+    data = 1000 + (K % 6) / 10, 1000 + LABELS / 10
+    result = rs.permutation_test(
+        data, lambda a, b: stats.ttest_ind(a, b)[0], permutation_type="pairings", rng=1
+    )
+    assert result.traced
+    assert result.pvalue == 1
+
+
 def test_resamples_of_one_class_get_what_the_library_gives():
     metrics = pytest.importorskip("sklearn.metrics")
     truth, score = np.array([1, 0, 0, 0, 0, 0, 1]), np.abs(X[:7]).round() / 4

@@ -98,11 +98,14 @@ def _compared_sums(roots: list[Expression]) -> list[Expression]:
 
 @functools.lru_cache(maxsize=256)
 def folded(
-    formulas: Guarded, sizes: tuple[int, ...] | None = None, own_rows: bool = False
+    formulas: Guarded,
+    sizes: tuple[int, ...] | None = None,
+    own_rows: bool = False,
+    vetted: bool = False,
 ) -> tuple[Estimator, bool]:
     """Give the estimator for resamples of these sizes, and whether its ties can be settled exactly.
 
-    `own_rows` promises that each row passes the guards.
+    `vetted` promises that the data passes the guards, and `own_rows` that each row does too.
     """
     guards = [
         guard
@@ -115,7 +118,13 @@ def folded(
         sound = functools.reduce(operator.mul, [guard > 0 for guard in guards])
         values = tuple(where(sound, value, np.nan) for value in values)
     estimator = formula_estimator(values, formulas.columns, formulas.groups)
-    return estimator, all(map(_is_plain, walk(values)))
+    # Guards that only catch degenerate resamples leave the rounding at the data as it was.
+    harmless = not guards or (
+        vetted
+        and all(map(_is_of_sizes, formulas.branches))
+        and {part.operation for part in walk(guards)} <= _PLAIN | _JUMPS | {"where"}
+    )
+    return estimator, harmless and all(map(_is_plain, walk(formulas.values)))
 
 
 @functools.lru_cache(maxsize=256)
@@ -206,7 +215,8 @@ class Traced(Estimator):
     limits: Floats2  # from `limits_of`, if it will meet data that the trace has not seen
     formulas: Guarded
     dtype: np.dtype[Any]  # that holds all the arguments which it was traced for
-    own_rows: bool  # whether each row of the data passes the guards
+    vetted: bool  # whether it will meet only the data, which passes the guards
+    own_rows: bool  # whether resamples also hold only the data's own rows
     swaps: bool  # whether aligned samples swap their values, rather than being reordered
 
     @kernel
@@ -234,7 +244,7 @@ class Traced(Estimator):
             return (_OfDrawn if in_python else _OfEach)(**self.__getstate__())
         shape, formulas, aligned = sampler.shape, self.formulas, self.formula
         sizes = tuple(shape.sizes.tolist()) if shape.regular else None
-        fast, exact = folded(formulas, sizes, self.own_rows and shape.apart)
+        fast, exact = folded(formulas, sizes, self.own_rows and shape.apart, self.vetted)
         if not isinstance(aligned, Aligned):
             fast = fast.under(sampler)
         elif not self.swaps:
@@ -265,7 +275,7 @@ class Traced(Estimator):
         called: Called = self.mender.called
         mender = Mender(self.columns, self.terms, called.for_parents(unseeded, nan_policy))
         return dataclasses.replace(
-            self, mender=mender, limits=limits_of(called.dtypes), own_rows=False
+            self, mender=mender, limits=limits_of(called.dtypes), vetted=False, own_rows=False
         )
 
     def for_dtypes(self, dtypes: list[Any]) -> "Traced":

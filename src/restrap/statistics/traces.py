@@ -82,7 +82,8 @@ def traced(
             limits=limits_of(called.dtypes) if simulated else _NO_LIMITS,
             formulas=formulas,
             dtype=np.result_type(*called.dtypes),
-            own_rows=sound and moves == "within" and not simulated,
+            vetted=sound and not simulated,
+            own_rows=sound and not simulated and moves == "within",
             swaps=moves == "samples",
         )
         if identity:
