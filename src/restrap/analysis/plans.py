@@ -244,9 +244,11 @@ class BootstrapPlan:
                 python,
                 np.array(methods, np.int64),
                 *ends,
-                *jackknife,
+                jackknife[0],
+                jackknife[1],
                 self.repeats if BCA in methods else np.empty(0),
-                *errors,
+                errors[0],
+                errors[1],
             )
             self._analyses = {key: known} | (self._analyses if len(self._analyses) < 8 else {})
         return known
