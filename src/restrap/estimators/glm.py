@@ -37,9 +37,9 @@ _VANISHED = 2.0**-40  # a pivot's share of its diagonal
 _MOST_STEPS, _MOST_VANISHINGS = 100, 3
 _LOG_ERROR, _SUM_ERROR = 2e-4, 1e-12  # of the binomial and the Poisson loss, for each unit of size
 
-_EXP = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
+_EXP = np.array([1 / math.factorial(k) for k in range(11, -1, -1)])  # to 1e-14
 _LOG = np.array([0.73138, -0.04429, 0.391693, 0.496176, 1.000039])  # -log(1 - q) / q, up to 0.5
-_LN_2, _LN_2_REST = 0.6931471805599453, 2.3190468138462996e-17
+_LN_2 = math.log(2)
 _ROUNDS = 1.5 * 2.0**52 + 1023  # adding it leaves a whole number, biased, in the low bits
 
 
@@ -55,7 +55,7 @@ def _polynomial(coefficients: Array, x: Array) -> Array:
 def _exp(x: Array) -> Array:
     x = where(x < -700.0, -700.0, where(x > 700.0, 700.0, x))
     shifted = fma(x, 1 / _LN_2, _ROUNDS)
-    rest = fma(shifted - _ROUNDS, -_LN_2_REST, fma(shifted - _ROUNDS, -_LN_2, x))
+    rest = fma(shifted - _ROUNDS, -_LN_2, x)
     return _polynomial(_EXP, rest) * view(view(shifted, np.uint64) << 52, np.float64)
 
 
