@@ -182,7 +182,7 @@ assert_type(rs.coefficient_test((x, x), "x"), rs.CoefficientTestResult)
 assert_type(rs.sample(x, np.mean, 3), rs.SamplingResult)
 assert_type(rs.jackknife(x, rs.sd), rs.JackknifeResult)
 print(rs.theory.normal_mean(x).interval(), rs.jit.key(1))
-print(result.pvalue)  # type: ignore[attr-defined]
+print(result.null_distribution)  # type: ignore[attr-defined]
 rs.bootstrap(x, rs.mean, resamples=9)  # type: ignore[call-arg]
 rs.bootstrap(x, rs.mean, method="bogus")  # type: ignore[arg-type]
 rs.permutation_test(x, rs.mean, alternative="bogus")  # type: ignore[arg-type]

@@ -190,7 +190,7 @@ class Residuals(ResponseScheme):
     --------
     >>> x, y = [1, 2, 3, 4, 5], [1.2, 1.9, 3.3, 3.9, 5.2]
     >>> rs.bootstrap((x, y), rs.ols, scheme=rs.Residuals(), rng=1).method
-    'percentile'
+    'studentized'
     """
 
     def __init__(self, replace: bool = True) -> None:

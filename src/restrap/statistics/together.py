@@ -1,6 +1,5 @@
 """One function that gives the values of several, some of which are a user's own."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -46,19 +45,7 @@ def fitted_to(function: Any, data: Any, paired: bool | None) -> tuple[Any, bool 
     built_ins = {name: each for name, each in members.items() if isinstance(each, Definition)}
     if any(each.columns > 1 or each.permutation_type == "samples" for each in built_ins.values()):
         paired = True
-    return as_function(members | {n: _fitted(each, data) for n, each in built_ins.items()}), paired
-
-
-def _fitted(statistic: Definition, data: Any) -> Definition:
-    """Fix its classes as the data has them, so that a resample which lacks one is undefined."""
-    from restrap.statistics.base import Statistic  # which itself imports `bind`
-
-    if type(statistic).adapt is Definition.adapt or not statistic.function:
-        return statistic
-    own, same = statistic.adapt(data)
-    if same is not data:
-        return statistic
-    return Statistic(**{f.name: getattr(own, f.name) for f in dataclasses.fields(Definition)})
+    return as_function(members | {n: each.fitted(data) for n, each in built_ins.items()}), paired
 
 
 def alternative_for(statistic: Any, alternative: Any) -> Any:
