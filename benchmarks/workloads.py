@@ -79,7 +79,9 @@ def regression(n, predictors):
 def two_groups(*shape, random=True, statistic=rs.mean_difference):
     a, b = normal(*shape), normal(*shape, seed=1)
     contenders = {
-        "restrap": partial(with_restrap.permutation, (a, b), statistic, axis=a.ndim - 1),
+        "restrap": partial(
+            with_restrap.permutation, (a, b), statistic, axis=a.ndim - 1, trace=False
+        ),
         "SciPy": partial(with_scipy.permutation, (a, b), formulas.mean_difference, axis=-1),
     }
     if random and statistic is rs.mean_difference:
@@ -121,7 +123,7 @@ def scalar_mean(x):
 def own_function(n, ours, theirs):
     x = 10 + normal(n)
     return {
-        "restrap": partial(with_restrap.bootstrap, (x,), ours),
+        "restrap": partial(with_restrap.bootstrap, (x,), ours, trace=False),
         "SciPy": partial(with_scipy.bootstrap, (x,), theirs),
     }
 

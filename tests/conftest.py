@@ -5,13 +5,15 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from restrap.tracing import Untraceable
+
 # A first call compiles, so no example can be held to a deadline.
 settings.register_profile(
     "restrap",
     derandomize=True,
     deadline=None,
     max_examples=50,
-    suppress_health_check=[HealthCheck.too_slow],
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("restrap")
 
@@ -30,3 +32,16 @@ def shared_data():
         return pandas.read_csv(path)
 
     return load
+
+
+# Their functions stand for any that must be called, though most could be traced.
+CALLING = "accuracy inputs intervals missing properties pvalues replicates scale schemes stream"
+
+
+@pytest.fixture(autouse=True)
+def called_not_traced(request, monkeypatch):
+    def refuse(*_):
+        raise Untraceable("This test is of called functions.")
+
+    if request.path.stem.removeprefix("test_") in CALLING.split():
+        monkeypatch.setattr("restrap.statistics.functions.traced", refuse)

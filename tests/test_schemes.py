@@ -429,7 +429,9 @@ class TestFormulas:
         assert found.n_omitted == 1
         assert_array_equal(found.bootstrap_distribution, exact.bootstrap_distribution)
 
-    @pytest.mark.parametrize("formula", ["y ~ absent", "x + z", "y ~ (x", "kind ~ x", "y ~ x | absent"])
+    @pytest.mark.parametrize(
+        "formula", ["y ~ absent", "x + z", "y ~ (x", "kind ~ x", "y ~ x | absent"]
+    )
     def test_bad_formulas(self, frame, formula):
         with pytest.raises(ValueError, match="formula"):
             rs.bootstrap(frame(self.COLUMNS), rs.OLS(formula))

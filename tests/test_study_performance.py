@@ -1,6 +1,7 @@
 """Performance measures, and the plots of a study."""
 
 import pickle
+from fractions import Fraction
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from restrap.studies import study
+from restrap.studies.moments import Moments
 
 FIELDS = "estimate", "standard_error", "low", "high", "pvalue"
 
@@ -186,3 +188,10 @@ def test_zip_plot_picks_conditions_and_methods(result):
 def test_bad_arguments(result, use, message):
     with pytest.raises(ValueError, match=message):
         use(result)
+
+
+def test_many_values_are_summed_exactly():
+    rng = np.random.default_rng(1)
+    values, moments = rng.normal(size=2000) * 10.0 ** rng.integers(-300, 300, 2000), Moments(2)
+    moments.add(values)
+    assert moments.sums == [sum(Fraction(v) ** power for v in values) for power in range(3)]

@@ -9,7 +9,18 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Record, empty, inline, kernel
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Ints,
+    Ints2,
+    Record,
+    empty,
+    inline,
+    kernel,
+    reshaped,
+)
 from restrap.formulas.expressions import ARITHMETIC, OPERATIONS
 from restrap.kernels.rank_sums import HEADER, keep_rank_sums, keep_sorted
 from restrap.kernels.ranks import average_window
@@ -295,6 +306,21 @@ def _rows_of(sample: int, edges: Array, groups: int, resample: int) -> tuple[int
     return get(edges, first + max(sample, 0)), get(edges, end)
 
 
+@inline
+def _add_column(
+    step: Step, table: Array, variable: int, low: int, high: int, at: int, work: Array
+) -> None:
+    """Do a step that only counts and adds up one column, where a pass would cost as much again."""
+    first = (get(step.loads, 1) + get(step.loads, 2) * variable) * table.shape[1]
+    total, error = compensated_sum(reshaped(table, table.size), first + low, first + high)
+    reductions = step.reductions
+    for i in range(0, reductions.size, 5):
+        counts = get(reductions, i) == _COUNT
+        put(work, get(reductions, i + 2) + at, float(high - low) if counts else total)
+        if not counts:
+            put(work, get(reductions, i + 3) + at, error if math.isfinite(total) else 0.0)
+
+
 @kernel
 def run_steps(
     steps: list[Step],
@@ -316,7 +342,13 @@ def run_steps(
     put(scratch, 0, 1.0)
     for s in range(len(steps)):
         step = steps[s]
+        plain = step.loads.size == 4 and not step.code.size and get(step.loads, 1) != KEPT
+        plain = plain and get(step.reductions, 0) == _TOTAL  # the kinds come in descending order
         for at in range(lanes.shape[0] if step.reductions.size else 0):
             low, high = _rows_of(step.sample, edges, groups, get(lanes, 2 * at + 1))
-            run_rows(step, table, get(lanes, 2 * at), 0, low, high, at, work, stored, low, scratch)
+            variable = get(lanes, 2 * at)
+            if plain and high - low <= BLOCK:
+                _add_column(step, table, variable, low, high, at, work)
+            else:
+                run_rows(step, table, variable, 0, low, high, at, work, stored, low, scratch)
         run_code(step.after, work, lanes.shape[0])

@@ -11,11 +11,44 @@ from fractions import Fraction
 import numpy as np
 import numpy.typing as npt
 
+from restrap.compiler import Indices, Ints, Ints2, kernel
+
+_LIMB = 18  # bits: 2**24 products of two limbs add up within a word
+
 
 def _root(square: Fraction) -> float:
     """A square root, right even where the square itself is too large or small for a float."""
     context = Context(prec=40)
     return float(context.sqrt(context.divide(square.numerator, square.denominator)))
+
+
+def _add_whole(mantissas: Ints, shifts: Indices, order: int) -> list[int]:
+    """Sum the powers of ``mantissas << shifts``, from the first to at least `order`."""
+    whole = mantissas.astype(object) << shifts.astype(object)
+    totals = [whole.sum(), (squares := whole * whole).sum()]
+    return totals + ([squares @ whole, squares @ squares] if order > 2 else [])
+
+
+def _add_in_limbs(mantissas: Ints, shifts: Indices, order: int) -> list[int]:
+    """Do the same for two powers, quickly enough that a study's threads do not wait for it."""
+    _bin_limbs(mantissas, shifts, bins := np.zeros((shifts.max() + 1, 8), np.int64))
+    first = second = 0
+    for shift in np.flatnonzero(bins.any(axis=1)).tolist():
+        row = bins[shift].tolist()
+        first += sum(total << _LIMB * i + shift for i, total in enumerate(row[:3]))
+        second += sum(total << _LIMB * i + 2 * shift for i, total in enumerate(row[3:]))
+    return [first, second]
+
+
+@kernel
+def _bin_limbs(mantissas: Ints, shifts: Indices, bins: Ints2) -> None:
+    """Cut each mantissa into three limbs, and sum those and the five terms of their square."""
+    mask = (1 << _LIMB) - 1
+    for i in range(mantissas.size):
+        a, b, c = mantissas[i] & mask, mantissas[i] >> _LIMB & mask, mantissas[i] >> 2 * _LIMB
+        terms = a, b, c, a * a, 2 * a * b, 2 * a * c + b * b, 2 * b * c, c * c
+        for j in range(8):
+            bins[shifts[i], j] += terms[j]
 
 
 class Moments:
@@ -32,14 +65,10 @@ class Moments:
         fractions, exponents = np.frexp(values[np.isfinite(values)])
         self.n += len(infinite) + len(fractions)
         lowest = int(exponents.min(initial=0))
-        mantissas = np.ldexp(fractions, 53).astype(np.int64)
-        whole = mantissas.astype(object) << (exponents - lowest).astype(object)
-        totals = [len(whole), whole.sum()]
-        if len(self.sums) > 2:
-            totals.append((squares := whole * whole).sum())
-        if len(self.sums) > 3:
-            totals += [squares @ whole, squares @ squares]
-        for power, total in enumerate(totals):
+        mantissas, shifts = (fractions * 2.0**53).astype(np.int64), exponents - lowest
+        add = _add_in_limbs if len(self.sums) <= 3 and 1000 < len(shifts) < 2**24 else _add_whole
+        totals = add(mantissas, shifts, len(self.sums) - 1)
+        for power, total in enumerate([len(shifts), *totals][: len(self.sums)]):
             self.sums[power] += Fraction(total or 0, 1 << power * (53 - lowest))
 
     def _about(self, centre: Fraction, power: int) -> Fraction:
