@@ -19,7 +19,7 @@ from restrap.studies.fingerprint import Fingerprint, fingerprint
 from restrap.studies.plan import Plan, shard_of
 from restrap.studies.rates import GridTally, outcome_names, recorded
 
-_PACE = 0.2  # seconds between blocks, and so about the work that a crash loses
+_PACE = 0.5  # seconds between blocks, and so about the work that a crash loses
 _PIECES = 256  # that a stretch is cut into for other processes, unless they would be too quick
 _LEAST_SECONDS = 0.005  # of such a piece
 _UNIT = "data sets"

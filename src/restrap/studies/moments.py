@@ -7,11 +7,12 @@ to the mean of the squared errors.
 import math
 from decimal import Context
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from restrap.compiler import Indices, Ints, Ints2, kernel
+from restrap.compiler import Array, Ints, Ints2, kernel, zeros
 
 _LIMB = 18  # bits: 2**24 products of two limbs add up within a word
 
@@ -22,33 +23,44 @@ def _root(square: Fraction) -> float:
     return float(context.sqrt(context.divide(square.numerator, square.denominator)))
 
 
-def _add_whole(mantissas: Ints, shifts: Indices, order: int) -> list[int]:
-    """Sum the powers of ``mantissas << shifts``, from the first to at least `order`."""
-    whole = mantissas.astype(object) << shifts.astype(object)
-    totals = [whole.sum(), (squares := whole * whole).sum()]
-    return totals + ([squares @ whole, squares @ squares] if order > 2 else [])
+def _add_whole(values: Array, order: int) -> tuple[list[Any], int]:
+    """Sum the powers of finite values exactly, in units of 2 to the power that it also gives."""
+    fractions, exponents = np.frexp(values[np.isfinite(values)])
+    lowest = int(exponents.min(initial=0))
+    mantissas = np.ldexp(fractions, 53).astype(np.int64)
+    whole = mantissas.astype(object) << (exponents - lowest).astype(object)
+    totals = [len(whole), whole.sum(), (squares := whole * whole).sum()]
+    return totals + ([squares @ whole, squares @ squares] if order > 2 else []), lowest - 53
 
 
-def _add_in_limbs(mantissas: Ints, shifts: Indices, order: int) -> list[int]:
-    """Do the same for two powers, quickly enough that a study's threads do not wait for it."""
-    _bin_limbs(mantissas, shifts, bins := np.zeros((shifts.max() + 1, 8), np.int64))
-    first = second = 0
-    for shift in np.flatnonzero(bins.any(axis=1)).tolist():
-        row = bins[shift].tolist()
-        first += sum(total << _LIMB * i + shift for i, total in enumerate(row[:3]))
-        second += sum(total << _LIMB * i + 2 * shift for i, total in enumerate(row[3:]))
-    return [first, second]
+def _add_in_limbs(values: Array, order: int) -> tuple[list[Any], int]:
+    """Do the same up to squares, quickly enough that a study's threads do not wait for it."""
+    totals = [0, 0, 0]
+    for shift, count, *row in _bin_limbs(np.ascontiguousarray(values).view(np.int64)).tolist():
+        totals[0] += count
+        totals[1] += sum(total << _LIMB * i + shift for i, total in enumerate(row[:3]))
+        totals[2] += sum(total << _LIMB * i + 2 * shift for i, total in enumerate(row[3:]))
+    return totals, -1075
 
 
 @kernel
-def _bin_limbs(mantissas: Ints, shifts: Indices, bins: Ints2) -> None:
-    """Cut each mantissa into three limbs, and sum those and the five terms of their square."""
-    mask = (1 << _LIMB) - 1
-    for i in range(mantissas.size):
-        a, b, c = mantissas[i] & mask, mantissas[i] >> _LIMB & mask, mantissas[i] >> 2 * _LIMB
-        terms = a, b, c, a * a, 2 * a * b, 2 * a * c + b * b, 2 * b * c, c * c
-        for j in range(8):
-            bins[shifts[i], j] += terms[j]
+def _bin_limbs(doubles: Ints) -> Ints2:
+    """For each exponent, sum the mantissas' three limbs and the five terms of their squares."""
+    bins, mask, used = zeros((2048, 10), np.int64), (1 << _LIMB) - 1, 0
+    for bits in doubles:
+        exponent = bits >> 52 & 2047
+        mantissa = (bits & (1 << 52) - 1) + (min(exponent, 1) << 52)
+        mantissa = -mantissa if bits < 0 else mantissa
+        a, b, c = mantissa & mask, mantissa >> _LIMB & mask, mantissa >> 2 * _LIMB
+        terms = np.int64(1), a, b, c, a * a, 2 * a * b, 2 * a * c + b * b, 2 * b * c, c * c
+        for j in range(9):
+            bins[max(exponent, 1), j + 1] += terms[j]
+    for exponent in range(2047):  # the last holds infinities and NaN
+        if bins[exponent, 1]:
+            for j in range(10):
+                bins[used, j] = bins[exponent, j] if j else exponent
+            used += 1
+    return bins[:used]
 
 
 class Moments:
@@ -60,16 +72,13 @@ class Moments:
         self.infinite = 0.0  # the sum of the infinite values: 0, an infinity or NaN
 
     def add(self, values: npt.NDArray[np.float64]) -> None:
-        infinite = values[np.isinf(values)].tolist()
+        add = _add_in_limbs if len(self.sums) <= 3 and 1000 < len(values) < 2**24 else _add_whole
+        totals, unit = add(values, len(self.sums) - 1)
+        infinite = values[np.isinf(values)].tolist() if totals[0] < len(values) else []
         self.infinite += sum(infinite)
-        fractions, exponents = np.frexp(values[np.isfinite(values)])
-        self.n += len(infinite) + len(fractions)
-        lowest = int(exponents.min(initial=0))
-        mantissas, shifts = (fractions * 2.0**53).astype(np.int64), exponents - lowest
-        add = _add_in_limbs if len(self.sums) <= 3 and 1000 < len(shifts) < 2**24 else _add_whole
-        totals = add(mantissas, shifts, len(self.sums) - 1)
-        for power, total in enumerate([len(shifts), *totals][: len(self.sums)]):
-            self.sums[power] += Fraction(total or 0, 1 << power * (53 - lowest))
+        self.n += len(infinite) + totals[0]
+        for power, total in enumerate(totals[: len(self.sums)]):
+            self.sums[power] += Fraction(total or 0, 1 << power * -unit)
 
     def _about(self, centre: Fraction, power: int) -> Fraction:
         """The mean of (x - centre) ** power."""

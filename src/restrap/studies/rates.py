@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from restrap.analysis import diagnostics
-from restrap.compiler import Array, Key
+from restrap.compiler import Array, Floats, Floats3, Ints2, Key, kernel
 from restrap.inputs.arguments import check_kept, flag
 from restrap.results.cells import Cell
 from restrap.results.rates import CoverageResult, PowerResult
@@ -94,6 +94,23 @@ class CellTally:
         }
 
 
+@kernel
+def _judge(values: Floats3, truth: Floats, widths: Floats3, counts: Ints2) -> None:
+    """Measure the intervals that follow the estimates, and count the defined, low and high."""
+    for i in range(counts.shape[1]):
+        method, output = i // truth.size, i % truth.size
+        lows, highs = values[2 * method + 1][output], values[2 * method + 2][output]
+        for r in range(lows.size):
+            low, high, target = lows[r], highs[r], truth[output]
+            widths[method, output, r] = width = 0.0 if low == high else high - low
+            # On a lattice, a limit may equal the truth but for rounding.
+            slack = 2e-15 * abs(target) + (1e-12 * width if abs(width) < np.inf else 0.0)
+            if width == width:
+                counts[0, i] += 1
+                counts[1, i] += high < target - slack
+                counts[2, i] += low > target + slack
+
+
 class CoverageTally(CellTally):
     def __init__(self, cell: Cell, n_datasets: int, keep: bool) -> None:
         super().__init__(cell, coverage_fields(cell.methods), n_datasets, keep)
@@ -103,13 +120,9 @@ class CoverageTally(CellTally):
         self.estimates = [Moments(2) for _ in range(self.outputs)]
 
     def count(self, values: Array) -> None:
-        low, high, truth = values[1::2], values[2::2], np.array(self.cell.truth)[:, None]
-        with np.errstate(invalid="ignore", over="ignore"):
-            width = np.where(low == high, 0.0, high - low)
-        defined = width == width
-        slack = 2e-15 * abs(truth) + 1e-12 * np.where(np.isfinite(width), width, 0)  # for lattices
-        parts = defined, defined & (high < truth - slack), defined & (low > truth + slack)
-        self.counts += np.array([part.sum(axis=-1) for part in parts])
+        values, truth = np.ascontiguousarray(values), np.array(self.cell.truth, float)
+        width = np.empty((len(self.cell.methods), *values.shape[1:]))
+        _judge(values, truth, width, self.counts.reshape(3, -1))
         rows = [*width.reshape(-1, width.shape[-1]), *values[0]]
         for moments, row in zip([*self.widths, *self.estimates], rows, strict=True):
             moments.add(row)
