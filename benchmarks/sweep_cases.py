@@ -43,7 +43,14 @@ STATISTICS = {
     "trimmed": (rs.TrimmedMean(0.1), lambda x, axis: stats.trim_mean(x, 0.1, axis), 1),
     "paired_t": (rs.paired_t, formulas.paired_t, 1),
     "njit": (compiled_mean, formulas.mean, 1),
-    "callable": (formulas.mean, formulas.mean, 1),
+    "callable": (lambda x, axis: x[..., 1:].mean(axis), lambda x, axis: x[..., 1:].mean(axis), 1),
+    "traced": (stats.skew, stats.skew, 1),
+    "spearman": (
+        rs.spearman,
+        lambda *xy, axis: formulas.correlation(*stats.rankdata(xy, axis=-1)),
+        2,
+    ),
+    "mann_whitney": (rs.mann_whitney, lambda a, b, axis: stats.mannwhitneyu(a, b, axis=axis)[0], 1),
     "ratio": (rs.ratio, formulas.ratio, 2),
     "correlation": (rs.correlation, formulas.correlation, 2),
     "line": (rs.ols, formulas.line, 2),
@@ -76,6 +83,9 @@ SCHEMES = {
     "circular": lambda n: (rs.Blocks(7), -(-n // 7)),
     "moving": lambda n: (rs.Blocks(7, "moving"), -(-n // 7)),
     "stationary": lambda n: (rs.Blocks(7, "stationary"), -(-n // 7)),
+    "counts": lambda n: (rs.Counts(), n),
+    "bayesian": lambda n: (rs.Bayesian(), n),
+    "poisson": lambda n: (rs.Poisson(), n),
     "residuals": lambda n: (rs.Residuals(), n),
     "shuffled": lambda n: (rs.Residuals(replace=False), n),
     "wild": lambda n: (rs.Wild(), n),
@@ -90,6 +100,9 @@ PARENTS = {
     "exponential": stats.expon(),
     "lognormal": stats.lognorm(1),
     "gamma": stats.gamma(2),
+    "t": stats.t(3),
+    "beta": stats.beta(0.5, 2),
+    "poisson": stats.poisson(30),
 }
 
 
@@ -277,6 +290,9 @@ GRID = [
     (bootstrap, ["mean", "median", "line", "njit"], [47, 30_011], {"scheme": _OF_ROWS}),
     (bootstrap, ["sd"], [333], {"scheme": _OF_ROWS, "data": ["normal", "outlier"]}),
     (bootstrap, ["mean", "median"], [21, 30_011], {"executor": ["thread", "process"]}),
+    (bootstrap, ["traced", "spearman"], [47, 333, 30_011], {"data": ["normal", "tied"]}),
+    (bootstrap, ["mean", "median"], _ODD, {"scheme": ["counts", "bayesian", "poisson"]}),
+    (permutation, ["mann_whitney"], _ODD_SPLITS, {}),
     # More than 8 features go by counts, and more than 2**22 values are not stored.
     (ols, [1, 2, 3, 5, 10, 30, 100], [333, 10_007], {}),
     (ols, [10], [47, 50_021, 70_001, 300_007], {}),
