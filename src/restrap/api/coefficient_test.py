@@ -52,7 +52,7 @@ def coefficient_test(
     """Test coefficients by redrawing the errors of the fit in which they equal `value`.
 
     The statistic is the HC3 t, or with clusters the cluster-robust (CR1) t. A two-sided test
-    compares its size, |t|. Several terms are tested jointly, by the F of the same covariances.
+    compares its size, ``|t|``. Several terms are tested jointly, by the F of the same covariances.
 
     Parameters
     ----------
