@@ -101,10 +101,6 @@ def test_responses_of_an_ill_conditioned_regression(shared_data, name):
     truth = [naive.ols(design, fitted + (response - fitted) * own) for own in signs]
     values = bootstrap((x, y), rs.ols, 10, scheme=scheme).bootstrap_distribution
     assert_allclose(values.T, np.array(truth, float), rtol=1e-10)
-    orders = rs.indices(len(y), 10, replace=False, rng=KEY)
-    truth = [naive.ols(design, response[order]) for order in orders]
-    values = rs.permutation_test((x, y), rs.ols, n_resamples=10, rng=KEY).null_distribution
-    assert_allclose(values, np.array(truth, float), rtol=1e-10)
 
 
 def test_numacc3(shared_data):

@@ -40,6 +40,7 @@ ROWS, FIRMS = np.arange(24), np.arange(24) // 4
             "level",
         ),
         (lambda: rs.permutation_test((np.c_[X, Z], Y), rs.ols), "coefficient_test"),
+        (lambda: rs.bootstrap((X, Y), [rs.OLS("y ~ x"), rs.OLS("y ~ z")]), "a call of its own"),
     ],
 )
 def test_a_design_that_cannot_answer_is_refused(call, message):

@@ -13,6 +13,11 @@ def as_function(members: dict[Any, Any]) -> Callable[..., Any]:
     """It is vectorized if all of them are, and has the permutation type of the built-ins."""
     built_ins = [each for each in members.values() if isinstance(each, Definition)]
     for each in built_ins:
+        if getattr(each, "formula", None):
+            raise ValueError(
+                f"statistic cannot list {each}, which has a formula. Give each model a call of "
+                "its own: with the same rng, they see the same resamples."
+            )
         if each.columns > 1 and each.samples != 1:
             raise ValueError(f"statistic cannot list {each} beside a function of your own.")
     vectorized = all("axis" in parameters_of(each) for each in members.values())
