@@ -55,20 +55,24 @@ def share(
     outer = nested.set(True)
     try:
         if python or (threads <= 1 and each < _DEAF):
-            _in_slices(job, total, 1 if python else int(_SLICE / each / 8) + 1, advance)
+            _in_slices(job, total, each, python, advance)
         elif total:
             _on_threads(job, total, max(threads, 1), advance)
     finally:
         nested.reset(outer)
 
 
-def _in_slices(job: Job, total: int, size: int, advance: Callable[[int], object]) -> None:
-    done = 0
+def _in_slices(
+    job: Job, total: int, each: float, python: bool, advance: Callable[[int], object]
+) -> None:
+    """The guess caps a slice, since the first tasks may be quick for being known already."""
+    most = int(2 * _SLICE / each) + 1
+    done, size = 0, 1 if python else most // 16 + 1
     while done < total:
-        began, end = time.perf_counter(), min(done + size, total)
+        began, end = time.perf_counter(), min(done + min(size, most), total)
         _work(job, np.array([done]), end)
         advance(done := end)
-        size = max(int(size * min(_SLICE / (time.perf_counter() - began), 8)), 1)
+        size = max(int(min(size, most) * min(_SLICE / (time.perf_counter() - began), 8)), 1)
 
 
 def _on_threads(job: Job, total: int, count: int, advance: Callable[[int], object]) -> None:
