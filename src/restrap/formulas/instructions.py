@@ -17,6 +17,7 @@ from restrap.compiler import (
 from restrap.formulas.expressions import ARITHMETIC, OPERATIONS
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import (
+    bits,
     floor,
     fma,
     get,
@@ -24,6 +25,7 @@ from restrap.kernels.vector import (
     magnitude,
     put,
     root,
+    splat,
     store,
     where,
 )
@@ -51,17 +53,17 @@ from restrap.kernels.vector import (
 
 
 @inline
-def _divide(work: Array, source: int, mask: int, size: float, target: int, count: int) -> None:
-    """Divide by one number with multiplications, which are faster and here round just the same.
+def _divide(work: Array, source: int, mask: int, size: Array, target: int, count: int) -> None:
+    """Divide by one number for each lane with multiplications, which are faster and round alike.
 
     See Brisebarre, Muller and Raina (2004), Accelerating correctly rounded floating-point division
     when the divisor is known in advance.
     """
-    inverse = 1 / size
+    inverse, negated = splat(1.0, 16) / size, size * -1.0
     for i in range(0, count, 16):
         x = load(work, source + (i & mask), 16)
         quotient = x * inverse
-        left = fma(quotient, -size, x)
+        left = fma(quotient, negated, x)
         store(work, target + i, where(magnitude(left) > 0, fma(left, inverse, quotient), quotient))
 
 
@@ -77,9 +79,11 @@ def run_code(code: Ints2, work: Floats, count: int) -> None:
         if operation >= _POWER_OF_TWO:
             _run_elementary(code[at // 8], work, count)
             continue
-        if operation == _DIVIDE and not b_mask and 1 <= get(work, b) <= 2.0**53:
-            _divide(work, a, a_mask, get(work, b), target, count)
-            continue
+        if operation == _DIVIDE and not b_mask:
+            size = load(work, b, 16)
+            if bits((size >= 1) & (size <= 2.0**53)) == 0xFFFF:
+                _divide(work, a, a_mask, size, target, count)
+                continue
         for i in range(0, count, 16):
             x, y = load(work, a + (i & a_mask), 16), load(work, b + (i & b_mask), 16)
             if operation == _ADD:
@@ -116,8 +120,8 @@ def run_code(code: Ints2, work: Floats, count: int) -> None:
 def _run_elementary(instruction: Ints, work: Floats, count: int) -> None:
     operation = get(instruction, 0)
     for i in range(count):
-        x = get(work, get(instruction, 2) + (i & get(instruction, 3)))
-        y = get(work, get(instruction, 4) + (i & get(instruction, 5)))
+        x = get(work, get(instruction, 2) + (i & (get(instruction, 3) | 15)))
+        y = get(work, get(instruction, 4) + (i & (get(instruction, 5) | 15)))
         if operation == _POWER_OF_TWO:
             x = power_of_two(x)
         elif operation == _EXP:
