@@ -18,6 +18,7 @@ from restrap.inputs.ignoring import check_drawn
 from restrap.inputs.returned import narrowed, stack_values, values_of
 from restrap.kernels.lists import gather_into
 from restrap.schemes.sampler import Sampler, Shape
+from restrap.schemes.simulated import Simulated
 
 _BATCH_VALUES = 1 << 18
 
@@ -44,6 +45,10 @@ def _unpack(values: Array, dtype: Any, packed: bool, bits: bool) -> Array:
         return narrowed(values, dtype)
     wide = bits and dtype.kind in "iu" and dtype.itemsize == 8
     return values.view(dtype) if wide else values.astype(dtype, copy=False)
+
+
+def _has_gap(values: Array) -> bool:
+    return values.dtype.kind == "f" and math.isnan(np.maximum.reduce(values, None, initial=0))
 
 
 class Called(UsersFunction):
@@ -94,9 +99,7 @@ class Called(UsersFunction):
 
     def _check_drawn(self, table: Array, edges: Array, count: int) -> None:
         """Try the function on the first data set with a gap, before it is given any others."""
-        if self.drawn_policy == "propagate" or table.dtype.kind != "f":
-            return
-        if math.isnan((drawn := table[:, edges[0] : edges[-1]]).max(initial=0)):
+        if self.drawn_policy != "propagate" and _has_gap(drawn := table[:, edges[0] : edges[-1]]):
             first = np.isnan(drawn).reshape(len(table), count, -1).any(axis=(0, 2)).argmax()
             arguments = self._arguments(table, edges[first * ((edges.size - 1) // count) :])
             check_drawn(self.function, [a.T for a in arguments], self.vectorized, self.drawn_policy)
@@ -138,9 +141,34 @@ class Called(UsersFunction):
         """Fill in replicates of a sampler that makes data of its own."""
         step = self.copied_together(sampler.shape)
         for first in range(0, count, step):
-            number = min(step, count - first)
-            data, edges = sampler.datasets(table, key, start + first, number)
-            self._in_batches(data, edges, number, out, to + first)
+            number, place = min(step, count - first), to + first
+            if not isinstance(sampler, Simulated):
+                data, edges = sampler.datasets(table, key, start + first, number)
+            elif self._takes(arrays := sampler.arrays(key, start + first, number)):
+                self._on_arrays(arrays, out[:, place : place + number])
+                continue
+            else:
+                data, edges = sampler.stacked(arrays)
+            self._in_batches(data, edges, number, out, place)
+
+    def _takes(self, arrays: list[Array]) -> bool:
+        """Say whether what parents drew can be its arguments as they are, with no gap to judge."""
+        if self.has_matrix or self.variables:
+            return False
+        return self.drawn_policy == "propagate" or not any(map(_has_gap, arrays))
+
+    def _on_arrays(self, arrays: list[Array], out: Array) -> None:
+        _keep_temporaries()
+        count = len(arrays[0])
+        for low in range(0, count, batch := self.batch_size or count):
+            pairs = zip(arrays, self.dtypes, strict=True)
+            some = [_unpack(a[low : low + batch], d, self.packed, self.bits) for a, d in pairs]
+            self._store(self._batched(some, len(some[0])), out[:, low : low + batch])
+
+    def _store(self, values: Array, out: Array) -> None:
+        if values.shape != (*self.shape, out.shape[1]):
+            raise ValueError(self._wrong_shape(values.shape[:-1]))
+        out[:] = values.reshape(-1, out.shape[1])
 
     @interpreted
     def evaluate_rows(
@@ -189,9 +217,7 @@ class Called(UsersFunction):
             first = edges[: groups + 1].tolist()
             stacked = table[:, first[0] : edges[-1]].reshape(len(table), count, -1)
             values = self._batched(self._arguments(stacked, [e - first[0] for e in first]), count)
-        if values.shape != (*self.shape, count):
-            raise ValueError(self._wrong_shape(values.shape[:-1]))
-        out[:, to : to + count] = values.reshape(-1, count)
+        self._store(values, out[:, to : to + count])
 
     def _arguments(self, table: Array, edges: Any) -> list[Array]:
         table = table.reshape(*self.variables, -1, *table.shape[1:])

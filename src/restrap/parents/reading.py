@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,13 @@ import numpy as np
 from restrap.compiler import Array, Key
 from restrap.inputs.alignment import check_same_columns
 from restrap.inputs.arguments import sizes_of
+from restrap.inputs.columns import numbers_of
 from restrap.inputs.data import Data
 from restrap.parents.base import Model, Parent
 from restrap.parents.compiled import wrapped_function
 from restrap.parents.families import family_of
 from restrap.parents.labels import label_of
-from restrap.parents.seeded import Sampled, copy_of
+from restrap.parents.seeded import Sampled
 
 
 def is_distribution(value: Any) -> bool:
@@ -30,14 +33,23 @@ def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
         return {}
 
 
-def takes_generator(function: Any, keywords: Any = ()) -> bool:
+def _required(function: Any) -> Sequence[str]:
+    """Name its positional parameters that have no default."""
+    if type(function) is functools.partial:
+        names = _required(function.func)[len(function.args) :]
+        return [name for name in names if name not in function.keywords]
+    plain = getattr(function, "__func__", function)
+    if hasattr(plain, "__code__") and not getattr(plain, "__dict__", True):  # `inspect` is slow
+        code, first = plain.__code__, int(plain is not function)
+        return code.co_varnames[first : code.co_argcount - len(plain.__defaults__ or ())]
+    found = parameters_of(function).items()
+    return [name for name, p in found if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def takes_generator(function: Any) -> bool:
     """Tell a function of (rng, size) from a SciPy-style one of `size` alone."""
-    required = [
-        name
-        for name, p in parameters_of(function).items()
-        if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD and name not in keywords
-    ]
-    return len(required) >= 2 or required[:1] == ["rng"]
+    required = _required(function)
+    return len(required) >= 2 or "rng" in required
 
 
 def parent_of(value: Any, name: str) -> Parent:
@@ -79,7 +91,7 @@ def rvs_of(value: Any, name: str, keywords: dict[str, Any]) -> Parent:
     if not callable(value):
         raise TypeError(f"{name} must be callable or a SciPy distribution, not {value!r}.")
     function = functools.partial(value, **keywords) if keywords else value
-    return (wrapped_function if takes_generator(value, keywords) else Unseeded)(function, name)
+    return (wrapped_function if takes_generator(function) else Unseeded)(function, name)
 
 
 def check_seeded(parents: list[Parent], rng: Any, shared_memory: bool) -> None:
@@ -133,7 +145,13 @@ class Unseeded(Parent):
         return (np.arange(1.0, size + 1),)  # drawing one would move the user's generator
 
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
-        values = copy_of(self.source(size=(count, size)), self.name)
+        values, fresh = (
+            numbers_of(self.source(size=(count, size)), f"what {self.name} returned"),
+            [],
+        )
+        # An array that the function still holds may change, and must not be changed by a statistic.
+        if sys.getrefcount(values) > sys.getrefcount(fresh) or not values.flags.owndata:
+            values = values.copy()
         if values.shape != (count, size):
             raise ValueError(f"{self.name} returned shape {values.shape} for size={(count, size)}.")
         return values.reshape(1, -1)

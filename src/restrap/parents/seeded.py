@@ -25,7 +25,7 @@ def table_of(arrays: Any, rows: int, name: str) -> Array:
     return np.vstack([part.T for part in parts])
 
 
-def copy_of(values: Any, name: str) -> Array:
+def _copy_of(values: Any, name: str) -> Array:
     """Take what a parent returned, before its next call can change it."""
     return np.array(numbers_of(values, f"what {name} returned"))
 
@@ -87,8 +87,8 @@ class Sampled(_Seeded):
 
     def _values(self, rng: np.random.Generator, rows: int) -> Array:
         if hasattr(self.source, "rvs"):
-            return copy_of(self.source.rvs(size=rows, random_state=rng), self.name)
-        return copy_of(self.source.sample(rows, rng=rng), self.name)
+            return _copy_of(self.source.rvs(size=rows, random_state=rng), self.name)
+        return _copy_of(self.source.sample(rows, rng=rng), self.name)
 
     def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
         rows = self.tile(size) * size
@@ -124,7 +124,7 @@ class Generated(_Seeded):
         self.columns = found if self.columns is None else self.columns
         check_same_columns(self.columns, found, self.name, "its first data set")
         check_aligned([(array, -2 if is_frame(array) else -1) for array in arrays])
-        return tuple([copy_of(array, self.name) for array in arrays])
+        return tuple([_copy_of(array, self.name) for array in arrays])
 
     def _draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
         sets = [self._copies(self.source(rng, size)) for _ in range(count)]

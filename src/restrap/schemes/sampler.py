@@ -49,7 +49,7 @@ def shape_of(
     sizes: Any, source: int, tile: int, draws: int, apart: bool = True, regular: bool = True
 ) -> Shape:
     sizes = np.array(sizes, np.int64, ndmin=1)
-    return Shape(sizes, int(sizes.sum()), int(source), tile, int(draws), apart, regular)
+    return Shape(sizes, sum(sizes.tolist()), int(source), tile, int(draws), apart, regular)
 
 
 @inline

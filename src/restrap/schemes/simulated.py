@@ -43,22 +43,30 @@ class Simulated(Sampler):
             filled += own.shape[0]
         return out, edges
 
+    def arrays(self, key: Key, start: int, count: int) -> list[Array]:
+        """Give each column of each sample as (data sets x rows), in its parent's own dtype."""
+        single, found = len(self.parents) == 1, []
+        pairs = zip(self.sizes.tolist(), self.widths.tolist(), strict=True)
+        for j, (size, width) in enumerate(pairs):
+            part = self.parents[j].generate(key if single else fold(key, j), start, count, size)
+            if len(part) != width:
+                raise ValueError("parent must return the same number of columns every time.")
+            found += [part[c].reshape(count, size) for c in range(width)]
+        return found
+
     def datasets(self, table: Array, key: Key, start: int, count: int) -> tuple[Array, Array]:
-        """A plain function gets the parents' own dtype, and their gaps."""
-        single, groups = len(self.parents) == 1, self.shape.sizes.size
+        return self.stacked(self.arrays(key, start, count))
+
+    def stacked(self, arrays: list[Array]) -> tuple[Array, Array]:
+        """Give some `arrays` as a table, with its edges."""
+        count = len(arrays[0])
         edges = np.append(0, np.tile(self.shape.sizes, count).cumsum())
-        parts = [
-            parent.generate(key if single else fold(key, j), start, count, int(self.sizes[j]))
-            for j, parent in enumerate(self.parents)
-        ]
-        if list(map(len, parts)) != self.widths.tolist():
-            raise ValueError("parent must return the same number of columns every time.")
-        if single and groups == 1:
-            return parts[0], edges
-        out = np.empty((self.columns, count, self.shape.length), np.result_type(*parts))
-        for i, column in enumerate(column for part in parts for column in part):
+        if len(arrays) == 1:
+            return arrays[0].reshape(1, -1), edges
+        out = np.empty((self.columns, count, self.shape.length), np.result_type(*arrays))
+        for i, array in enumerate(arrays):
             group, c = divmod(i, self.columns)
-            out[c, :, edges[group] : edges[group + 1]] = column.reshape(count, -1)
+            out[c, :, edges[group] : edges[group + 1]] = array
         return out.reshape(self.columns, -1), edges
 
     def is_python(self) -> bool:
@@ -80,10 +88,8 @@ def simulated(
             1 if parent.unseeded else len(parent.generate(Key(0, 0), 0, 1, size))
             for parent, size in pairs
         ]
-    if (
-        sum(widths) != total
-        or np.repeat(sizes, widths).tolist() != np.repeat(groups, columns).tolist()
-    ):
+    lengths = [size for size, width in zip(sizes, widths, strict=True) for _ in range(width)]
+    if lengths != [size for size in groups for _ in range(columns)]:
         raise ValueError(
             f"parent must give the {total} column(s) that the data has, of the same lengths."
         )
