@@ -96,6 +96,41 @@ def test_the_interval_of_two_samples():
     assert rs.jit.interval(data, lift, 9999, KEY) == exact
 
 
+@pytest.mark.parametrize(
+    ("statistic", "scheme"),
+    [
+        (np.ptp, None),
+        (np.nanmean, None),
+        (rs.mean, rs.Blocks()),
+        (rs.median, rs.Counts()),
+        (rs.mean, rs.Counts(np.arange(1, 21))),
+        (rs.mean, rs.Bayesian()),
+    ],
+    ids=str,
+)
+def test_plans_that_depend_on_the_values_are_made_for_each_data_set(statistic, scheme):
+    for x in X, np.cumsum(Y - 1).round():
+        options = {"n_resamples": 99, "scheme": scheme, "method": "percentile", "rng": KEY}
+        exact = rs.bootstrap(x, statistic, **options).bootstrap_distribution
+        assert_array_equal(rs.jit.bootstrap(x, statistic, 99, KEY, scheme), exact)
+
+
+@pytest.mark.filterwarnings("ignore:.*replicates have no value")
+@pytest.mark.parametrize("verb", [rs.jit.bootstrap, rs.jit.interval])
+@pytest.mark.parametrize(
+    ("statistic", "scheme", "good", "bad", "reason"),
+    [
+        (rs.auc, None, (np.arange(20.0) % 2, Y), (np.ones(20), Y), "only one class"),
+        (rs.ols, rs.Wild(), (X, Y), (np.eye(20)[0], Y), "leverage 1"),
+        (rs.ols, None, (X, Y), (np.ones(20), Y), "rank-deficient"),
+    ],
+)
+def test_bad_data_is_refused_after_good(verb, statistic, scheme, good, bad, reason):
+    verb(good, statistic, 999, KEY, scheme=scheme)
+    with pytest.raises(ValueError, match=reason):
+        verb(bad, statistic, 999, KEY, scheme=scheme)
+
+
 @pytest.mark.parametrize("n", [4, 20], ids=["exact", "random"])
 @pytest.mark.parametrize("alternative", ["default", "two-sided", "less", "greater"])
 def test_permutation(n, alternative):
@@ -129,6 +164,7 @@ def test_permutation(n, alternative):
         (lambda: permutation(X, Y[:0], 99, KEY, "less"), "data"),
         (lambda: permutation(X, Y, 99, KEY, "bigger"), "alternative"),
         (lambda: rs.jit.bootstrap((X, Y), rs.mean, 9, KEY), "data"),
+        (lambda: rs.jit.bootstrap(X, np.cumsum, 9, KEY), "statistic"),
         (lambda: rs.jit.bootstrap(X, rs.welch_t, 9, KEY), "data"),
         (lambda: rs.jit.bootstrap_into(np.empty((1, 9)), (X, Y), rs.ols, KEY), "out"),
         (lambda: rs.jit.bootstrap_into(np.empty(18)[::2], X, rs.mean, KEY), "out"),

@@ -1,7 +1,7 @@
 """The public functions of `restrap.jit`. Each writes a request, from Python or compiled code."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numba
 import numpy as np
@@ -10,14 +10,18 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import overload, register_jitable
 
+from restrap.analysis.intervals import Method
+from restrap.api.permuting import PermutationType
 from restrap.compiler import Array, Key
 from restrap.compiler.constants import Pickled
+from restrap.inputs.arguments import Alternative
 from restrap.jit import requests
-from restrap.jit.layout import DTYPES, WIDTH, function_of, python_row, send
+from restrap.jit.layout import DTYPES, function_of, padded, python_row, send
 from restrap.kernels import stream
 from restrap.schemes.base import Scheme
 
 F = TypeVar("F", bound=Callable[..., Any])
+Default = Literal["default"]
 
 _OPTIONS = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 
@@ -45,22 +49,15 @@ def _by_types(choose: Callable[..., Any]) -> Any:
 def _arrays(data: Any) -> Any:
     several = isinstance(data, types.BaseTuple)
     for array in data if several else [data]:
-        if not (
-            isinstance(array, types.Array)
-            and 0 < array.ndim < 3
-            and str(array.dtype) in map(str, DTYPES)
-        ):
-            raise TypeError(
-                f"data must be an array of real numbers or a tuple of them, not {data}."
-            )
+        shaped = isinstance(array, types.Array) and array.ndim in (1, 2)
+        if not shaped or str(array.dtype) not in map(str, DTYPES):
+            raise TypeError(f"data must be an array of numbers or a tuple of them, not {data}.")
     return (lambda data: data) if several else lambda data: (data,)
 
 
 def _send(arguments: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[int, int]:
     keep: list[Any] = []
-    request = np.array(
-        [[*python_row(each, keep), *[0] * WIDTH][:WIDTH] for each in (*arguments, *arrays)]
-    )
+    request = np.array([padded(python_row(each, keep)) for each in (*arguments, *arrays)])
     requests.serve(request)
     return int(request[0, 3]), int(request[0, 4])
 
@@ -73,33 +70,30 @@ overload(_send, jit_options=_OPTIONS, strict=False)(
 @_by_types
 def _shaped(values: Any, statistic: Any, data: Any) -> Any:
     """Drop the axis of the outputs, unless the statistic has several values."""
+    if _gives_several(statistic, data if isinstance(data, types.BaseTuple) else [data]):
+        return lambda values, statistic, data: values
+    return lambda values, statistic, data: values[0]
+
+
+def _gives_several(statistic: Any, arrays: Any) -> bool:
     if isinstance(statistic, Pickled):
-        several = statistic.several
-    elif function_of(statistic):
-        kinds = [types.Array(types.float64, array.ndim, "C") for array in data]
-        several = isinstance(statistic, types.Dispatcher) and not _gives_a_number(
-            statistic, kinds, data
-        )
-    else:
+        return statistic.several
+    if not function_of(statistic):
         raise TypeError(
             f"statistic must be a built-in, a reduction of NumPy's or compiled, not {statistic}."
         )
-    return (
-        (lambda values, statistic, data: values)
-        if several
-        else lambda values, statistic, data: values[0]
-    )
+    if not isinstance(statistic, types.Dispatcher):
+        return False
 
+    def returned(dtype: Any) -> Any:
+        kinds = tuple(types.Array(dtype, array.ndim, "C") for array in arrays)
+        return statistic.get_call_type(cpu_target.typing_context, kinds, {}).return_type
 
-def _gives_a_number(function: Any, floats: list[Any], data: Any) -> bool:
-    context = cpu_target.typing_context
     try:
-        found = function.get_call_type(context, tuple(floats), {})
+        kind = returned(types.float64)
     except (TypeError, numba.TypingError):  # it may be written for integers alone
-        found = function.get_call_type(
-            context, tuple(kind.copy(dtype=types.int64) for kind in floats), {}
-        )
-    return isinstance(found.return_type, types.Number | types.Boolean)
+        kind = returned(types.int64)
+    return not isinstance(kind, types.Number | types.Boolean)
 
 
 @_by_types
@@ -153,9 +147,8 @@ overload(fold, jit_options=_OPTIONS, strict=False)(
 @_jitable
 def indices(n: int, n_resamples: int, key: Key) -> Array:
     """Draw n of n rows with replacement, for each resample."""
-    out = np.empty(
-        _send((None, 0, 0, "indices", None, None, n_resamples, n, n, None), ()), np.int32
-    )
+    question = ("indices", None, None, n_resamples, n, n, None)
+    out = np.empty(_send((None, 0, 0) + question, ()), np.int32)
     indices_into(out, n, key)
     return out
 
@@ -163,28 +156,15 @@ def indices(n: int, n_resamples: int, key: Key) -> Array:
 @_jitable
 def indices_into(out: Array, n: int, key: Key) -> None:
     """Fill `out`, an int32 array (resamples x size), with draws from n rows."""
-    _send(
-        (
-            _indices(out),
-            key.low,
-            key.high,
-            "indices",
-            None,
-            None,
-            out.shape[0],
-            n,
-            out.shape[1],
-            None,
-        ),
-        (),
-    )
+    question = ("indices", None, None, out.shape[0], n, out.shape[1], None)
+    _send((_indices(out), key.low, key.high) + question, ())
 
 
 @_jitable
 def estimate(data: Any, statistic: Any, paired: bool = False) -> Any:
     """Compute the statistic of the data."""
     found = _ask(Key(0, 0), ("estimate", statistic, None, 1, paired, None, None), data)
-    return _shaped(found[:, 0], statistic, _arrays(data))
+    return _shaped(found[:, 0], statistic, data)
 
 
 @_jitable
@@ -198,7 +178,7 @@ def bootstrap(
 ) -> Array:
     """Give the bootstrap replicates."""
     found = _ask(key, ("bootstrap", statistic, scheme, n_resamples, paired, None, None), data)
-    return _shaped(found, statistic, _arrays(data))
+    return _shaped(found, statistic, data)
 
 
 @_jitable
@@ -211,21 +191,8 @@ def bootstrap_into(
     paired: bool = False,
 ) -> None:
     """Fill `out`, a C-contiguous float64 array apart from the data, with bootstrap replicates."""
-    _send(
-        (
-            _replicates(out),
-            key.low,
-            key.high,
-            "bootstrap",
-            statistic,
-            scheme,
-            out.shape[-1],
-            paired,
-            None,
-            None,
-        ),
-        _arrays(data),
-    )
+    question = ("bootstrap", statistic, scheme, out.shape[-1], paired, None, None)
+    _send((_replicates(out), key.low, key.high) + question, _arrays(data))
 
 
 @_jitable
@@ -235,18 +202,14 @@ def permutation(
     n_resamples: int,
     key: Key,
     scheme: Scheme | None = None,
-    permutation_type: str = "default",
+    permutation_type: PermutationType | Default = "default",
 ) -> Array:
     """Give the null distribution: every arrangement once, if `n_resamples` covers them.
 
     By default the permutation type is the statistic's own, and one sample has its signs flipped.
     """
-    found = _ask(
-        key,
-        ("permutation", statistic, scheme, n_resamples, "default", permutation_type, None),
-        data,
-    )
-    return _shaped(found, statistic, _arrays(data))
+    question = ("permutation", statistic, scheme, n_resamples, "default", permutation_type, None)
+    return _shaped(_ask(key, question, data), statistic, data)
 
 
 @_jitable
@@ -256,7 +219,7 @@ def permutation_into(
     statistic: Any,
     key: Key,
     scheme: Scheme | None = None,
-    permutation_type: str = "default",
+    permutation_type: PermutationType | Default = "default",
 ) -> int:
     """Fill `out` as `bootstrap_into` does, and return the replicates made: fewer if exact."""
     question = ("permutation", statistic, scheme, out.shape[-1], "default", permutation_type, None)
@@ -269,15 +232,13 @@ def pvalue(
     statistic: Any,
     n_resamples: int,
     key: Key,
-    alternative: str = "default",
+    alternative: Alternative | Default = "default",
     scheme: Scheme | None = None,
-    permutation_type: str = "default",
+    permutation_type: PermutationType | Default = "default",
 ) -> Any:
     """Give the p-value of `permutation`, for "two-sided", "less", "greater" or the default."""
-    found = _ask(
-        key, ("pvalue", statistic, scheme, n_resamples, alternative, permutation_type, None), data
-    )
-    return _shaped(found[:, 0], statistic, _arrays(data))
+    question = ("pvalue", statistic, scheme, n_resamples, alternative, permutation_type, None)
+    return _shaped(_ask(key, question, data)[:, 0], statistic, data)
 
 
 @_jitable
@@ -287,17 +248,14 @@ def interval(
     n_resamples: int,
     key: Key,
     confidence_level: float = 0.95,
-    method: str = "default",
+    method: Method | Default = "default",
     scheme: Scheme | None = None,
     paired: bool = False,
 ) -> tuple[Any, Any]:
     """Give the lower and upper limits of a two-sided bootstrap interval, by any of the methods."""
-    found = _ask(
-        key, ("interval", statistic, scheme, n_resamples, paired, confidence_level, method), data
-    )
-    return _shaped(found[:, 0], statistic, _arrays(data)), _shaped(
-        found[:, 1], statistic, _arrays(data)
-    )
+    question = ("interval", statistic, scheme, n_resamples, paired, confidence_level, method)
+    ends = _ask(key, question, data)
+    return _shaped(ends[:, 0], statistic, data), _shaped(ends[:, 1], statistic, data)
 
 
 # Numba may be typing the function that first names this module, and would not look again.

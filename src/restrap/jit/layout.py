@@ -3,6 +3,8 @@
 Users' cached code keeps what is compiled from this file, so the layout must never change.
 """
 
+import ctypes
+import pickle
 import pkgutil
 from typing import Any
 
@@ -25,9 +27,7 @@ from restrap.kernels.vector import get, put
 NOTHING, INTEGER, FLOAT, TEXT, PICKLE, ARRAY = range(6)
 IDENTITY = ADDRESS = 5
 WIDTH = 8
-DTYPES = [
-    np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?")
-]
+DTYPES = list(map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"]))
 LINK = "restrap.jit.requests:link"
 
 
@@ -36,49 +36,33 @@ def function_of(kind: Any) -> Any:
     return getattr(kind, "dispatcher", None) or getattr(kind, "typing_key", None)
 
 
+def _array_row(dtype: Any, shape: Any, address: Any, strides: Any) -> list[Any]:
+    """A vector is written as a matrix of one row."""
+    code, missing = DTYPES.index(np.dtype(dtype)), 2 - len(shape)
+    return [ARRAY, code, len(shape), *[1] * missing, *shape, address, *[0] * missing, *strides]
+
+
 def _emit_row(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
     if isinstance(kind, types.Integer | types.Boolean):
-        return [WORD(INTEGER), context.cast(builder, value, kind, types.int64)]
+        return [INTEGER, context.cast(builder, value, kind, types.int64)]
     if isinstance(kind, types.Float):
-        return [
-            WORD(FLOAT),
-            builder.bitcast(context.cast(builder, value, kind, types.float64), WORD),
-        ]
+        return [FLOAT, builder.bitcast(context.cast(builder, value, kind, types.float64), WORD)]
     if isinstance(kind, types.StringLiteral | types.UnicodeType):
         value = context.cast(builder, value, kind, types.unicode_type)
         text = cgutils.create_struct_proxy(types.unicode_type)(context, builder, value)
-        return [
-            WORD(TEXT),
-            WORD(0),
-            builder.zext(text.kind, WORD),
-            text.length,
-            WORD(0),
-            builder.ptrtoint(text.data, WORD),
-        ]
+        width, address = builder.zext(text.kind, WORD), builder.ptrtoint(text.data, WORD)
+        return [TEXT, 0, width, text.length, 0, address]
     if isinstance(kind, types.Array):
-        array, padding = context.make_array(kind)(context, builder, value), 2 - kind.ndim
-        shape, strides = (
-            cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides)
-        )
-        dtype = WORD(DTYPES.index(np.dtype(str(kind.dtype))))
-        address = builder.ptrtoint(array.data, WORD)
-        return [
-            WORD(ARRAY),
-            dtype,
-            WORD(kind.ndim),
-            *[WORD(1)] * padding,
-            *shape,
-            address,
-            *[WORD(0)] * padding,
-            *strides,
-        ]
+        array = context.make_array(kind)(context, builder, value)
+        shape = cgutils.unpack_tuple(builder, array.shape)
+        strides = cgutils.unpack_tuple(builder, array.strides)
+        return _array_row(str(kind.dtype), shape, builder.ptrtoint(array.data, WORD), strides)
     if kind == types.none:
-        return [WORD(NOTHING)]
-    address = (
-        value if isinstance(kind, Pickled) else emit_pickled(context, builder, function_of(kind))
-    )
-    digest, length = (builder.load(words.word_at(builder, address, i), align=1) for i in (0, 1))
-    return [WORD(PICKLE), digest, length, WORD(0), WORD(0), address]
+        return [NOTHING]
+    if not isinstance(kind, Pickled):
+        value = emit_pickled(context, builder, function_of(kind))
+    digest, length = (builder.load(words.word_at(builder, value, i), align=1) for i in (0, 1))
+    return [PICKLE, digest, length, 0, 0, value]
 
 
 def python_row(value: Any, keep: list[Any]) -> list[int]:
@@ -88,26 +72,19 @@ def python_row(value: Any, keep: list[Any]) -> list[int]:
     if isinstance(value, float | np.floating):
         return [FLOAT, int(np.float64(value).view(np.int64))]
     if isinstance(value, np.ndarray):
-        padding = 2 - value.ndim
-        return [
-            ARRAY,
-            DTYPES.index(value.dtype),
-            value.ndim,
-            *[1] * padding,
-            *value.shape,
-            value.ctypes.data,
-            *[0] * padding,
-            *value.strides,
-        ]
+        return _array_row(value.dtype, value.shape, value.ctypes.data, value.strides)
     keep.append(content := np.frombuffer(pickled(value), np.uint8))
     return [PICKLE, *content[:16].view(np.int64).tolist(), 0, 0, content.ctypes.data]
 
 
+def padded(row: list[Any]) -> list[Any]:
+    return row + [0] * (WIDTH - len(row))
+
+
 def _emit_entry(context: Any, builder: Any) -> Any:
     """Ask Python once where to send requests, so that the code can be cached."""
-    known = cgutils.add_global_variable(
-        builder.module, WORD, builder.module.get_unique_name("restrap.entry")
-    )
+    name = builder.module.get_unique_name("restrap.entry")
+    known = cgutils.add_global_variable(builder.module, WORD, name)
     known.linkage, known.initializer = "internal", WORD(0)
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(known))):
         python = context.get_python_api(builder)
@@ -129,32 +106,18 @@ def send(_: Any, arguments: Any, arrays: Any) -> Any:
     """Send a request, and give the shape of its answer."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kinds = [*arguments, *arrays]
+        def on_stack(items: list[Any]) -> Any:
+            address = builder.ptrtoint(cgutils.alloca_once(builder, WORD, len(items)), WORD)
+            items = [WORD(item) if isinstance(item, int) else item for item in items]
+            words.write(context, builder, address, [types.int64] * len(items), items)
+            return address
+
         given = [each for own in values for each in cgutils.unpack_tuple(builder, own)]
-        request, frame = (
-            builder.ptrtoint(cgutils.alloca_once(builder, WORD, size), WORD)
-            for size in (WIDTH * len(kinds), 4)
-        )
-        rows = [
-            [*_emit_row(context, builder, *pair), *[WORD(0)] * WIDTH][:WIDTH]
-            for pair in zip(kinds, given, strict=True)
-        ]
-        words.write(
-            context,
-            builder,
-            request,
-            [types.int64] * (WIDTH * len(rows)),
-            [word for row in rows for word in row],
-        )
-        entry = _emit_entry(context, builder)
+        pairs = zip([*arguments, *arrays], given, strict=True)
+        rows = [padded(_emit_row(context, builder, *pair)) for pair in pairs]
+        request, entry = on_stack(sum(rows, [])), _emit_entry(context, builder)
         code, cell, plans = (builder.load(words.word_at(builder, entry, i)) for i in range(3))
-        words.write(
-            context,
-            builder,
-            frame,
-            [types.int64] * 4,
-            [plans, request, WORD(len(rows)), WORD(WIDTH)],
-        )
+        frame = on_stack([plans, request, len(rows), WIDTH])
         status = builder.call(builder.inttoptr(code, ENTRY.as_pointer()), [frame, cell])
         with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
             context.call_conv.return_exc(builder)
@@ -166,6 +129,23 @@ def send(_: Any, arguments: Any, arrays: Any) -> Any:
 # What restrap's own side needs to read a request
 
 
+def decoded(row: list[int]) -> Any:
+    """Give an argument back. An array is a view of the caller's."""
+    kind, first, second, rows, columns, address, *strides = row
+    if kind in (INTEGER, FLOAT):
+        return first if kind == INTEGER else float(np.int64(first).view(np.float64))
+    if kind == TEXT:
+        encoding = {1: "latin-1", 2: "utf-16", 4: "utf-32"}[second]
+        return ctypes.string_at(address, rows * second).decode(encoding)
+    if kind != ARRAY:
+        return pickle.loads(ctypes.string_at(address + 16, second)) if kind == PICKLE else None
+    shape, dtype = [rows, columns][2 - second :], DTYPES[first]
+    if not rows * columns:
+        return np.empty(shape, dtype)
+    start = words.view(address, [1], dtype)
+    return np.lib.stride_tricks.as_strided(start, shape, strides[2 - second :])
+
+
 @intrinsic
 def memory_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
     """See an address, or the memory of an array, as an array with two dimensions."""
@@ -174,12 +154,10 @@ def memory_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         start = values[0]
         if isinstance(address, types.Array):
-            start = builder.ptrtoint(
-                context.make_array(address)(context, builder, start).data, WORD
-            )
-        return words.array_at(
-            context, builder, kind, start, cgutils.unpack_tuple(builder, values[1])
-        )
+            data = context.make_array(address)(context, builder, start).data
+            start = builder.ptrtoint(data, WORD)
+        lengths = cgutils.unpack_tuple(builder, values[1])
+        return words.array_at(context, builder, kind, start, lengths)
 
     return kind(address, types.UniTuple(types.int64, 2), dtype), emit
 
@@ -221,9 +199,6 @@ def copy_array(row: Ints, table: Floats2, first: int, out: int, length: int) -> 
         for i in range(n):
             address = get(row, ADDRESS) + c * across + i * down
             apart &= not 0 <= address - out < length
-            put(
-                table,
-                c * table.shape[1] + first + i,
-                _number_at(address, dtype) if dtype else _at(address, np.float64),
-            )
+            value = _number_at(address, dtype) if dtype else _at(address, np.float64)
+            put(table, c * table.shape[1] + first + i, value)
     return apart

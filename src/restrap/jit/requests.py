@@ -2,24 +2,27 @@
 
 A request is a table with a row for each argument. Python plans it the first time, exactly as the
 verbs would, and later requests that differ only in their values and key find that plan here. So
-the caller's own code holds nothing of restrap but the layout of this table.
+the caller's own code holds nothing of restrap but the layout of this table. Data that is at all
+doubtful goes back to Python, so that what is refused does not depend on the earlier calls.
 """
 
 import ctypes
-import pickle
 import threading
 from typing import Any
 
 import numpy as np
+from numba.extending import is_jitted
 
 from restrap.analysis import diagnostics
-from restrap.analysis.answers import COUNT, FIRST, NO_ESTIMATE
+from restrap.analysis.answers import COUNT, FIRST, MOSTLY_UNDEFINED, NO_ESTIMATE
 from restrap.analysis.coefficients import check_leverage
 from restrap.analysis.datasets import HELD, analyse
-from restrap.analysis.plans import bootstrap_plan, method_of
+from restrap.analysis.fitted import fitted_plan, is_fitted, weights_under
+from restrap.analysis.plans import method_of
 from restrap.analysis.replicator import Replicator
 from restrap.analysis.runs import Analysis, Runner
 from restrap.api.permuting import plan_permutation
+from restrap.api.repeats import is_blind
 from restrap.compiler import Array, Floats2, Ints2, Key, Record, empty, interpreted, kernel, zeros
 from restrap.compiler.runtime import runtime
 from restrap.compiler.words import view
@@ -27,24 +30,23 @@ from restrap.inputs.arguments import MOST_ROWS, check_kept, level, whole
 from restrap.jit.layout import (
     ADDRESS,
     ARRAY,
-    DTYPES,
-    FLOAT,
     IDENTITY,
-    INTEGER,
-    PICKLE,
     TEXT,
     WIDTH,
     copy_array,
+    decoded,
     hash_text,
     memory_at,
 )
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.totals import is_within
 from restrap.kernels.vector import get, put
-from restrap.schemes.base import scheme_of
+from restrap.schemes.base import Scheme, scheme_of
 from restrap.schemes.replacement import WithReplacement, with_replacement
 from restrap.statistics.bind import bind
+from restrap.statistics.definition import Definition
 from restrap.statistics.one_sample import preferring_built_in
+from restrap.statistics.problem import Problem
 
 # The rows of a request. The arrays of the data come last.
 OUT, KEY_LOW, KEY_HIGH, VERB = range(4)
@@ -58,13 +60,11 @@ class Plan(Record):
     identity: Ints2  # of the requests that it serves
     outputs: int
     count: int  # the columns that it fills
-    rows: int  # of the table
-    places: Ints2  # each array's first row and column there
-    name: str
+    places: Ints2  # the table's shape, and then each array's first row and column in it
 
     @interpreted
-    def run(self, table: Floats2, key: Key, out: Floats2) -> bool:
-        """Say whether it was done: data that Python may want to refuse is passed back."""
+    def run(self, table: Floats2, key: Key, out: Floats2, checked: bool) -> bool:
+        """Say whether it was done. Unless Python has `checked` the data, it may be passed back."""
         raise NotImplementedError
 
 
@@ -72,42 +72,44 @@ class _Indices(Plan):
     sampler: WithReplacement
 
     @kernel
-    def run(self, table: Floats2, key: Key, out: Floats2) -> bool:
+    def run(self, table: Floats2, key: Key, out: Floats2, checked: bool) -> bool:
         self.sampler.list_into(key, 0, True, memory_at(out, (self.outputs, self.count), np.int32))
         return True
 
 
 class _Replicates(Plan):
     replicator: Replicator
-    checks: bool  # whether the estimate must be seen to exist
-    draws: bool
+    draws: bool  # or else it gives the estimate
+    refuses: bool  # whether Python refuses some data on which the statistic has no value
 
     @kernel
-    def run(self, table: Floats2, key: Key, out: Floats2) -> bool:
-        replicator = self.replicator
+    def run(self, table: Floats2, key: Key, out: Floats2, checked: bool) -> bool:
+        replicator, doubts = self.replicator, self.refuses and not checked
         estimate = empty((self.outputs, 1), np.float64) if self.draws else out
-        if self.checks or not self.draws:
+        if doubts or not self.draws:
             replicator.estimator.evaluate(table, replicator.samples, 1, False, estimate, 0)
-            if self.checks and not is_within(estimate, np.inf):
+            if doubts and not is_within(estimate, np.inf):
                 return False
         if self.draws:
-            replicator.estimator.prepare(replicator.sampler, table, replicator.samples).fill(
-                key, 0, self.count, out, 0
-            )
-        return True
+            reducer = replicator.estimator.prepare(replicator.sampler, table, replicator.samples)
+            reducer.fill(key, 0, self.count, out, 0)
+        undefined = 0  # a scheme for residuals gives nothing but NaN where Python refuses
+        while doubts and undefined < self.count and np.isnan(get(out, undefined)):
+            undefined += 1
+        return undefined < self.count
 
 
 class _Analysed(Plan):
     analysis: Analysis
     runner: Runner
-    checks: bool
+    name: str
 
     @kernel
-    def run(self, table: Floats2, key: Key, out: Floats2) -> bool:
+    def run(self, table: Floats2, key: Key, out: Floats2, checked: bool) -> bool:
         values = empty((self.outputs, self.analysis.replicator.count), np.float64)
         answers = zeros((self.outputs, self.analysis.width), np.float64)
         flags = analyse(self.analysis, self.runner, table, key, True, values, answers)
-        if self.checks and flags & NO_ESTIMATE:
+        if flags & (NO_ESTIMATE | MOSTLY_UNDEFINED) and not checked:
             return False
         if flags:
             self.warn(answers)
@@ -135,25 +137,30 @@ class _Plans(Record):
             if get(request, WIDTH * row) == TEXT:
                 hash_text(request[row])
         slot = _slot(self, request)
-        if not (self.slots[slot] and _answer(self.slots[slot], request, True)):
+        if not (self.slots[slot] and _answer(self.slots[slot], request)):
             self.plan(request)
 
     @interpreted
     def plan(self, request: Ints2) -> None:
-        arguments = [_decoded(row) for row in request[VERB:].tolist()]
-        plan = make_plan(
-            request[VERB:, :IDENTITY].copy(),
-            *arguments[: DATA - VERB],
-            tuple(arguments[DATA - VERB :]),
-        )
-        weight = 40 * sum(np.size(array) for array in arguments[DATA - VERB :])
+        out, low, high, *question = map(decoded, request.tolist())
+        question, data = question[: DATA - VERB], question[DATA - VERB :]
+        whole(max(map(len, data), default=0), "the number of rows in data", 0, MOST_ROWS)
+        identity = request[VERB:, :IDENTITY].copy()
+        plan, table, reusable = _planned(identity, tuple(map(np.array, data)), *question)
         with _LOCK:
             slot = _slot(self, request)
-            if not self.slots[slot] and len(self.kept) < _SLOTS // 2 and self.weight < _MOST_BYTES:
+            room = len(self.kept) < _SLOTS // 2 and self.weight < _MOST_BYTES
+            if reusable and room and not self.slots[slot]:
                 self.kept.append(plan)
-                self.slots[slot], self.weight = plan.address, self.weight + weight
-        if not _answer(plan, request, False):
-            raise ValueError("data has predictors that are rank-deficient.")
+                self.slots[slot], self.weight = plan.address, self.weight + 40 * table.size
+        if out is not None:
+            shape = request[OUT, 3:5].tolist()
+            if shape[0] != plan.outputs:
+                raise ValueError("out must have a row for each of the statistic's values.")
+            if any(np.shares_memory(out, array) for array in data):
+                raise ValueError("out must not share memory with data.")
+            plan.run(table, Key(low, high), view(out.ctypes.data, shape, np.dtype(float)), True)
+        request[OUT, 3:5] = plan.outputs, plan.count
 
 
 @kernel
@@ -175,127 +182,109 @@ def _slot(plans: _Plans, request: Ints2) -> int:
     return slot
 
 
-@interpreted
-def _refuse_out(shared: bool) -> None:
-    if shared:
-        raise ValueError("out must not share memory with data.")
-    raise ValueError(
-        "out must have room for a replicate, in a row for each of the statistic's values."
-    )
-
-
 @kernel
-def _answer(plan: Plan, request: Ints2, checks: bool) -> bool:
-    """Fill `out` if there is one, and leave the shape of the answer in its row of the request."""
-    own = request[OUT]
+def _answer(plan: Plan, request: Ints2) -> bool:
+    """Fill `out` if there is one, and leave the shape of the answer in its row of the request.
+
+    Say whether that was done, or Python must look at the request.
+    """
+    own, places = request[OUT], plan.places
     if get(own, 0) == ARRAY:
-        out = memory_at(get(own, ADDRESS), (get(own, 3), get(own, 4)), np.float64)
-        if out.shape[0] != plan.outputs or out.shape[1] < plan.count:
-            _refuse_out(False)
-        table, places = empty((plan.places[0, 0], plan.rows), np.float64), plan.places
+        start = get(own, ADDRESS)
+        out = memory_at(start, (get(own, 3), get(own, 4)), np.float64)
+        table = empty((places[0, 0], places[0, 1]), np.float64)
+        clean = out.shape[0] == plan.outputs and out.shape[1] >= plan.count
         for i in range(1, places.shape[0]):
-            if not copy_array(
-                request[DATA + i - 1],
-                table[places[i, 0] :],
-                places[i, 1],
-                get(own, ADDRESS),
-                8 * out.size,
-            ):
-                _refuse_out(True)
-        if checks and not is_within(table, 2.0**53):
-            return False
-        if not plan.run(table, Key(request[KEY_LOW, 1], request[KEY_HIGH, 1]), out):
+            rows = table[places[i, 0] :]
+            clean &= copy_array(request[DATA + i - 1], rows, places[i, 1], start, 8 * out.size)
+        key = Key(request[KEY_LOW, 1], request[KEY_HIGH, 1])
+        if not (clean and is_within(table, 2.0**53) and plan.run(table, key, out, False)):
             return False
     put(own, 3, plan.outputs)
     put(own, 4, plan.count)
     return True
 
 
-def _decoded(row: list[int]) -> Any:
-    kind, first, second, rows, columns, address, *strides = row
-    if kind == INTEGER:
-        return first
-    if kind == FLOAT:
-        return float(np.int64(first).view(np.float64))
-    if kind == TEXT:
-        return ctypes.string_at(address, rows * second).decode(
-            {1: "latin-1", 2: "utf-16", 4: "utf-32"}[second]
-        )
-    if kind == PICKLE:
-        return pickle.loads(ctypes.string_at(address + 16, second))
-    if kind != ARRAY:
-        return None
-    shape, dtype = [rows, columns][2 - second :], DTYPES[first]
-    whole(shape[0], "the number of rows in data", 0, MOST_ROWS)
-    if not rows * columns:
-        return np.empty(shape, dtype)
-    return np.lib.stride_tricks.as_strided(
-        view(address, [1], dtype), shape, strides[2 - second :]
-    ).copy()
-
-
-def make_plan(
-    identity: Array, verb: str, statistic: Any, scheme: Any, n_resamples: Any, *rest: Any
-) -> Plan:
-    """Check a request as the verb of that name would. `rest` is three options and the data."""
-    first, second, third, data = rest
-    count, scheme = whole(n_resamples, "n_resamples"), scheme_of(scheme)
+def _planned(
+    identity: Array, data: Any, verb: str, statistic: Any, scheme: Any, count: Any, *options: Any
+) -> tuple[Plan, Array, bool]:
+    """Check a request as its verb would. Give a plan, its table, and whether it can be reused."""
+    count, scheme = whole(count, "n_resamples"), scheme_of(scheme)
     if verb == "indices":
-        n, size = whole(first, "n", 1, MOST_ROWS), whole(second, "the columns of out", 1, MOST_ROWS)
+        n = whole(options[0], "n", 1, MOST_ROWS)
+        size = whole(options[1], "the columns of out", 1, MOST_ROWS)
         check_kept(count * size, "n_resamples", _IN_PARTS)
-        return _Indices(
-            identity, count, size, 0, np.zeros((1, 2), np.int64), "", with_replacement(n, size)
-        )
+        places = np.zeros((1, 2), np.int64)
+        return _Indices(identity, count, size, places, with_replacement(n, size)), np.eye(0), True
     statistic = preferring_built_in(statistic)
-    if getattr(getattr(statistic, "inner", None), "formula", None):
+    inner = getattr(statistic, "inner", statistic)
+    if getattr(inner, "formula", None):
         raise TypeError(f"statistic is {statistic}, but compiled code has no frames for a formula.")
-    if verb in ("permutation", "pvalue"):
-        options = {"alternative": first, "permutation_type": second}
-        given = {name: value for name, value in options.items() if value != "default"}
-        if len(data) == 1 and getattr(statistic, "samples", 1) == 1:
-            given.setdefault("permutation_type", "samples")
-        problem, test, _ = plan_permutation(
-            data, statistic, n_resamples=count, scheme=scheme, **given
-        )
-        problem.allow_other_classes()
-        analysis: Analysis = test(problem)
-    else:
-        problem = bind(
-            data,
-            statistic,
-            paired=scheme.responses or bool(first),
-            labels=scheme.labels(),
-            floats=scheme.responses,
-            least=1 if verb == "estimate" else 2,
-        )
-        problem.allow_other_classes()
-        plan = bootstrap_plan(problem, scheme, count)
-        if scheme.responses:
-            check_leverage(plan.replicator.sampler, problem.table)  # type: ignore[arg-type]
-        method = plan.default_method if third in (None, "default") else method_of(third, scheme)
-        analysis = (
-            plan.analysis((method,), level(second), 0)
-            if verb == "interval"
-            else Analysis(plan.replicator, 0, 0.0, False)
-        )
-    if problem.data.variables or problem.traced or not problem.compiled:
-        raise TypeError(
-            "data must hold 1-D arrays, apart from the predictors of a regression, and "
-            "statistic must be a built-in or compiled."
-        )
-    if not np.array_equal(problem.table, problem.data.table(), equal_nan=True):
-        raise ValueError("data holds integers beyond 2**53. Subtract a common offset first.")
-    replicator, places, low = analysis.replicator, [[len(problem.table), 0]], 0
+    # A function that is traced must not be fitted to the values of this one data set.
+    simulated = not (isinstance(inner, Definition) or is_jitted(inner))
+    prepare = _test if verb in ("permutation", "pvalue") else _bootstrap
+    problem, analysis = prepare(data, verb, statistic, scheme, count, simulated, *options)
+    if problem.data.variables:
+        raise TypeError("data must hold 1-D arrays, apart from the predictors of a regression.")
+    if problem.shape and not (is_jitted(statistic) or getattr(statistic, "several", False)):
+        raise TypeError(f"statistic {problem.name} must give one number in compiled code.")
+    replicator, table = analysis.replicator, problem.table
     check_kept(problem.outputs * replicator.count, "n_resamples", _IN_PARTS)
+    reusable = not is_fitted(scheme) and is_within(table, 2.0**53)
+    reusable = reusable and np.array_equal(table, problem.data.table())  # or it has an offset
+    columns = {"estimate": 1, "pvalue": 1, "interval": 2}.get(verb, replicator.count)
+    common = identity, problem.outputs, columns, _places(problem)
+    if verb in ("interval", "pvalue"):
+        return _Analysed(*common, analysis, HELD, problem.name), table, reusable
+    refuses = scheme.responses or bool(problem.statistic and not is_blind(problem.statistic))
+    return _Replicates(*common, replicator, verb != "estimate", refuses), table, reusable
+
+
+def _test(
+    data: Any, verb: str, statistic: Any, scheme: Scheme, count: int, simulated: bool, *options: Any
+) -> tuple[Problem, Analysis]:
+    named = zip(["alternative", "permutation_type"], options, strict=False)
+    given = {name: value for name, value in named if value != "default"}
+    if len(data) == 1 and getattr(statistic, "samples", 1) == 1:
+        given.setdefault("permutation_type", "samples")
+    problem, test, _ = plan_permutation(
+        data, statistic, n_resamples=count, scheme=scheme, simulated=simulated, **given
+    )
+    problem.allow_other_classes()
+    return problem, test(problem)
+
+
+def _bootstrap(
+    data: Any, verb: str, statistic: Any, scheme: Scheme, count: int, simulated: bool, *options: Any
+) -> tuple[Problem, Analysis]:
+    paired, confidence_level, method = options
+    problem = bind(
+        data,
+        statistic,
+        paired=scheme.responses or bool(paired),
+        weights=weights_under(scheme, statistic, None),
+        labels=scheme.labels(),
+        floats=scheme.responses,
+        least=1 if verb == "estimate" else 2,
+        simulated=simulated and not is_fitted(scheme),
+    )
+    if not is_fitted(scheme):
+        problem.allow_other_classes()
+    problem, plan = fitted_plan(problem, scheme, count)
+    if scheme.responses:
+        check_leverage(plan.replicator.sampler, problem.table)  # type: ignore[arg-type]
+    if verb != "interval":
+        return problem, Analysis(plan.replicator, 0, 0.0, False)
+    code = plan.default_method if method == "default" else method_of(method, scheme)
+    return problem, plan.analysis((code,), level(confidence_level), 0)
+
+
+def _places(problem: Problem) -> Array:
+    places, low = [problem.table.shape], 0
     for sample, size in zip(problem.data.samples, problem.data.sizes, strict=True):
         heights = np.cumsum([0, *(array.size // size for array in sample)])
-        places, low = places + [[row, low] for row in heights[:-1]], low + size
-    columns = {"estimate": 1, "pvalue": 1, "interval": 2}.get(verb, replicator.count)
-    common = (identity, problem.outputs, columns, low, np.array(places), problem.name)
-    checks = bool(problem.terms)
-    if verb in ("interval", "pvalue"):
-        return _Analysed(*common, analysis, HELD, checks)
-    return _Replicates(*common, replicator, checks, verb != "estimate")
+        places, low = places + [(row, low) for row in heights[:-1]], low + size
+    return np.array(places)
 
 
 _LOCK = threading.Lock()
@@ -309,5 +298,4 @@ def link() -> int:
     return ctypes.addressof(_ENTRY)
 
 
-def serve(request: Array) -> None:
-    _PLANS.serve(request)
+serve = _PLANS.serve  # for callers in Python

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from time import perf_counter
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 Task = Callable[[int, int], Any]
 
@@ -20,22 +20,6 @@ class Report(NamedTuple):
     span: range
     results: list[Any]  # one for each of the first ranges of the span, and at least one
     seconds: float
-
-
-class Pool(Protocol):
-    """Somewhere to run batches."""
-
-    count: int  # workers
-    slots: int  # batches under way that keep every worker busy
-    pace: float  # seconds a batch must last for the cost of handing it over to vanish
-
-    def submit(self, batch: Batch) -> None: ...
-
-    def collect(self, timeout: float) -> list[Report]:
-        """Wait for some batches to end, and raise what a task raised."""
-
-    def close(self) -> None:
-        """Drop the batches that have not begun, and wait for none."""
 
 
 def work(task: Task, batch: Batch) -> Report:

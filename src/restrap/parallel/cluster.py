@@ -5,10 +5,10 @@ from time import monotonic
 from typing import Any
 
 import dask.config
-from distributed import KilledWorker
+from distributed import KilledWorker, LocalCluster
 
 from restrap.parallel.batches import Batch, Report
-from restrap.parallel.executors import Futures
+from restrap.parallel.pools import Pool
 from restrap.parallel.remote import RemoteTask, serve
 
 _RECOUNT = 0.5  # seconds between counts of the cluster's threads
@@ -16,23 +16,29 @@ _RECOUNT = 0.5  # seconds between counts of the cluster's threads
 # queue deepens gradually, so that a short run is not cut into many small batches.
 _DEEPEST = 64  # batches for each thread
 _DEEPENING = 4  # further batches for each thread with each second
+_SMALL = 1 << 17  # bytes of a task that is quicker sent with each batch than on a trip of its own
 
 
-class Cluster(Futures):
-    """Every batch depends on one Dask task, whose result is the pickled task.
+class Cluster(Pool):
+    """Every batch of a large task depends on one Dask task, whose result is its pickle.
 
     Unlike scattered data, that can wait for a first worker, and Dask makes it again if it is lost.
     """
 
+    pace = 0.2
+
     def __init__(self, task: RemoteTask, client: Any) -> None:
         super().__init__()
-        self.task = task
-        self.client = client
+        self.task, self.client, self.eager = task, client, not task.settings.python
+        # Results need not pass through the scheduler if the workers are sure to be in reach.
+        self.direct = isinstance(client.cluster, LocalCluster) or None
         self.numbers = itertools.count()
         self.retried: set[Batch] = set()
         self.began = monotonic()
         self._recount()
-        self._upload()
+        self.upload: Any = None
+        if len(task.payload) > _SMALL:
+            self._upload()
 
     def _recount(self) -> None:
         self.counted = monotonic()
@@ -43,18 +49,18 @@ class Cluster(Futures):
     def _upload(self) -> None:
         # Dask's warning about a large graph advises scattering, which users cannot do here.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            self.payload = self.client.submit(bytes, self.task.payload, pure=False)
+            self.upload = self.client.submit(bytes, self.task.payload, pure=False)
 
     def submit(self, batch: Batch) -> None:
         # Keys that share a first part form a group. Dask hands a large group to whichever workers
         # are idle, where it would send lone tasks to the worker that has their data.
-        settings = self.task.settings
+        settings, payload = self.task.settings, self.upload or self.task.payload
         key = f"restrap-{settings.token}", next(self.numbers)
-        self._watch(self.client.submit(serve, settings, self.payload, batch, key=key), batch)
+        self._watch(self.client.submit(serve, settings, payload, batch, key=key), batch)
 
     def _report(self, future: Any, batch: Batch) -> Report | None:
         try:
-            return self.task.receive(future.result())
+            return self.task.receive(self.client.gather(future, direct=self.direct))
         except KilledWorker as error:
             # Dask blames every task that a dying worker held, so a batch gets a second chance.
             if batch in self.retried:
@@ -64,7 +70,7 @@ class Cluster(Futures):
                     "their logs, or leave workers out to run it in this process."
                 ) from error
         self.retried.add(batch)
-        if self.payload.status == "error":
+        if self.upload and self.upload.status == "error":
             self._upload()
         self.submit(batch)
         return None
@@ -75,4 +81,5 @@ class Cluster(Futures):
         return super().collect(timeout)
 
     def close(self) -> None:
-        self.client.cancel([*self.batches, self.payload])
+        if futures := [*self.batches, *filter(None, [self.upload])]:
+            self.client.cancel(futures)

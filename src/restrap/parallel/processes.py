@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from restrap.parallel.batches import Batch
 from restrap.parallel.cores import default_threads, import_loky, thread_limit
-from restrap.parallel.executors import ProcessExecutor
+from restrap.parallel.pools import ProcessExecutor
 from restrap.parallel.remote import RemoteTask
 
 _IDLE = 60  # seconds for which a worker waits for another run

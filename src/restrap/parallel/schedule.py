@@ -6,9 +6,9 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, TypeVar
 
-from restrap.parallel.batches import Batch, Pool, Report, Task
+from restrap.parallel.batches import Batch, Report, Task
 from restrap.parallel.cores import default_threads
-from restrap.parallel.executors import CallingThread, ProcessExecutor, ThreadExecutor
+from restrap.parallel.pools import CallingThread, Pool, ProcessExecutor, ThreadExecutor
 from restrap.parallel.progress import Progress
 from restrap.parallel.remote import RemoteTask
 from restrap.parallel.workers import in_process, is_client
@@ -115,7 +115,8 @@ def _reports(
     backlog = _Backlog(job)
     early: dict[int, tuple[Report, int]] = {}  # by their starts: reports that wait, and their ends
     turn = 0  # the start of the range that is to be yielded next
-    under_way, size = 0, 1  # batches, and the ranges in the next one
+    under_way = 0  # batches
+    size = int(pace * _RANGES_PER_SECOND) if pool.eager else 1  # the ranges in the next one
     ready: list[Report] = []
     while backlog.count or under_way or ready:
         while backlog.count and under_way < pool.slots:

@@ -1,4 +1,4 @@
-"""Pools in the calling thread, and on a `concurrent.futures.Executor`."""
+"""Where batches run: in the calling thread, or on a `concurrent.futures.Executor`."""
 
 from concurrent.futures import Executor, Future
 from contextvars import copy_context
@@ -9,33 +9,21 @@ from restrap.parallel.batches import Batch, Report, Task, work
 from restrap.parallel.remote import RemoteTask, serve
 
 
-class CallingThread:
-    """Runs each batch when its report is asked for."""
+class Pool:
+    """Somewhere to run batches, each of which is behind a future while it is under way."""
 
-    count = slots = 1
-    pace = 0.01
-
-    def __init__(self, task: Task) -> None:
-        self.task = task
-
-    def submit(self, batch: Batch) -> None:
-        self.batch = batch
-
-    def collect(self, timeout: float) -> list[Report]:
-        return [work(self.task, self.batch)]
-
-    def close(self) -> None:
-        pass
-
-
-class Futures:
-    """Batches under way, each behind a future."""
-
-    pace = 0.2
+    count = 1  # workers
+    slots = 1  # batches under way that keep every worker busy
+    pace = 0.01  # seconds that a batch must last for the cost of handing it over to vanish
+    # Whether to trust a first batch to its time limit, and save the trip that would time one range.
+    eager = False
 
     def __init__(self) -> None:
         self.batches: dict[Future[Any], Batch] = {}
         self.ended: SimpleQueue[Future[Any]] = SimpleQueue()
+
+    def submit(self, batch: Batch) -> None:
+        raise NotImplementedError
 
     def _watch(self, future: Future[Any], batch: Batch) -> None:
         self.batches[future] = batch
@@ -46,6 +34,7 @@ class Futures:
         return future.result()
 
     def collect(self, timeout: float) -> list[Report]:
+        """Wait for some batches to end, and raise what a task raised."""
         try:
             ended = [self.ended.get(timeout=timeout)]
         except Empty:
@@ -55,34 +44,45 @@ class Futures:
         return [report for report in reports if report]
 
     def close(self) -> None:
+        """Drop the batches that have not begun, and wait for none."""
         for future in self.batches:
             future.cancel()
 
 
-class ThreadExecutor(Futures):
-    """An executor that shares this process's memory."""
+class CallingThread(Pool):
+    """Runs each batch when its report is asked for."""
 
-    pace = 0.01
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+
+    def submit(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def collect(self, timeout: float) -> list[Report]:
+        return [work(self.task, self.batch)]
+
+
+class ThreadExecutor(Pool):
+    """An executor that shares this process's memory."""
 
     def __init__(self, task: Task, executor: Executor, count: int) -> None:
         super().__init__()
-        self.task = task
-        self.executor = executor
-        self.count = count
-        self.slots = 2 * count
+        self.task, self.executor, self.count, self.slots = task, executor, count, 2 * count
 
     def submit(self, batch: Batch) -> None:
         # The caller's context carries its `np.errstate`.
         self._watch(self.executor.submit(copy_context().run, work, self.task, batch), batch)
 
 
-class ProcessExecutor(Futures):
+class ProcessExecutor(Pool):
     """Any other executor. A batch names its task, and a worker that lacks the task asks for it."""
+
+    pace = 0.2
 
     def __init__(self, task: RemoteTask, executor: Executor, count: int) -> None:
         super().__init__()
-        self.task = task
-        self.executor = executor
+        self.task, self.executor, self.eager = task, executor, not task.settings.python
         # With nothing queued, the pickled task goes to the idle worker that asked for it.
         self.count = self.slots = count
 
