@@ -59,6 +59,20 @@ max(x.mean(), y.mean(), 0.1), min([x.std(), y.std()]), max(z.sum(), 1.0) > 0, ma
 np.mean([x.mean(), y.var()]), np.std([x.min(), k.max()]), np.abs([x.sum(), y.sum()]).max()
 np.array([x.mean(), y.mean()]) @ [1, -1] * np.array([1, 2])
 (len(x) > 1) + (len(x) > 2), np.any(k > 4), (k > -9).all(), math.log(len(x), 2), math.erfc(x.mean())
+x.T @ x[:], np.array(x, copy=True)[...].sum(), np.moveaxis(x, 0, -1).mean((0,)), np.mean(x.mean())
+(x - np.expand_dims(x.mean(-1), -1)).max(), (x - x.mean(-1)[..., None]).min(), np.ndim(x)
+np.mean(x, where=k > 0), x.var(where=k > 0), np.sum(x > 0, dtype=int), np.round(k).sum()
+x[np.where(k > 0)].sum(), x[np.nonzero(k)[0]].sum(), len(np.where(x > 0)[0]), math.fsum(x)
+np.linalg.norm(x, 1), np.linalg.norm(x, np.inf), np.linalg.norm(k, ord=3), np.vecdot(x, y)
+np.ones_like(x) @ x, np.sum(np.ones(len(x)) * y), np.full_like(k, 2.7).sum(), np.zeros(2)[0]
+np.divide(x, k, out=np.zeros_like(x), where=k != 0).sum(), np.copysign(k, x).sum()
+np.nan_to_num(z, nan=2).sum(), np.isclose(k, 2).sum(), np.isclose(z, x).sum(), np.finfo(float).eps
+((x > 0).astype(int) & (y > 0)).sum(), round(float(x.mean()), 3), len(set(k > 0)) + x.sum()
+[x[(k > 0) == each].mean() for each in np.unique(k > 0)]
+np.r_[x.mean(), np.quantile(y, np.linspace(0, 1, 2))], np.append(np.diag(np.cov(x, y)), 1)
+np.corrcoef(np.column_stack([x, y]), rowvar=False), np.cov(np.c_[x, k].T), np.cov(np.array([x, y]))
+np.concatenate([x, k[k > 0]]).var(ddof=1), abs(np.r_[x, k]).max(), len(np.append(x, y))
+np.polyfit(x, y, 2, w=k + 4)
 {"mean": x.mean(), "constant": 1}
 7
 """
@@ -67,6 +81,26 @@ np.array([x.mean(), y.mean()]) @ [1, -1] * np.array([1, 2])
 @pytest.mark.parametrize("source", SPELLINGS.strip().splitlines())
 def test_spellings(source):
     assert share_traced(eval(f"lambda x, y, k, z: ({source})"), (X, Y, K, GAPPY)) > 0.9
+
+
+CHANGES = """
+d = x - x.mean(); d /= d.std(); x = d**3
+x[x > 1] = 1; x[k > 0] *= y[k > 0]
+view = np.asarray(x, float).ravel()[:]; view += 1
+for own in np.array(x), x.copy(), x.flatten(), x.astype(float), x[k < 9], x.clip(None, 9): own += 1
+both = np.concatenate([x, y]); x *= 2; x = x + both.mean()
+k[k > 1] = 2.5; x = k
+chosen = x > 0; chosen &= y > 0; x = x[chosen]
+x = np.empty(3); x[:] = y.mean(); part = x[1:]; part[0] = k.sum(); part *= 2
+a = b = y.mean(); a += 1; x = x + b
+"""
+
+
+@pytest.mark.parametrize("source", CHANGES.strip().splitlines())
+def test_a_change_in_place_reaches_views_but_not_copies(source):
+    world = {"np": np}
+    exec(f"def function(x, y, k):\n    {source}\n    return x.sum()", world)
+    assert share_traced(world["function"], (X, Y, K)) == 1
 
 
 @pytest.mark.parametrize("name", sorted(set(ufuncs.FORMULAS) - {"where"}))
@@ -79,7 +113,9 @@ def test_each_ufunc_at_awkward_values(name):
     (rows,), answered = found.values[0].operands, 0
     with np.errstate(all="ignore"):
         wanted = ufunc(*columns)
-    slack = 1e-14 if name == "remainder" else 0  # it is rounded at the size of its operands
+    slack = (
+        1e-14 if name in ("remainder", "fmod") else 0
+    )  # it is rounded at the size of its operands
     for want, *args in zip(wanted, *columns, strict=True):
         row = {(0, i): np.array([each]) for i, each in enumerate(args)}
         if evaluate(found.guards, row).all():
@@ -88,7 +124,7 @@ def test_each_ufunc_at_awkward_values(name):
     assert answered > len(wanted) / 4
 
 
-@pytest.mark.parametrize("name", sorted(python_rules.MATH))
+@pytest.mark.parametrize("name", sorted(set(python_rules.MATH) - {"fsum"}))
 def test_each_function_of_math(name):
     function = getattr(math, name)
     more = (2,) if name in ("pow", "hypot", "atan2") else ()

@@ -26,6 +26,7 @@ def combinations(**options):
 SIDES, BOTH = ["two-sided", "less", "greater"], [True, False]
 SCIPY = {  # the number of samples, whether they are paired, and the keywords
     "pearsonr": (2, True, combinations(alternative=SIDES)),
+    "pointbiserialr": (2, True, [{}]),
     "spearmanr": (2, True, combinations(alternative=SIDES)),
     "linregress": (2, True, [{}]),
     "ttest_ind": (2, False, combinations(equal_var=BOTH)),
@@ -51,6 +52,7 @@ SCIPY = {  # the number of samples, whether they are paired, and the keywords
     "trim_mean": (1, True, combinations(proportiontocut=[0, 0.1, 0.25, 0.4])),
     "moment": (1, True, combinations(order=[2, 3, 4])),
     "median_abs_deviation": (1, True, combinations(scale=[1, "normal"])),
+    "rankdata": (1, True, [{"method": "average"}]),
     "zscore": (1, True, combinations(ddof=[0, 1])),
     "iqr": (1, True, combinations(rng=[(25, 75), (90, 20)], scale=[1, 2.0, "normal"])),
 }
@@ -64,8 +66,8 @@ def statistic(name, keywords):
         if name == "linregress":
             slope, intercept, r, _, error = result
             return slope, intercept, r, error, result.intercept_stderr
-        if name == "zscore":
-            return result.max()
+        if name in ("zscore", "rankdata"):
+            return np.nanmax(result * samples[0])
         return result.statistic if has_fields else result
 
     has_fields = list(SCIPY).index(name) <= list(SCIPY).index("ks_2samp")
@@ -78,12 +80,13 @@ def test_scipy(name):
     data = [A, B, C] if paired else [A, B[:17], C[:9]]
     for keywords in options:
         assert share_traced(statistic(name, keywords), data[:count], paired, 4) == 1
-    plain = statistic(name, options[-1] | {"axis": 0 if name == "spearmanr" else -1})
+    axis = {"spearmanr": {"axis": 0}, "pointbiserialr": {}}.get(name, {"axis": -1})
+    plain = statistic(name, options[-1] | axis)
     assert share_traced(plain, [(2 * x).astype(int) for x in data[:count]], paired, 3) == 1
     # Tiny samples are often constant, or all tied. NaN spreads unless it is omitted.
     share_traced(plain, [np.array([0.1, 0.1, 0.3, 0.1]), B[:4], C[:4]][:count], paired, 16)
     assert share_traced(plain, GAPS[:count], paired, 1) == 0
-    if name not in ("pearsonr", "zscore"):
+    if name not in ("pearsonr", "pointbiserialr", "rankdata"):
         omitting = statistic(name, options[-1] | {"nan_policy": "omit"})
         assert share_traced(omitting, GAPS[:count], paired, 4) == 1
 
@@ -144,14 +147,16 @@ SKLEARN = {
     **dict.fromkeys(["precision_score", "recall_score", "f1_score"], F_SCORES),
     "fbeta_score": [(TWO, combinations(beta=[0, 0.5, 2]))],
     "cohen_kappa_score": [(MANY, combinations(weights=[None, "linear", "quadratic"]))],
+    "confusion_matrix": [(MANY, combinations(labels=[None, [-1, 2, 3, 7]]))],
     "matthews_corrcoef": [(TWO, [{}]), (MANY, [{}])],
     "roc_auc_score": [(SCORED, [{}]), ((3.0 - 2 * TRUTH, SCORE.astype("f4")), [{"average": None}])],
     "average_precision_score": [(SCORED, combinations(pos_label=[0, 1]))],
-    "log_loss": [(SCORED, combinations(normalize=BOTH))],
+    "log_loss": [(SCORED, combinations(normalize=BOTH, labels=[None, [0, 1]]))],
     "brier_score_loss": [
         (SCORED, combinations(pos_label=[None, 0], scale_by_half=["auto", False])),
         ((TRUTH + 1, SCORE), [{}]),
     ],
+    "mean_absolute_percentage_error": [((A, B), [{"multioutput": "uniform_average"}])],
     **dict.fromkeys(
         ["mean_absolute_error", "mean_squared_error", "root_mean_squared_error", "r2_score"],
         [((A, B), [{}]), ((TRUTH.astype("u1"), GUESS.astype("u1")), [{}])],

@@ -71,6 +71,26 @@ def test_bootstrap(function, scheme):
         compare(rs.bootstrap, (X, Y), function, paired=True, scheme=scheme, method=method)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x / x.var()).max(),
+        lambda x: np.mean(abs(x) ** x.mean()),
+        lambda x: np.arctan2(x, x.mean()).sum(),
+    ],
+)
+def test_resamples_that_are_computed_side_by_side_keep_their_own_numbers(function):
+    compare(rs.bootstrap, 3 * X, function)
+
+
+def test_an_array_that_is_assigned_to_has_the_type_of_what_a_parent_draws():
+    def capped(x):
+        x[x > 2] = 2.5
+        return x.mean()
+
+    compare(rs.monte_carlo_test, X, stats.poisson(3), capped)
+
+
 @pytest.mark.parametrize("function", [effect, branching, along])
 def test_the_other_verbs(function):
     compare(rs.bootstrap, (X, K[:15]), function)

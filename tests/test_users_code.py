@@ -149,3 +149,30 @@ def test_a_function_under_counts_never_sees_the_distinct_rows_alone(compiled):
     times = rs.weights(2, 99, scheme=options["scheme"], rng=1)
     assert found.estimate == 2
     assert found.bootstrap_distribution.tolist() == np.where(times[:, 0] > 3, 1, 2).tolist()
+
+
+def test_each_rvs_keeps_its_own_dtype():
+    """SciPy gives a function integers and doubles side by side, and `bincount` needs the first."""
+
+    def modal_share(k, x):
+        return np.bincount(k).max() / x.size
+
+    def run(library):
+        rng = np.random.default_rng(1)
+        rvs = lambda size: rng.integers(4, size=size), rng.normal
+        return library.monte_carlo_test((np.arange(9) % 4, X), rvs, modal_share, n_resamples=99)
+
+    np.testing.assert_array_equal(run(rs).null_distribution, run(stats).null_distribution)
+
+
+@pytest.mark.parametrize("viewed", [False, True])
+def test_a_statistic_cannot_change_what_rvs_still_holds(viewed):
+    pool = np.random.default_rng(1).normal(size=(50, X.size))
+    before = pool.copy()
+
+    def least(x, axis):
+        x.sort(axis)
+        return x[..., 0]
+
+    rs.monte_carlo_test(X, lambda size: pool[:] if viewed else pool, least, n_resamples=50)
+    np.testing.assert_array_equal(pool, before)

@@ -9,7 +9,7 @@ import numpy as np
 from restrap.estimators.base import Estimator
 from restrap.estimators.formula import formula_estimator
 from restrap.formulas.expressions import OPERATIONS, Expression, node, walk, where
-from restrap.tracing.observed import evaluate
+from restrap.formulas.plain import evaluate
 
 _JUMPS = frozenset({"less", "less_equal", "equal", "floor"})
 # What the precise backend settles ties in, just as it does for the built-ins
@@ -28,6 +28,7 @@ class Guarded:
     guards: tuple[Expression, ...]
     rowwise: tuple[Expression, ...]  # the guards that hold if they do for each row alone
     branches: tuple[Expression, ...]
+    assigns: bool  # whether they would differ for whole numbers of another type
     columns: int
     groups: int
 

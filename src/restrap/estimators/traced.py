@@ -187,8 +187,9 @@ class Traced(Estimator):
         called, limits = self.fallback.called, self.limits.copy()
         if len(dtypes) != len(called.dtypes):
             return self
+        alike = set() if self.formulas.assigns else {np.dtype(np.int64), np.dtype(np.float64)}
         for i, (seen, drawn) in enumerate(zip(called.dtypes, dtypes, strict=True)):
-            if seen != drawn and not {seen, drawn} <= {np.dtype(np.int64), np.dtype(np.float64)}:
+            if seen != drawn and not {seen, drawn} <= alike:
                 limits[i] = np.inf, -np.inf, 0  # its arithmetic may differ, so no value will do
         fallback = Fallback(self.columns, self.terms, dataclasses.replace(called, dtypes=dtypes))
         return dataclasses.replace(self, fallback=fallback, limits=limits)

@@ -18,15 +18,19 @@ from restrap.inputs.data import Data
 from restrap.inputs.returned import ByName
 from restrap.kernels.totals import is_within
 from restrap.statistics.agreement import checked
+from restrap.statistics.definition import Definition
+from restrap.statistics.in_traces import built_in
 from restrap.statistics.problem import Problem
 from restrap.statistics.remembered import recall, remember
 from restrap.tracing import Trace, Untraceable, trace
+from restrap.tracing.copies import OWN_RULES
 from restrap.tracing.recording import insist, is_current
 
 Moves = Literal["within", "independent", "samples", "pairings"]  # how rows will be resampled
 Columns = list[list[Array]]  # of each sample
 
 _NO_LIMITS = np.empty((0, 3))
+OWN_RULES[Definition] = built_in
 
 
 class Calling(NamedTuple):
@@ -181,6 +185,7 @@ def _compared(function: Any, example: Columns, keywords: dict[str, int], lift: b
         guards=first.guards + second.guards,
         rowwise=first.rowwise + second.rowwise,
         branches=first.branches + second.branches,
+        assigns=first.assigns or second.assigns,
         fixed=first.fixed + second.fixed,
     )
 
@@ -202,7 +207,7 @@ def _formulas(found: Trace, aligned: bool, width: int, groups: int) -> tuple[Gua
     parts = map(tuple, (found.values, found.guards, found.rowwise, found.branches))
     values, guards, rowwise, branches = (_fixed_first(p, arrays) if arrays else p for p in parts)
     layout = (arrays + groups * width, 1) if aligned else (width, groups)
-    formulas = Guarded(values, guards, rowwise, branches, *layout)
+    formulas = Guarded(values, guards, rowwise, branches, found.assigns, *layout)
     try:
         formula = folded(formulas)[0]
     except NotImplementedError as error:

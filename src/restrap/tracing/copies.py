@@ -8,17 +8,18 @@ import builtins
 import collections
 import contextlib
 import functools
+import inspect
 import math
 import operator
 import sys
+import warnings
 from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from restrap.tracing import numpy_rules, python_rules, scipy_rules, sklearn_rules
-from restrap.tracing.built_in_rules import built_in, is_built_in
+from restrap.tracing import array_rules, numpy_rules, python_rules, scipy_rules, sklearn_rules
 from restrap.tracing.bytecode import global_names
 from restrap.tracing.recording import Untraceable, current, insist
 from restrap.tracing.standins import PYTHON_TYPES, Fixed, Opaque, is_real
@@ -34,6 +35,8 @@ OPTIONAL = {
     "scipy": ("scipy.stats", scipy_rules.RULES),
     "sklearn": ("sklearn.metrics", sklearn_rules.RULES),
 }
+# The rule for each class of restrap's own callables, which is filled in where they are defined
+OWN_RULES: dict[type, Rule] = {}
 
 
 def _changed(*args: Any, **keywords: Any) -> NoReturn:
@@ -92,17 +95,33 @@ def _varies(value: Any) -> bool:
     return isinstance(value, Opaque) or hasattr(value, "__next__")
 
 
+@functools.cache
+def _defaults(real: Rule) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):  # some functions written in C do not say
+        return {name: p.default for name, p in inspect.signature(real).parameters.items()}
+    return {}
+
+
+def _is_default(real: Rule, name: str, value: Any) -> bool:
+    default = _defaults(real).get(name, _defaults)
+    return type(value) is type(default) and type(value) in IMMUTABLE and value == default
+
+
 @functools.cache  # so that a function stays equal to itself
-def _known(real: Rule, rule: Rule) -> Rule:
-    """Follow the rule, unless all arguments are constants, which the real function can take."""
+def _known(real: Rule, rule: Rule | None) -> Rule:
+    """Follow the rule, unless all arguments are constants, which the real function can take.
+
+    A rule need not name the keywords that it understands only at their defaults.
+    """
 
     def function(*args: Any, **keywords: Any) -> Any:
         if not (_varies(args) or _varies(tuple(keywords.values()))):
             result = real(*args, **keywords)
             return result.view(Fixed) if type(result) is np.ndarray else result
-        if isinstance(real, np.ufunc):
-            insist(len(args) == real.nin and not keywords, "A ufunc has further arguments.")
-        return rule(*args, **keywords)
+        if rule is None:
+            raise Untraceable(f"`{real.__name__}` is traced only for constants.")
+        stated = {k: v for k, v in keywords.items() if not _is_default(real, k, v)}
+        return rule(*args, **stated)
 
     return function
 
@@ -110,7 +129,7 @@ def _known(real: Rule, rule: Rule) -> Rule:
 def _scalar_type(real: type) -> Rule:
     """Stand in for a type such as `float`, which both converts a value and names a dtype."""
     dtype = np.dtype(real)
-    convert = python_rules.number if real in PYTHON_TYPES else numpy_rules.astype
+    convert = python_rules.number if real in PYTHON_TYPES else array_rules.astype
     function = _known(real, lambda value: convert(value, dtype))
     vars(function)["dtype"] = dtype
     return function
@@ -119,6 +138,10 @@ def _scalar_type(real: type) -> Rule:
 def _errstate(**actions: str) -> contextlib.nullcontext[None]:
     insist(set(actions.values()) <= {"ignore", "warn"}, "Floating-point errors are trapped.")
     return contextlib.nullcontext()
+
+
+def _filter_warnings(action: str, *args: Any, **keywords: Any) -> None:
+    insist(action == "ignore", "Warnings are trapped.")
 
 
 def _import(name: str, _: Any = None, __: Any = None, members: Any = (), level: int = 0) -> Module:
@@ -133,7 +156,11 @@ def _calling(real: Rule) -> Rule:
     return lambda *args, **keywords: real(*args, **keywords)
 
 
-_TABLES = ((np, numpy_rules.RULES), (math, python_rules.MATH), (builtins, python_rules.BUILTINS))
+_TABLES: list[tuple[ModuleType, Any]] = [
+    (np, array_rules.RULES | numpy_rules.RULES | dict.fromkeys(["arange", "linspace", "finfo"])),
+    (math, python_rules.MATH),
+    (builtins, python_rules.BUILTINS),
+]
 KNOWN: dict[int, Any] = {  # by the identity of the real object, which its module keeps alive
     **{
         id(real): _known(real, rule)
@@ -143,7 +170,10 @@ KNOWN: dict[int, Any] = {  # by the identity of the real object, which its modul
     },
     **{id(real): _scalar_type(real) for real in (*PYTHON_TYPES, *NUMPY_SCALARS)},
     **{id(real): _calling(real) for real in (*python_rules.PURE_BUILTINS, functools.partial)},
+    **{id(getattr(np, name)): rule for name, rule in array_rules.MAKERS.items()},
     id(np.errstate): _errstate,
+    id(warnings.catch_warnings): lambda action="ignore": _errstate(all=action),
+    **dict.fromkeys(map(id, (warnings.simplefilter, warnings.filterwarnings)), _filter_warnings),
 }
 BUILTINS = {"__import__": _import}  # the others are among each copy's globals
 
@@ -179,8 +209,9 @@ def admit(value: Any, name: str) -> Any:
         defaults = admit(tuple(value._field_defaults.values()), name)
         return _named_tuple(value._fields, defaults)
     current.get().reads = None
-    if is_built_in(value):
-        return Callee(functools.partial(built_in, value))
+    for own, rule in OWN_RULES.items():
+        if issubclass(kind, own) and kind.__module__.startswith("restrap."):
+            return Callee(functools.partial(rule, value))
     if kind is np.ndarray and is_real(value.dtype):
         view = value.view(Fixed)
         view.flags.writeable = False

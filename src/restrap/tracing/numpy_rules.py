@@ -1,4 +1,4 @@
-"""What NumPy's functions, and the methods of arrays, mean for stand-ins.
+"""What NumPy's arithmetic and reductions, as functions or methods, mean for stand-ins.
 
 A rule has the function's own parameters, in order, as far as they are understood. Any other
 argument is a `TypeError`, which stops the trace.
@@ -13,21 +13,24 @@ import numpy as np
 
 from restrap.formulas import classical
 from restrap.formulas.classical import Subset, total
-from restrap.formulas.expressions import Expression, expression
+from restrap.formulas.expressions import ONE, Expression, expression
 from restrap.tracing import ufuncs
-from restrap.tracing.recording import insist, require, require_finite
+from restrap.tracing.array_rules import Stacked, array, asarray, astype, has_rows, ravel
+from restrap.tracing.recording import current, insist, observe, require, require_finite
 from restrap.tracing.rounding import require_spread
 from restrap.tracing.standins import (
     BOOL,
     FLOAT,
     INT,
     METHODS,
+    Fixed,
+    Joined,
     Number,
     Numbers,
-    Opaque,
+    Positions,
     Rows,
     StandIn,
-    broadcast,
+    assign,
     call,
     cast,
     insist_on_double,
@@ -39,18 +42,11 @@ from restrap.tracing.standins import (
 Rule = Callable[..., Any]
 HIGHEST_DEGREE = 3  # of `polyfit`. Beyond it the normal equations lose too many digits.
 SMALLEST_PIVOT = 1e-5  # as a share of its diagonal entry, which leaves eleven digits
-
-
-class Stacked(Opaque):
-    """A matrix of variables, which only `cov` and `corrcoef` take."""
-
-    def __init__(self, rows: Any) -> None:
-        super().__init__("Arrays of rows are stacked.")
-        self._rows = list(rows)
+MOST_CLASSES = 30  # each costs up to three sums, so with more a call is as quick
 
 
 def check_axis(axis: Any) -> None:
-    insist(axis is None or axis in (0, -1), f"The data have no axis {axis}.")
+    insist(axis is None or axis in (0, -1, (0,), (-1,)), f"The data have no axis {axis}.")
 
 
 def doubles(x: Any) -> Subset:
@@ -75,28 +71,30 @@ def without_nan(x: Any) -> Any:
 
 
 def kept(result: Any, keepdims: bool) -> Any:
-    if keepdims and isinstance(result, Numbers):
-        return result[..., None]
-    return Numbers([result]) if keepdims else result
+    return result[..., None] if keepdims else result
 
 
-def _reduced(a: Any, axis: Any, keepdims: bool, dtype: Any = None, out: Any = None) -> Any:
+def _reduced(
+    a: Any, axis: Any, keepdims: bool, dtype: Any = None, out: Any = None, where: Any = True
+) -> Any:
     """Check the arguments that all reductions share, and give the array."""
     check_axis(axis)
-    insist(out is None, "An array is changed in place.")
-    a = lift(a)
-    insist(not isinstance(a, Number), "A single number is reduced.")
-    insist(a.ndim == 1 or (axis is None and not keepdims), "A matrix is reduced along an axis.")
+    insist(out is None, "A reduction is stored in an array.")
     insist(dtype is None or np.dtype(dtype) == FLOAT, "A reduction is not in float64.")
-    return a if dtype is None else astype(a, FLOAT)
+    a = asarray(lift(a), dtype)
+    insist(a.ndim == 1 or (axis is None and not keepdims), "A matrix is reduced along an axis.")
+    return a if where is True else a[where]
 
 
 def sum_(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, **how: Any
 ) -> Any:
-    a = _reduced(a, axis, keepdims, dtype, out)
+    if dtype is not None and np.dtype(dtype) == INT:
+        a, dtype = asarray(a, INT), None
+    a = _reduced(a, axis, keepdims, dtype, out, **how)
     insist_on_double(a.type)
-    value = a.subset.sum() if isinstance(a, Rows) else total(c.expression for c in a.cells.flat)
+    parts = [a] if isinstance(a, Rows) else a.parts
+    value = total(p.subset.sum() if isinstance(p, Rows) else p.expression for p in parts)
     type = {"f": FLOAT, "u": np.dtype(np.uint64)}.get(a.type.kind, INT)
     if a.type.kind in "iu":
         require_fit(value, type)
@@ -104,11 +102,14 @@ def sum_(
 
 
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, **how: Any
 ) -> Any:
-    a = _reduced(a, axis, keepdims, dtype, out)
+    a = _reduced(a, axis, keepdims, dtype, out, **how)
     if isinstance(a, Numbers):
         return sum_(a, keepdims=keepdims) / a.size
+    if isinstance(a, Joined):  # measuring from the first mean keeps a common offset out of the sum
+        first = mean(a.parts[0])
+        return kept(first + sum(p.size * (mean(p) - first) for p in a.parts[1:]) / a.size, keepdims)
     require(a.subset.size > 0)
     return kept(Number(doubles(a).mean(), FLOAT), keepdims)
 
@@ -121,13 +122,12 @@ def var(
     ddof: Any = 0,
     keepdims: bool = False,
     correction: Any = None,
+    **how: Any,
 ) -> Any:
-    a, ddof = (
-        _reduced(a, axis, keepdims, dtype, out),
-        lift(ddof if correction is None else correction),
-    )
+    a = _reduced(a, axis, keepdims, dtype, out, **how)
+    ddof = lift(ddof if correction is None else correction)
     require(lift(a.size).expression > ddof.expression)
-    if isinstance(a, Numbers):
+    if not isinstance(a, Rows):
         return sum_((a - mean(a)) ** 2, keepdims=keepdims) / (a.size - ddof)
     return kept(Number(doubles(a).var(ddof.expression), FLOAT), keepdims)
 
@@ -174,8 +174,9 @@ def all_(a: Any, axis: Any = None) -> Any:
 
 def _extreme(name: str, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     a = _reduced(a, axis, keepdims, out=out)
-    if isinstance(a, Numbers):
-        return kept(functools.reduce(functools.partial(call, name), a.cells.flat), keepdims)
+    if not isinstance(a, Rows):
+        each = (_extreme(name, p) if isinstance(p, Rows) else p for p in a.parts)
+        return kept(functools.reduce(functools.partial(call, name), each), keepdims)
     return kept(Number(sortable(a).quantile(name == "maximum"), a.type), keepdims)
 
 
@@ -196,7 +197,7 @@ def quantile(
     insist(all(0 <= level <= 1 for level in levels.flat), "A quantile is out of range.")
     type = FLOAT if levels.dtype.kind == "f" else a.type
     found = [Number(rows.quantile(level), type) for level in levels.flat]
-    return kept(Numbers(found, levels.shape) if levels.ndim else found[0], keepdims)
+    return kept(lift(found).reshape(levels.shape) if levels.ndim else found[0], keepdims)
 
 
 def percentile(a: Any, q: Any, *args: Any, **keywords: Any) -> Any:
@@ -210,21 +211,18 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 def _variables(x: Any, y: Any, rowvar: bool) -> list[Subset]:
     """Read the arguments of `cov` and `corrcoef`: one array, two, or a list of them."""
-    x = x._rows if isinstance(x, Stacked) else x
-    listed = isinstance(x, list | tuple) and any(isinstance(each, Rows) for each in x)
-    insist(rowvar or not listed, "Arrays of rows are stacked.")
-    return [v.subset for v in _vectors(*(x if listed else [x]), *([] if y is None else [y]))]
+    x = array(x) if isinstance(x, list | tuple) and has_rows(x) else x
+    stacked = isinstance(x, Stacked)
+    insist(not stacked or x.axis != bool(rowvar), "Each row is taken for a variable.")
+    given = [*(x.variables if stacked else [x]), *([] if y is None else [y])]
+    insist(has_rows(given), "The function needs rows here.")
+    return [each.subset for each in _vectors(*given)]
 
 
 def _symmetric(entry: Callable[[Subset, Subset], Expression], variables: list[Subset]) -> Any:
-    k = len(variables)
-    upper = {
-        (i, j): Number(entry(variables[i], variables[j]), FLOAT)
-        for j in range(k)
-        for i in range(j + 1)
-    }
-    cells = [upper[min(i, j), max(i, j)] for i in range(k) for j in range(k)]
-    return Numbers(cells, (k, k) if k > 1 else ())
+    places = range(len(variables))
+    entries = functools.cache(lambda i, j: Number(entry(variables[i], variables[j]), FLOAT))
+    return lift([[entries(min(i, j), max(i, j)) for j in places] for i in places]).squeeze()
 
 
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
@@ -242,11 +240,14 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     )
 
 
-def polyfit(x: Any, y: Any, deg: int) -> Numbers:
+def polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Numbers:
     """Solve the normal equations in powers of the centred x, and multiply the powers out."""
     insist(deg in range(1, HIGHEST_DEGREE + 1), "A polynomial of this degree is not traced.")
-    x, y = map(doubles, _vectors(x, y))
+    x, y, *given = map(doubles, _vectors(x, y, *([] if w is None else [w])))
     require_spread(x)
+    for weights in given:  # which multiply the residuals
+        require(weights.values > 0, x.mask)
+        x, y = (Subset(each.values, weights.padded**2) for each in (x, y))
     centre = x.mean()
     powers = [x, *(Subset((x.values - centre) ** k, x.mask) for k in range(2, deg + 1))]
     system = [[u.cov(v) for v in (*powers, y)] for u in powers]
@@ -266,61 +267,17 @@ def polyfit(x: Any, y: Any, deg: int) -> Numbers:
         total(centred[k] * math.comb(k, j) * (-centre) ** (k - j) for k in range(j, deg + 1))
         for j in range(deg, -1, -1)
     )
-    return Numbers([Number(each, FLOAT) for each in coefficients])
+    return lift([Number(each, FLOAT) for each in coefficients])
 
 
-def astype(a: Any, dtype: Any, *, copy: bool = True) -> Any:
-    return broadcast(lambda value: cast(value, np.dtype(dtype)), a)
-
-
-def asarray(a: Any, dtype: Any = None) -> Any:
-    a = lift(a)
-    a = Numbers([a], ()) if isinstance(a, Number) else a
-    return a if dtype is None else astype(a, dtype)
-
-
-def ravel(a: Any) -> Any:
-    a = asarray(a)
-    return a if isinstance(a, Rows) else Numbers(list(a.cells.flat))
-
-
-def reshape(a: Any, shape: Any) -> Any:
-    insist(shape in (-1, (-1,)), "An array is given further axes.")
-    return ravel(a)
-
-
-def squeeze(a: Any) -> Any:
-    a = asarray(a)
-    return a if isinstance(a, Rows) else Numbers(list(a.cells.flat), a.cells.squeeze().shape)
-
-
-def atleast_1d(a: Any) -> Any:
-    return asarray(a) if asarray(a).ndim else ravel(a)
-
-
-def stack(arrays: Any, axis: int = 0) -> Any:
-    if all(isinstance(each, Rows) for each in arrays):
-        insist(axis == 0, "Arrays of rows are stacked.")
-        return Stacked(arrays)
-    stacked = Numbers(list(arrays))
-    cells = np.moveaxis(stacked.cells, 0, axis)
-    return Numbers(list(cells.flat), cells.shape)
-
-
-def vstack(arrays: Any) -> Any:
-    insist(all(isinstance(each, Rows) for each in arrays), "Numbers are stacked as rows.")
-    return Stacked(arrays)
-
-
-def hstack(arrays: Any) -> Numbers:
-    parts = [atleast_1d(each) for each in arrays]
-    insist(all(isinstance(p, Numbers) and p.ndim == 1 for p in parts), "Samples are joined.")
-    return Numbers([number for part in parts for number in part])
-
-
-def norm(x: Any, *, axis: Any = None) -> Any:
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     insist_on_double(lift(x).type)
-    return call("sqrt", sum_(astype(x, FLOAT) ** 2, axis))
+    insist(ord is None or lift(x).ndim == 1, "This norm of a matrix is not traced.")
+    sizes, ord = abs(astype(x, FLOAT)), 2 if ord is None else ord
+    if ord == np.inf:
+        return max_(sizes, axis, keepdims=keepdims)
+    insist(ord > 0, "This norm is not traced.")
+    return sum_(sizes**ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
 def polyval(p: Any, x: Any) -> Any:
@@ -333,7 +290,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         insist_on_double(each.type if isinstance(each, StandIn) else np.asarray(each).dtype)
     for name, bound in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
         a = a if bound is None else call(name, a, bound)
-    return a
+    return astype(a, a.type)
 
 
 def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
@@ -343,7 +300,9 @@ def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
 
 
 def round_(a: Any, decimals: int = 0) -> Any:
-    insist(lift(a).type.kind == "f" and decimals in range(16), "This rounding is not traced.")
+    insist(lift(a).type != BOOL and decimals in range(16), "This rounding is not traced.")
+    if lift(a).type.kind != "f":
+        return +lift(a)
     return call("rint", a * 10.0**decimals) / 10.0**decimals
 
 
@@ -352,9 +311,62 @@ def diff(a: Any) -> Any:
     return a[..., 1:] - a[..., :-1]
 
 
-def item(a: Any) -> Number:
-    (only,) = ravel(a)
+def item(a: Any, index: Any = None) -> Number:
+    (only,) = ravel(a) if index is None else [ravel(a)[index]]
     return Number(only.expression, {"f": FLOAT, "b": BOOL}.get(only.type.kind, INT), python=True)
+
+
+def classes_of(*labels: Expression, mask: Expression = ONE) -> list[float]:
+    """List the distinct values that some rows hold in the data, and guard against any other."""
+    seen = np.concatenate([observe(each) for each in labels])
+    if mask is not ONE:
+        seen = seen[np.tile(observe(mask) != 0, len(labels))]
+    found = np.unique(seen).tolist()
+    insist(len(found) <= MOST_CLASSES, f"There are more than {MOST_CLASSES} classes.")
+    insist(all(label.is_integer() for label in found), "Class labels are not whole numbers.")
+    for each in labels:
+        require(total(ufuncs.equal(each, label) for label in found), mask)
+    return found
+
+
+def unique(ar: Any) -> Fixed:
+    """Give the data's own classes. A resample that lacks one takes another branch, as it were."""
+    (ar,) = lined_up(ar)
+    found = classes_of(ar.expression, mask=ar.mask)
+    for label in found:
+        require(present := any_(ar == lift(label)).expression)
+        current.get().branches.append(present)
+    return np.array(found, ar.type).view(Fixed)
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    return call("where", condition, *choices) if choices else (Positions(condition),)
+
+
+def _ufunc(name: str, *values: Any, out: Any = None, where: Any = True) -> Any:
+    insist(len(values) == getattr(np, name).nin, "A ufunc has further arguments.")
+    insist(where is True or out is not None, "A ufunc leaves some of its result unset.")
+    result = call(name, *values)
+    if out is None:
+        return result
+    return assign(out, result if where is True else call("where", where, result, out))
+
+
+def _copysign(x: Any, y: Any) -> Any:
+    """The sign of a zero is left to the function."""
+    require(abs(lift(y).expression) > 0, lift(y).mask)
+    return call("fabs", x) * call("sign", y)
+
+
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    a, b = (each * 1.0 for each in (a, b))
+    return ((abs(a - b) <= atol + rtol * abs(b)) & call("isfinite", b)) | (a == b)
+
+
+def _nan_to_num(x: Any, *, nan: float = 0.0) -> Any:
+    largest = np.finfo(float).max
+    insist(lift(x).type == FLOAT, "`nan_to_num` is traced for float64 only.")
+    return call("where", call("isnan", x), float(nan), clip(x, -largest, largest))
 
 
 def _skipping_nan(rule: Rule) -> Rule:
@@ -364,31 +376,20 @@ def _skipping_nan(rule: Rule) -> Rule:
 _REDUCTIONS: dict[str, Rule] = {"sum": sum_, "mean": mean, "var": var, "std": std}
 _REDUCTIONS |= {"min": min_, "max": max_}
 _ORDERED: dict[str, Rule] = {"median": median, "quantile": quantile, "percentile": percentile}
-_ALSO_METHODS: dict[str, Any] = {
-    **_REDUCTIONS,
-    **{"any": any_, "all": all_, "dot": dot, "clip": clip, "round": round_},
-    **{
-        "astype": astype,
-        "ravel": ravel,
-        "reshape": reshape,
-        "squeeze": squeeze,
-        "copy": lambda a: a,
-    },
-}
-METHODS.update(_ALSO_METHODS, flatten=ravel, item=item)
+_ALSO_METHODS = _REDUCTIONS | {"any": any_, "all": all_, "dot": dot, "clip": clip, "round": round_}
+METHODS.update(_ALSO_METHODS, item=item)
 
+_UFUNCS = {*ufuncs.FORMULAS, *ufuncs.ON_BOOLEANS} - {"where"}
 RULES: dict[str, Rule] = {
-    **{name: functools.partial(call, name) for name in (*ufuncs.FORMULAS, *ufuncs.ON_BOOLEANS)},
+    **{name: functools.partial(_ufunc, name) for name in _UFUNCS},
     **{f"nan{name}": _skipping_nan(rule) for name, rule in (_REDUCTIONS | _ORDERED).items()},
     **_ALSO_METHODS,
     **_ORDERED,
-    **dict.fromkeys(["array", "asarray", "asanyarray"], asarray),
-    **{"amin": min_, "amax": max_, "around": round_, "inner": dot, "diff": diff, "isin": isin},
-    **{"average": average, "count_nonzero": count_nonzero},
-    **{"cov": cov, "corrcoef": corrcoef, "polyfit": polyfit},
-    **{"stack": stack, "vstack": vstack, "hstack": hstack, "atleast_1d": atleast_1d},
-    **{"polyval": polyval, "vdot": dot, "linalg.norm": norm},
-    "ptp": lambda a, axis=None: max_(a, axis) - min_(a, axis),
-    "size": lambda a: lift(a).size,
-    "shape": lambda a: lift(a).shape,
+    **dict.fromkeys(["inner", "vdot", "vecdot", "matmul"], dot),
+    **{"amin": min_, "amax": max_, "around": round_, "diff": diff, "isin": isin, "unique": unique},
+    **{"average": average, "count_nonzero": count_nonzero, "linalg.norm": norm},
+    **{"cov": cov, "corrcoef": corrcoef, "polyfit": polyfit, "polyval": polyval},
+    **{"where": _where, "copysign": _copysign, "isclose": _isclose, "nan_to_num": _nan_to_num},
+    "nonzero": lambda a: _where(a),
+    "ptp": lambda a, *args, **keywords: max_(a, *args, **keywords) - min_(a, *args, **keywords),
 }

@@ -8,7 +8,20 @@ from typing import Any
 from restrap.formulas.expressions import apply, where
 from restrap.tracing import numpy_rules
 from restrap.tracing.recording import insist, require
-from restrap.tracing.standins import BOOL, FLOAT, INT, Number, Numbers, Rows, call, cast, lift
+from restrap.tracing.standins import (
+    BOOL,
+    FLOAT,
+    INT,
+    Joined,
+    Number,
+    Numbers,
+    Opaque,
+    Positions,
+    Rows,
+    call,
+    cast,
+    lift,
+)
 
 Rule = Callable[..., Any]
 
@@ -22,14 +35,14 @@ def number(value: Any, type: Any = FLOAT) -> Number:
 
 
 def _sum(items: Any, start: Any = 0) -> Any:
-    if not isinstance(items, Rows):
+    if not isinstance(items, Rows | Joined):
         return sum(items, start)
     insist(items.type in (BOOL, INT, FLOAT), f"Python's sum would add in {items.type}.")
     return start + numpy_rules.sum_(items)
 
 
 def _extreme(greatest: bool, *items: Any) -> Any:
-    if len(items) == 1 and isinstance(items[0], Rows):
+    if len(items) == 1 and isinstance(items[0], Rows | Joined):
         return (numpy_rules.max_ if greatest else numpy_rules.min_)(items[0])
     best, *others = map(lift, items[0] if len(items) == 1 else items)
     for other in others:
@@ -56,8 +69,17 @@ def _log(x: Any, base: Any = None) -> Any:
     return natural if base is None else natural / _real("log", base)
 
 
+class _Set(Opaque):
+    """The distinct values of some rows. They can be counted, but their order is the rows'."""
+
+    def __init__(self, rows: Any) -> None:
+        super().__init__("A set is used for more than its length.")
+        self.size = len(numpy_rules.unique(rows))
+
+
 BUILTINS: dict[str, Rule] = {
-    "len": lambda a: a.size if isinstance(a, Rows) else len(a),
+    "len": lambda a: a.size if isinstance(a, Rows | Joined | Positions | _Set) else len(a),
+    "set": _Set,
     "sum": _sum,
     "min": functools.partial(_extreme, False),
     "max": functools.partial(_extreme, True),
@@ -78,5 +100,6 @@ MATH: dict[str, Rule] = {
     **{name: functools.partial(_real, name, type=INT) for name in ("floor", "ceil", "trunc")},
     **{name: functools.partial(_real, name, type=BOOL) for name in ("isnan", "isinf", "isfinite")},
     "log": _log,
+    "fsum": lambda items: number(_sum(items)),
     "erfc": lambda x: Number(apply("erfc", number(x).expression), FLOAT, python=True),
 }

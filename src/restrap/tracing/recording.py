@@ -10,8 +10,8 @@ import numpy as np
 
 from restrap.formulas.classical import total
 from restrap.formulas.expressions import ONE, Expression, apply, node, where
+from restrap.formulas.plain import evaluate
 from restrap.formulas.ranks import by_sample, is_feature
-from restrap.tracing.observed import evaluate
 
 LARGEST_WHOLE = 2**53 - 1  # above this, float64 no longer tells all integers apart
 MOST_STEPS = 5000  # a longer formula comes from a loop, and is no quicker than the function
@@ -76,6 +76,7 @@ class Recording:
         self.forbidden: dict[Expression, None] = {}  # truth values that must be 0 in every row
         self.branches: list[Expression] = []  # the truth values that an `if` asked for
         self.rewritten: set[Expression] = set()  # computed by other steps than NumPy takes
+        self.assigns = False  # whether rows were stored in an array, and so took on its type
         self.steps = 0
         self.reads: Reads = []
 

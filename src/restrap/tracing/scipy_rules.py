@@ -93,6 +93,11 @@ def spearmanr(
     return _test(ranks.spearman(x, y), "correlation")
 
 
+def rankdata(a: Any, *, axis: Any = None) -> Rows:
+    (x,) = _ranked(a, axis=axis)
+    return Rows(ranks.midranks(x).values, FLOAT, x.mask)
+
+
 def linregress(
     x: Any, y: Any, alternative: str = "two-sided", *, axis: Any = 0, nan_policy: str = "propagate"
 ) -> Result:
@@ -192,8 +197,9 @@ def wilcoxon(
     *,
     axis: Any = 0,
     nan_policy: str = "propagate",
+    mode: str = "auto",
 ) -> Result:
-    _check_method(method, "asymptotic", "approx")
+    _check_method(mode if method == "auto" else method, "asymptotic", "approx")
     if y is not None:
         x, nan_policy = _differences(x, y, axis=axis, nan_policy=nan_policy), "propagate"
     (differences,) = _ranked(x, axis=axis, nan_policy=nan_policy, alternative=alternative)
@@ -220,8 +226,9 @@ def ks_2samp(
     *,
     axis: Any = 0,
     nan_policy: str = "propagate",
+    mode: str = "auto",
 ) -> Result:
-    _check_method(method, "asymp")
+    _check_method(mode if method == "auto" else method, "asymp")
     x, y = _ranked(data1, data2, axis=axis, nan_policy=nan_policy, alternative=alternative)
     return _test(ranks.ks(x, y, alternative))
 
@@ -290,10 +297,10 @@ def moment(a: Any, order: int = 1, axis: Any = 0, nan_policy: str = "propagate")
     return ((x - x.mean()) ** order).mean()
 
 
-def zscore(a: Any, axis: Any = 0, ddof: int = 0) -> Rows:
-    (x,) = _samples(a, axis=axis)
+def zscore(a: Any, axis: Any = 0, ddof: int = 0, nan_policy: str = "propagate") -> Rows:
+    (x,) = _samples(a, axis=axis, nan_policy=nan_policy)
     require_spread(x.subset)
-    return (x - x.mean()) / x.std(ddof=ddof)
+    return (a - x.mean()) / x.std(ddof=ddof)
 
 
 def median_abs_deviation(
@@ -312,8 +319,9 @@ _TESTS = (pearsonr, spearmanr, linregress, ttest_ind, ttest_1samp, ttest_rel, f_
 _RANK_TESTS = (mannwhitneyu, wilcoxon, kruskal, ks_2samp)
 _SUMMARIES = (skew, kurtosis, sem, variation, trim_mean, iqr, moment, median_abs_deviation)
 RULES: dict[str, Callable[..., Any]] = {
-    **{rule.__name__: rule for rule in (*_TESTS, *_RANK_TESTS, zscore)},
+    **{rule.__name__: rule for rule in (*_TESTS, *_RANK_TESTS, zscore, rankdata)},
     **{rule.__name__: _with_keepdims(rule) for rule in _SUMMARIES},
+    "pointbiserialr": lambda x, y: pearsonr(x, y),
     "gmean": _with_keepdims(_power_mean(lambda x: call("log", x), lambda m: call("exp", m))),
     "hmean": _with_keepdims(_power_mean(lambda x: 1 / x, lambda m: 1 / m)),
 }

@@ -13,12 +13,11 @@ import numpy as np
 from restrap.formulas import ranks
 from restrap.formulas.classical import Subset, total
 from restrap.formulas.expressions import ONE, Expression, where
-from restrap.tracing.recording import insist, observe, require, require_finite
+from restrap.tracing.numpy_rules import classes_of
+from restrap.tracing.recording import insist, require, require_finite
 from restrap.tracing.rounding import EPSILON, insist_on_same_ties, require_spread
-from restrap.tracing.standins import FLOAT, Number, Numbers, Rows, insist_on_double, lined_up
+from restrap.tracing.standins import FLOAT, INT, Number, Rows, insist_on_double, lift, lined_up
 from restrap.tracing.ufuncs import equal, floor, log, maximum, minimum
-
-MOST_CLASSES = 30  # each costs up to three sums, so with more a call is as quick
 
 
 class Cases:
@@ -51,16 +50,9 @@ class Cases:
         for each in self.given:
             insist_on_double(each.type)
 
-    def classes(self, *labels: Expression) -> list[float]:
-        """List the classes in the data, and guard against any other."""
-        seen = np.concatenate([observe(each) for each in labels])
-        if self.mask is not ONE:
-            seen = seen[np.tile(observe(self.mask) != 0, len(labels))]
-        found = np.unique(seen).tolist()
-        insist(len(found) <= MOST_CLASSES, f"There are more than {MOST_CLASSES} classes.")
-        insist(all(label.is_integer() for label in found), "Class labels are not whole numbers.")
-        for each in labels:
-            require(total(equal(each, label) for label in found), self.mask)
+    def classes(self, *labels: Expression, stated: Any = None) -> list[float]:
+        found = classes_of(*labels, mask=self.mask)
+        insist(stated is None or list(stated) == found, "`labels` are not the data's, in order.")
         return found
 
     def counts(self, labels: Expression, classes: list[float]) -> list[Expression]:
@@ -71,9 +63,9 @@ class Cases:
     def hits(self, label: float) -> Expression:
         return self.sum(equal(self.truth, label) * equal(self.guess, label))
 
-    def positive(self, label: Any = None) -> Expression:
+    def positive(self, label: Any = None, stated: Any = None) -> Expression:
         """Mark the rows in one of two classes, by default the greater. Both must be present."""
-        classes = self.classes(self.truth)
+        classes = self.classes(self.truth, stated=stated)
         insist(len(classes) == 2, "The metric is traced for two classes only.")
         insist(label is None or label in classes, "`pos_label` is not one of the classes.")
         positive = equal(self.truth, classes[1] if label is None else label)
@@ -155,7 +147,7 @@ def _f_score(
         return ratio
 
     if average is None:
-        return Numbers([_float(score(label)) for label in labels])
+        return lift([_float(score(label)) for label in labels])
     if average in ("binary", "micro"):
         return _float(score(*labels))
     insist(average in ("macro", "weighted"), f"The average {average!r} is not traced.")
@@ -170,9 +162,24 @@ def fbeta_score(y_true: Any, y_pred: Any, *, beta: float, **keywords: Any) -> An
     return _f_score(beta**2 / (1 + beta**2), y_true, y_pred, **keywords)
 
 
-def cohen_kappa_score(y1: Any, y2: Any, *, weights: Any = None, sample_weight: Any = None) -> Any:
+def confusion_matrix(
+    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None
+) -> Any:
+    cases = Cases(y_true, y_pred, sample_weight)
+    type = FLOAT if cases.weighted and cases.given[2].type == FLOAT else INT
+    classes = cases.classes(cases.truth, cases.guess, stated=labels)
+    actual, called = ([equal(each, c) for c in classes] for each in (cases.truth, cases.guess))
+    cells = lift([[Number(cases.sum(a * b), type) for b in called] for a in actual])
+    for i in range(len(classes)) if labels is None else ():
+        require((cells[i].sum() + cells[:, i].sum()).expression > 0)
+    return cells
+
+
+def cohen_kappa_score(
+    y1: Any, y2: Any, *, labels: Any = None, weights: Any = None, sample_weight: Any = None
+) -> Any:
     cases = Cases(y1, y2, sample_weight)
-    classes = cases.classes(cases.truth, cases.guess)
+    classes = cases.classes(cases.truth, cases.guess, stated=labels)
     first, second = (cases.counts(each, classes) for each in (cases.truth, cases.guess))
     if weights is None:
         seen = cases.weight - cases.sum(equal(cases.truth, cases.guess))
@@ -209,9 +216,14 @@ def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) ->
 
 
 def roc_auc_score(
-    y_true: Any, y_score: Any, *, average: Any = "macro", sample_weight: Any = None
+    y_true: Any,
+    y_score: Any,
+    *,
+    average: Any = "",
+    multi_class: Any = "",
+    sample_weight: Any = None,
 ) -> Number:
-    cases = Cases(y_true, y_score, sample_weight)  # with two classes, `average` has no effect
+    cases = Cases(y_true, y_score, sample_weight)  # with two classes, no other keyword matters
     return _float(ranks.auc(cases.positive(), cases.scores(), cases.weights))
 
 
@@ -228,11 +240,17 @@ def average_precision_score(
 
 
 def log_loss(
-    y_true: Any, y_proba: Any, *, normalize: bool = True, sample_weight: Any = None
+    y_true: Any,
+    y_proba: Any = None,
+    *,
+    normalize: bool = True,
+    sample_weight: Any = None,
+    labels: Any = None,
+    y_pred: Any = None,
 ) -> Number:
-    cases = Cases(y_true, y_proba, sample_weight)
-    p = cases.probabilities()
-    likelihood = minimum(maximum(where(cases.positive(), p, 1 - p), EPSILON), 1 - EPSILON)
+    cases = Cases(y_true, y_proba if y_pred is None else y_pred, sample_weight)
+    p, positive = cases.probabilities(), cases.positive(stated=labels)
+    likelihood = minimum(maximum(where(positive, p, 1 - p), EPSILON), 1 - EPSILON)
     return _float(-(cases.mean if normalize else cases.sum)(log(likelihood)))
 
 
@@ -265,7 +283,7 @@ def _r_squared(cases: Cases, errors: Expression) -> Expression:
 
 _NAMED = (
     *(accuracy_score, balanced_accuracy_score, fbeta_score, cohen_kappa_score, matthews_corrcoef),
-    *(roc_auc_score, average_precision_score, log_loss, brier_score_loss),
+    *(roc_auc_score, average_precision_score, log_loss, brier_score_loss, confusion_matrix),
 )
 RULES: dict[str, Callable[..., Any]] = {
     **{rule.__name__: rule for rule in _NAMED},
@@ -275,5 +293,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "mean_absolute_error": _regression(lambda cases, errors: cases.mean(abs(errors))),
     "mean_squared_error": _regression(lambda cases, errors: cases.mean(errors**2)),
     "root_mean_squared_error": _regression(lambda cases, errors: cases.mean(errors**2) ** 0.5),
+    "mean_absolute_percentage_error": _regression(
+        lambda cases, errors: cases.mean(abs(errors) / maximum(abs(cases.truth), EPSILON))
+    ),
     "r2_score": _regression(_r_squared),
 }

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from restrap.formulas.classical import Subset
-from restrap.formulas.expressions import ONE, Expression, expression
+from restrap.formulas.expressions import ONE, Expression, column, expression, where
 from restrap.tracing import ufuncs
 from restrap.tracing.recording import LARGEST_WHOLE, Untraceable, current, insist, observe, require
 from restrap.tracing.rounding import is_clear_of, is_own_quantile, is_rounded
@@ -65,7 +65,7 @@ class StandIn(Opaque):
         if name.startswith("_"):
             raise AttributeError(name)
         insist(name in METHODS, f"The attribute `{name}` is not traced.")
-        return functools.partial(METHODS[name], self)
+        return METHODS[name](self) if name == "T" else functools.partial(METHODS[name], self)
 
     def __matmul__(self, other: Any) -> Any:
         return METHODS["dot"](self, other)
@@ -90,6 +90,11 @@ class Value(StandIn):
 
 
 class Number(Value):
+    ndim, size, shape = 0, 1, ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return Numbers(cells_of(self))[key]
+
     def __bool__(self) -> bool:
         truth = self.truth
         taken = bool(observe(truth))
@@ -100,12 +105,17 @@ class Number(Value):
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
             return Number(cast(call("rint", self), INT).expression, INT, python=True)
-        insist(not self.python, "Python's rounding to decimal places is not traced.")
-        return METHODS["round"](self, digits)
+        if self.python:  # Python rounds the exact decimal, which differs only beside a half
+            current.get().rewritten.add(self.expression)
+        rounded = METHODS["round"](self, digits)
+        return Number(rounded.expression, rounded.type, python=self.python)
 
 
 class Rows(Value):
-    """A one-dimensional array, with a value for each row of a sample that is in the `mask`."""
+    """A one-dimensional array, with a value for each row of a sample that is in the `mask`.
+
+    A view of it is the same object, and so sees a change in place.
+    """
 
     _reason = "The rows are used one by one, by their order, or as a plain array."
     ndim = 1
@@ -122,30 +132,71 @@ class Rows(Value):
     def shape(self) -> tuple[Number]:
         return (self.size,)
 
+    def filled(self, value: Value) -> "Rows":
+        """Give these rows with other values, which may be one number."""
+        made = value.expression
+        if made.sample is None:
+            made = where(column(0, self.expression.sample or 0), made, made)
+        return Rows(made, value.type, self.mask)
+
     def __getitem__(self, key: Any) -> "Rows":
-        if type(key) is tuple and len(key) == 2 and key[0] is Ellipsis:
-            key = key[1]
-        insist(isinstance(key, Rows | np.ndarray), self._reason)
+        keys = [each for each in (key if type(key) is tuple else [key]) if each is not Ellipsis]
+        if not keys or (len(keys) == 1 and type(keys[0]) is slice and keys[0] == slice(None)):
+            return self
+        key = keys[0].chosen if isinstance(keys[0], Positions) else keys[0]
+        insist(len(keys) == 1 and isinstance(key, Rows | np.ndarray), self._reason)
         _, chosen = lined_up(self, key)
         insist(chosen.type == BOOL, self._reason)
         return Rows(self.expression, self.type, self.mask * chosen.expression)
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        part = self[key]
+        new = cast(part.filled(lined_up(part, value)[1]), self.type).expression
+        self.expression = new if part is self else where(part.mask, new, self.expression)
+        current.get().assigns = True
+
+
+class Positions(Opaque):
+    """The numbers of the rows that a condition has `chosen`, which serve only as an index."""
+
+    def __init__(self, condition: Any) -> None:
+        super().__init__(Rows._reason)
+        self.chosen = cast(lined_up(condition)[0], BOOL)
+        self.size = Number(self.chosen.subset.sum(), INT, python=True)
+
+
+class Joined(StandIn):
+    """Arrays of rows, end to end. Arithmetic and reductions work through its `parts`."""
+
+    _reason = "Joined samples are used for more than arithmetic, sums and extremes."
+    ndim = 1
+
+    def __init__(self, parts: Sequence[Any]) -> None:
+        insist(all(isinstance(part, Rows) for part in parts), self._reason)
+        self.type = np.result_type(*(part.type for part in parts))
+        self.parts = [cast(part, self.type) for part in parts]
+        self.size = sum(part.size for part in parts)
+        self.shape = (self.size,)
+
 
 class Numbers(StandIn):
-    """A small array of fixed shape, such as a covariance matrix. `cells` holds each `Number`."""
+    """A small array of fixed shape, such as a covariance matrix.
 
-    def __init__(self, items: Sequence[Any], shape: tuple[int, ...] | None = None) -> None:
-        insist(len(items) <= MOST_NUMBERS, "A long array is used apart from the rows.")
-        parts = [lift(item) for item in items]
-        insist(not any(isinstance(p, Rows) for p in parts), "Arrays of rows are stacked.")
-        shapes = {p.shape if isinstance(p, Numbers) else () for p in parts}
-        insist(len(shapes) == 1, "An array is empty or ragged.")
-        flat = [c for p in parts for c in (p.cells.flat if isinstance(p, Numbers) else [p])]
-        self.type = np.result_type(*{each.type for each in flat})
-        self.shape: tuple[int, ...] = (len(parts), *shapes.pop()) if shape is None else shape
-        self.size, self.ndim = len(flat), len(self.shape)
-        cells = (Number(each.expression, self.type) for each in flat)
-        self.cells: np.ndarray = np.fromiter(cells, object).reshape(self.shape)
+    `cells` holds each `Number`. It is an array of objects, which NumPy itself can rearrange.
+    """
+
+    def __init__(self, cells: np.ndarray) -> None:
+        insist(0 < cells.size <= MOST_NUMBERS, "An array is empty, or long and not of rows.")
+        numbers = [lift(each) for each in cells.flat]
+        self.type = np.result_type(*{each.type for each in numbers})
+        if any(each.python or each.type != self.type for each in numbers):
+            alike = (Number(each.expression, self.type) for each in numbers)
+            cells = np.fromiter(alike, object).reshape(cells.shape)
+        self.cells, self.shape, self.size, self.ndim = cells, cells.shape, cells.size, cells.ndim
+
+    @property
+    def parts(self) -> list[Number]:
+        return list(self.cells.flat)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -155,7 +206,24 @@ class Numbers(StandIn):
 
     def __getitem__(self, key: Any) -> Any:
         found: Any = self.cells[key]
-        return found if isinstance(found, Number) else Numbers(list(found.flat), found.shape)
+        return found if isinstance(found, Number) else Numbers(found)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        places = np.arange(self.size).reshape(self.shape)[key]
+        new = cells_of(broadcast(lambda each: cast(each, self.type), value))
+        self.cells.flat[places.ravel()] = np.broadcast_to(new, places.shape).flatten()
+
+
+def cells_of(value: Any) -> np.ndarray:
+    """Give a number, or an array or nested lists of them, as an array of stand-ins."""
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        insist(len(value) <= MOST_NUMBERS, "A long array is used apart from the rows.")
+        current.get().step()
+        return np.stack([cells_of(each) for each in value])
+    if isinstance(value := lift(value), Numbers):
+        return value.cells
+    insist(isinstance(value, Number), "Arrays of rows are stacked.")
+    return np.fromiter([value], object).reshape(())
 
 
 class Fixed(np.ndarray):
@@ -179,8 +247,7 @@ def lift(value: Any) -> Any:
     if isinstance(value, Opaque):
         value._refuse()
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        current.get().step()
-        return Numbers(list(value))
+        return Numbers(cells_of(value))
     python = type(value) in PYTHON_TYPES
     if not (python or (isinstance(value, np.generic | np.ndarray) and is_real(value.dtype))):
         raise Untraceable(f"A {type(value).__name__} is used where a real number is needed.")
@@ -200,8 +267,8 @@ def lined_up(*values: Any) -> list[Any]:
             same = value.mask is rows.mask and value.expression.sample == rows.expression.sample
             insist(same, "Rows of different samples or subsets are matched by position.")
         elif isinstance(value, Numbers):
-            insist(value.shape == (1,), "An array of results is matched with rows by position.")
-            value = value[0]
+            insist(value.shape in ((), (1,)), "Results are matched with rows by position.")
+            (value,) = value.parts
         elif isinstance(value, list | tuple | np.ndarray) and np.ndim(value):
             array = np.asarray(value)
             insist(rows.mask is ONE and is_real(array.dtype), "An array does not match the rows.")
@@ -212,19 +279,19 @@ def lined_up(*values: Any) -> list[Any]:
 
 def broadcast(function: Callable[..., Value], *values: Any) -> Any:
     """Apply a function of `Value`s element by element."""
+    if joined := [value for value in values if isinstance(value, Joined)]:
+        insist(all(isinstance(lift(v), Joined | Number) for v in values), Joined._reason)
+        count = len(joined[0].parts)
+        operands = (v.parts if isinstance(v, Joined) else [v] * count for v in values)
+        return Joined([broadcast(function, *each) for each in zip(*operands, strict=True)])
     if any(isinstance(value, Rows) for value in values):
         return function(*lined_up(*values))
     parts = [lift(value) for value in values]
-    if not any(isinstance(part, Numbers) for part in parts):
+    if all(isinstance(part, Number) for part in parts):
         return function(*parts)
-    grid = np.broadcast(
-        *(
-            p.cells if isinstance(p, Numbers) else np.fromiter([p], object).reshape(())
-            for p in parts
-        )
-    )
-    cells = grid if len(parts) > 1 else ((cell,) for cell in parts[0].cells.flat)
-    return Numbers([function(*operands) for operands in cells], grid.shape)
+    arrays = np.broadcast_arrays(*map(cells_of, parts))
+    results = map(function, *(array.flat for array in arrays))
+    return Numbers(np.fromiter(results, object).reshape(arrays[0].shape))[()]
 
 
 def call(name: str, *values: Any, operator: bool = False) -> Any:
@@ -283,17 +350,20 @@ def _call(name: str, operator: bool, *values: Value) -> Value:
     python = operator and all(value.python for value in values)
     *inputs, result = _types(name, *(_given_type(value, python, name) for value in values))
     operands = [_converted(value, type) for value, type in zip(values, inputs, strict=True)]
-    if result == BOOL:
+    rows = next((value for value in values if isinstance(value, Rows)), None)
+    mask = ONE if rows is None else rows.mask
+    if result != BOOL and name.startswith("bitwise"):  # traced for labels that are 0 or 1
+        for each in operands:
+            require((each >= 0) * (each <= 1), mask)
+    if result == BOOL or name.startswith("bitwise"):
         name = ufuncs.ON_BOOLEANS.get(name, name)
     insist(name in ufuncs.FORMULAS, "Bitwise arithmetic on integers is not traced.")
     made = ufuncs.FORMULAS[name](*operands)
-    rows = next((value for value in values if isinstance(value, Rows)), None)
-    insist(rows is None or made.sample is not None, "An array does not depend on the data.")
-    mask = ONE if rows is None else rows.mask
 
     if name not in ufuncs.SELECTIONS and name != "absolute":
         insist_on_double(result)
     if result.kind in "iu" and name not in ufuncs.SELECTIONS:
+        insist(name != "reciprocal", "The reciprocal of an integer is not traced.")
         if name == "power":
             insist(values[0].type != BOOL, "The type of a boolean's power varies with NumPy.")
             require(operands[1] >= 0, mask)
@@ -306,7 +376,8 @@ def _call(name: str, operator: bool, *values: Value) -> Value:
         require(abs(made) < np.inf)  # where NumPy gives inf or NaN, Python raises
     if name in ufuncs.JUMPS:
         _guard_jump(name, values, operands, mask)
-    return Number(made, result, python=python) if rows is None else Rows(made, result, mask)
+    number = Number(made, result, python=python)
+    return number if rows is None else rows.filled(number)
 
 
 def _guard_jump(
@@ -349,14 +420,21 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-def _in_place(*values: Any) -> NoReturn:
-    raise Untraceable("An array is changed in place.")
+def assign(target: Any, result: Any) -> Any:
+    """Store the result of a ufunc in an array, as its `out` does."""
+    insist(isinstance(target, Rows | Numbers), "This array cannot be changed in place.")
+    insist(np.can_cast(result.type, target.type, "same_kind"), "A result does not fit its array.")
+    target[...] = result
+    return target
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    return lambda target, other: assign(target, call(name, target, other))
 
 
 for _name, _ufunc in (OPERATORS | OPERATORS_WITHOUT_REFLECTION).items():
     setattr(StandIn, f"__{_name}__", _operator(_ufunc))
 for _name, _ufunc in OPERATORS.items():
     setattr(StandIn, f"__r{_name}__", _operator(_ufunc, reflected=True))
-for _name in ("setitem", *(f"i{name}" for name in OPERATORS)):
-    setattr(Rows, f"__{_name}__", _in_place)
-    setattr(Numbers, f"__{_name}__", _in_place)
+    for _class in (Rows, Joined, Numbers):
+        setattr(_class, f"__i{_name}__", _in_place(_ufunc))

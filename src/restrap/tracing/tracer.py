@@ -2,14 +2,14 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from restrap.formulas.expressions import Expression, column
-from restrap.tracing.copies import BUILTINS, Labelled, admit
-from restrap.tracing.numpy_rules import asarray
+from restrap.tracing.array_rules import asarray
+from restrap.tracing.copies import BUILTINS, NUMPY_FUNCTION, Labelled, admit
 from restrap.tracing.recording import Reads, Recording, Untraceable, current, insist
 from restrap.tracing.standins import Numbers, Opaque, Rows, is_real
 
@@ -24,6 +24,7 @@ class Trace(NamedTuple):
     guards: list[Expression]
     rowwise: list[Expression]  # the guards that hold for any sample of rows that each pass them
     branches: list[Expression]  # the truth values that chose between formulas
+    assigns: bool  # whether they would differ for whole numbers of another type
     fixed: list[np.ndarray]  # the array of each "fixed" expression, by its index
     reads: Reads
 
@@ -41,18 +42,18 @@ def trace(
     token = current.set(recording)
     try:
         columns = [_stand_in(recording, *argument) for argument in arguments]
-        name = function.__name__ if type(function) is FunctionType else "The statistic"
+        named = type(function) in (FunctionType, BuiltinFunctionType, NUMPY_FUNCTION)
+        name = function.__name__ if named else type(function).__name__
         with np.errstate(all="ignore"):
             result, names = _entries(admit(function, name)(*columns, **keywords))
-        values = [cell.expression for cell in result.cells.flat]
-        guards, branches = recording.guards(), recording.branches
         return Trace(
-            values,
+            [cell.expression for cell in result.parts],
             result.shape,
             result.type,
             names,
-            *guards,
-            branches,
+            *recording.guards(),
+            recording.branches,
+            recording.assigns,
             recording.fixed,
             recording.reads,
         )
@@ -76,18 +77,14 @@ def _entries(result: Any) -> tuple[Numbers, tuple[Any, ...] | None]:
     if isinstance(result, Labelled):
         result = result.entries
     if isinstance(result, dict):
-        names, result = tuple(result), [_entry(each) for each in result.values()]
+        names, result = tuple(result), [_entries(each)[0] for each in result.values()]
         if len({each.shape for each in result}) > 1:
-            names, result = None, [cell for each in result for cell in each.cells.flat]
+            names, result = None, [cell for each in result for cell in each.parts]
     elif isinstance(result, tuple):
         names = vars(type(result)).get("_fields")
     result = asarray(result)
     insist(isinstance(result, Numbers), "The function returns a value for each row.")
     return result, names
-
-
-def _entry(value: Any) -> Numbers:
-    return _entries(value)[0]
 
 
 def _located(error: Exception, function: Any) -> Untraceable:

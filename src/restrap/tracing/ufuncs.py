@@ -73,6 +73,8 @@ FORMULAS: dict[str, Callable[..., Expression]] = {
     "floor_divide": lambda x, y: floor(x / y),
     "remainder": lambda x, y: x - y * floor(x / y),
     "heaviside": lambda x, y: where(equal(x, 0), y, where(equal(x, x), x > 0, x)),
+    "fmod": lambda x, y: _signed(abs(x) - abs(y) * floor(abs(x / y)), x),
+    "reciprocal": lambda x: ONE / x,
     "square": lambda x: x * x,
     "float_power": lambda x, y: x**y,
     "cbrt": lambda x: _signed(abs(x) ** (1 / 3), x),
@@ -94,7 +96,7 @@ FORMULAS: dict[str, Callable[..., Expression]] = {
     **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / math.pi)),
 }
 
-# What these ufuncs mean for booleans. The bitwise ones are traced for no other type.
+# What these ufuncs mean for booleans. The bitwise ones are traced for 0 and 1 only.
 ON_BOOLEANS = {
     "add": "logical_or",
     "bitwise_and": "logical_and",
@@ -105,7 +107,7 @@ ON_BOOLEANS = {
 COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 SELECTIONS = {"where", "minimum", "maximum", "fmin", "fmax", "positive"}  # give an operand back
 REWRITTEN = {"power", "float_power", "hypot"}  # as products and roots, which round otherwise
-DIVISIONS = {"floor_divide", "remainder"}
+DIVISIONS = {"floor_divide", "remainder", "fmod"}
 
 # For each function with jumps, the nearest place at which it jumps.
 JUMPS: dict[str, Callable[..., Expression]] = {

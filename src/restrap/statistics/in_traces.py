@@ -8,12 +8,7 @@ from restrap.statistics.definition import Definition
 from restrap.tracing.numpy_rules import check_axis
 from restrap.tracing.recording import current, insist, observe, require, require_finite
 from restrap.tracing.rounding import insist_on_same_ties
-from restrap.tracing.standins import FLOAT, Number, Numbers, Rows
-
-
-def is_built_in(value: Any) -> bool:
-    kind = type(value)
-    return issubclass(kind, Definition) and kind.__module__.startswith("restrap.")
+from restrap.tracing.standins import FLOAT, Number, Rows, lift
 
 
 def built_in(statistic: Definition, *arrays: Any, axis: Any = 0) -> Any:
@@ -40,4 +35,4 @@ def built_in(statistic: Definition, *arrays: Any, axis: Any = 0) -> Any:
     if len(samples) != current.get().samples:  # so that it has not been given all of them
         formulas = by_sample(formulas, len(samples))
     values = [Number(each, FLOAT) for each in formulas]
-    return Numbers(values) if own.several else values[0]
+    return lift(values) if own.several else values[0]
