@@ -431,3 +431,13 @@ def test_a_grid_warns_once_and_names_a_cell():
         grid(n_resamples=9, methods="percentile")
     (text,) = (str(each.message) for each in caught)
     assert "60 of 60 data sets" in text and "(parent=normal, size=8), and 3 more" in text
+
+
+@pytest.mark.parametrize(
+    "test",
+    [lambda x: stats.ttest_1samp(x, 0).pvalue < 0.05, lambda x: stats.ttest_1samp(x, 0).statistic],
+    ids=["a decision", "a statistic"],
+)
+def test_what_is_no_pvalue_is_refused(test):
+    with pytest.raises((TypeError, ValueError), match="test must return a p-value"):
+        rs.power(test, stats.norm(-3), 10, n_resamples=5, rng=1)

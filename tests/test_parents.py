@@ -31,6 +31,7 @@ from restrap.compiler import Kernel
 from restrap.parents import discrete, pcg
 from restrap.parents.compiled import Compiled
 from restrap.parents.coupled import coupled
+from restrap.parents.labels import label_of as label
 from restrap.parents.reading import parent_of
 from restrap.parents.seeded import Sampled
 from restrap.studies.fingerprint import changes, fingerprint
@@ -45,10 +46,6 @@ needs_new_interface = pytest.mark.skipif(not hasattr(stats, "Binomial"), reason=
 
 def wrapped(value):
     return parent_of(value, "parent")
-
-
-def label(value):
-    return repr(wrapped(value))
 
 
 def draws(value, count=DRAWS):
@@ -306,7 +303,7 @@ def test_labels_are_readable_and_tell_parents_apart():
     ]
     labels = list(map(label, parents))
     assert len(set(labels)) == len(labels)
-    assert labels == [repr(pickle.loads(pickle.dumps(wrapped(each)))) for each in parents]
+    assert labels == [label(pickle.loads(pickle.dumps(each))) for each in parents]
     assert max(map(len, labels)) < 100
 
 

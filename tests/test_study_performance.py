@@ -72,6 +72,12 @@ def test_each_measure_uses_the_trials_that_have_its_fields():
     assert performance.power["m"] == 0
 
 
+def test_equal_but_for_rounding_is_equal_as_in_coverage_and_power():
+    performance = given(*[(0.1, 1, 0.1 + 0.2, 1, 1 - 0.95)] * 7).performance(0.3)
+    assert (performance.coverage["m"], performance.power["m"]) == (1, 1)
+    assert performance.empirical_se["m"] == 0
+
+
 def test_methods_may_differ_in_fields_and_truth():
     def trial(rng, method):
         return {"a.b": {"estimate": [1, 5]}, "<test>": {"pvalue": 0}, "seconds": 1}

@@ -9,6 +9,7 @@ from restrap.estimators.base import estimate
 from restrap.estimators.models import design_of
 from restrap.inputs.arguments import Alternative, level, real, side_of
 from restrap.inputs.columns import numbers_of
+from restrap.inputs.missing import NanPolicy
 from restrap.results.base import Columns, StatisticResult, Values, finely
 from restrap.results.bootstrap import ConfidenceInterval
 from restrap.results.figures import draw_curve
@@ -56,39 +57,26 @@ class NormalMean(StatisticResult):
 
     def likelihood(self, grid: Any) -> Values:
         """Give the density of the estimate under each candidate for the population's mean."""
-        return np.exp(-(self._score(grid, "grid") ** 2) / 2) / (
-            np.sqrt(2 * np.pi) * self.standard_error
-        )
+        scale = np.sqrt(2 * np.pi) * self.standard_error
+        return np.exp(-(self._score(grid, "grid") ** 2) / 2) / scale
 
     def _describe(self) -> tuple[str, Columns, list[str]]:
-        low, high = self.interval()
-        values = {
-            "estimate": self.estimate,
-            "standard error": self.standard_error,
-            "low": low,
-            "high": high,
-        }
-        columns: Columns = {
-            name: finely(value, self.standard_error) for name, value in values.items()
-        }
+        (low, high), error = self.interval(), self.standard_error
+        values = {"estimate": self.estimate, "standard error": error, "low": low, "high": high}
+        columns: Columns = {name: finely(value, error) for name, value in values.items()}
         return "Normal approximation for the mean", columns, ["95% interval.", *self._notes()]
 
     def plot(self, ax: Any = None, *, grid: Any = None) -> Any:
         """Draw the likelihood over `grid`. Takes and returns matplotlib axes."""
         if grid is None:
             grid = self.estimate + self.standard_error * np.linspace(-4, 4, 201)
-        marks = {"estimate": float(self.estimate)}
-        return draw_curve(
-            ax,
-            np.asarray(grid),
-            np.asarray(self.likelihood(grid)),
-            marks,
-            "population mean",
-            "likelihood",
-        )
+        marks, heights = {"estimate": float(self.estimate)}, np.asarray(self.likelihood(grid))
+        return draw_curve(ax, np.asarray(grid), heights, marks, "population mean", "likelihood")
 
 
-def normal_mean(x: Any, *, sigma: float | None = None, nan_policy: str | None = None) -> NormalMean:
+def normal_mean(
+    x: Any, *, sigma: float | None = None, nan_policy: NanPolicy | None = None
+) -> NormalMean:
     """Apply the normal approximation to the mean of one sample.
 
     Parameters
@@ -148,14 +136,11 @@ class OLSTable(StatisticResult):
             "statistic": finely(self.statistic, 1),
             "pvalue": finely(self.pvalue, self.pvalue),
         }
-        return (
-            f"Least squares: {self.degrees_of_freedom:,} degrees of freedom",
-            columns,
-            self._notes(),
-        )
+        title = f"Least squares: {self.degrees_of_freedom:,} degrees of freedom"
+        return title, columns, self._notes()
 
 
-def ols_table(data: Any, model: OLS = ols, *, nan_policy: str | None = None) -> OLSTable:
+def ols_table(data: Any, model: OLS = ols, *, nan_policy: NanPolicy | None = None) -> OLSTable:
     """Fit least squares, with classical standard errors and t tests.
 
     Parameters

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,9 @@ import numpy as np
 from restrap.analysis.fitted import weights_under
 from restrap.analysis.plans import rows_of
 from restrap.api.grids.intervals import Intervals, Settings, intervals_of
-from restrap.api.grids.own_methods import methods_of
+from restrap.api.grids.own_methods import Interval, methods_of
 from restrap.api.grids.runner import GridRunner, naming, run_grid
-from restrap.api.grids.simulations import (
-    FromParents,
-    Procedure,
-    Simulation,
-)
+from restrap.api.grids.simulations import FromParents, Procedure, Simulation
 from restrap.api.grids.vary import Call, Grid, Vary, check_fixed
 from restrap.api.simulating import bind_drawn, check_size
 from restrap.compiler import Array, Key
@@ -40,7 +36,7 @@ def coverage(
     size: Any,
     *,
     truth: Any = None,
-    methods: Any = None,
+    methods: Interval | Sequence[Interval] | Mapping[str, Interval] | Vary | None = None,
     scheme: Scheme | Vary | None = None,
     confidence_level: float | Vary = 0.95,
     n_datasets: int = 10_000,
@@ -133,9 +129,8 @@ def coverage(
         with naming(call.condition):
             simulations.append(_simulation(count, **call.arguments))
             cells.append(_cell(call, grid, place, simulations[-1].procedure))
-    runner = GridRunner(
-        [cell.condition for cell in cells], simulations, grid.parts("truth"), workers
-    )
+    conditions = [cell.condition for cell in cells]
+    runner = GridRunner(conditions, simulations, grid.parts("truth"), workers)
     return run_grid(runner, cells.__getitem__, **running)
 
 

@@ -9,14 +9,7 @@ import numpy as np
 from restrap.analysis.diagnostics import warn
 from restrap.api.grids.runner import GridRunner, naming, run_grid
 from restrap.api.grids.simulations import Simulation
-from restrap.api.grids.tests import (
-    Testing,
-    cell_of,
-    function_of,
-    never_rejects,
-    parents_for,
-    simulation_of,
-)
+from restrap.api.grids.tests import Testing, cell_of, never_rejects
 from restrap.api.grids.vary import Grid, Vary, check_fixed, labels_of
 from restrap.compiler import Array
 from restrap.inputs.arguments import check_kept, flag, sizes_of, whole
@@ -108,10 +101,10 @@ def power(
     for varied, given in grid.calls():
         with naming(varied):
             own = _levels(given["significance"])
-            function = function_of(given["test"], float(own.min()))
-            if function is not given["test"]:
-                parts[f"significance, which sets the test in {identity(varied)}"] = function
-            testing = Testing.of(function, given["vectorized"], batch, given["nan_policy"])
+            calling = given["vectorized"], batch, given["nan_policy"]
+            testing = Testing.of(given["test"], float(own.min()), *calling)
+            if testing.function is not given["test"]:
+                parts[f"significance, which sets the test in {identity(varied)}"] = testing.function
             samples, sizes, keywords = _broadcast(given)
             shapes.add((own.shape, sizes[0].shape))
             if len(shapes) > 1:
@@ -121,9 +114,9 @@ def power(
             if flag(keep, "keep"):
                 check_kept(count * sizes[0].size * int(np.prod(grid.shape)), "n_resamples")
             for condition, ns, values in _conditions(sizes, keywords, varied):
-                parents, test_keywords = parents_for(samples, function, values)
+                bound, parents = testing.with_parents(samples, values, "rvs")
                 check_seeded(parents, rng, in_process(workers))
-                simulations.append(simulation_of(testing, test_keywords, parents, ns, count))
+                simulations.append(bound.simulation(parents, ns, count))
                 conditions.append(condition)
                 levels.append(own)
                 parts[f"n_observations in {identity(condition)}"] = ns

@@ -11,14 +11,7 @@ import numpy as np
 
 from restrap.analysis.diagnostics import warn
 from restrap.api.grids.runner import GridRunner, naming, tally_grid
-from restrap.api.grids.tests import (
-    Testing,
-    cell_of,
-    function_of,
-    never_rejects,
-    parents_for,
-    simulation_of,
-)
+from restrap.api.grids.tests import Testing, cell_of, never_rejects
 from restrap.api.grids.vary import check_fixed
 from restrap.inputs.arguments import MOST_ROWS, real, whole
 from restrap.inputs.keys import key
@@ -114,8 +107,8 @@ def sample_size(
     most = whole(max_size, "max_size", least, int(MOST_ROWS / sum(shares)) - len(shares))
     if least > 1:  # every group then has at least two rows
         least = min(max(least, math.floor(1 / min(shares)) + 1), most)
-    testing = Testing.of(function_of(test, level), vectorized, None, nan_policy)
-    read, keywords = parents_for(given, testing.function, kwargs or {}, "parents")
+    testing = Testing.of(test, level, vectorized, None, nan_policy)
+    testing, read = testing.with_parents(given, kwargs or {}, "parents")
     check_seeded(read, rng, in_process(workers))
     drawn = [coupled(parent, "parents") for parent in read]
     own, tallies = key(rng), {}
@@ -125,7 +118,7 @@ def sample_size(
 
     def simulate(size: int, n: int) -> float:
         with naming({"size": size}):
-            simulation = simulation_of(testing, keywords, drawn, sizes_at(size), n)
+            simulation = testing.simulation(drawn, sizes_at(size), n)
         if text := never_rejects(simulation, level, ignore_exact=True):  # which a larger size mends
             raise ValueError(text)
         runner = GridRunner([{"size": size}], [simulation], {}, workers)
@@ -157,12 +150,11 @@ def sample_size(
     for text in tallies[size].warnings().values():
         warn(text)
     reach = curve.between(levels[1], high) - curve.between(levels[0], low) if high else math.inf
+    interval = ConfidenceInterval(min(low, size), max(high, size) if high else math.inf)
     return SampleSizeResult(
         size=size,
         sizes=sizes_at(size),
-        confidence_interval=ConfidenceInterval(
-            min(low, size), max(high, size) if high else math.inf
-        ),
+        confidence_interval=interval,
         monte_carlo_error=abs(reach) / (2 * _Z),
         power=curve[size],
         curve=dict(sorted(curve.items())),

@@ -53,13 +53,13 @@ _DISCRETE: dict[str, Callable[..., tuple[float, float]]] = {
 def family_of(value: Any, name: str) -> Parent | None:
     """Give None for a distribution that SciPy has to draw."""
     if _kind(value) == "multivariate_normal_frozen":
-        return multivariate_normal(value.mean, value.cov, name, label_of(value))
+        return multivariate_normal(value.mean, value.cov, name)
     shifted = _shifted(value, name)
     if shifted is None:
         return None
     # As in SciPy, whose newer interface gives floats even for counts.
     integers = _classic(value) in _DISCRETE and shifted[1].is_integer()
-    return Univariate(*shifted, integers, name, label_of(value))
+    return Univariate(*shifted, integers, name)
 
 
 def _kind(value: Any) -> str:

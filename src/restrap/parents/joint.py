@@ -33,10 +33,6 @@ class Joint(Parent):
 
     width: int
     name: str
-    label: str
-
-    def __repr__(self) -> str:
-        return self.label
 
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
         self.draw(key, start, count, size, out := np.empty((self.width, count * size)))
@@ -66,7 +62,7 @@ class MultivariateNormal(Joint):
             add_combination(self.mean[c], weights, normals, out[c : c + 1])
 
 
-def multivariate_normal(mean: Array, cov: Array, name: str, label: str) -> Parent | None:
+def multivariate_normal(mean: Array, cov: Array, name: str) -> Parent | None:
     """Factor the correlations by Cholesky's method, with pivots so that they may be singular.
 
     LAPACK would do it faster, but its last bits differ from one machine to the next.
@@ -74,7 +70,7 @@ def multivariate_normal(mean: Array, cov: Array, name: str, label: str) -> Paren
     if np.ndim(cov) != 2:
         return None
     if not (np.isfinite(mean).all() and np.isfinite(cov).all() and (np.diag(cov) >= 0).all()):
-        raise ValueError(f"{name} has invalid parameters: {label}.")
+        raise ValueError(f"{name} has invalid parameters: a negative variance, NaN or an infinity.")
     width, sd = len(cov), np.sqrt(np.diag(cov), dtype=np.float64)
     unit = np.where(sd > 0, sd, 1)
     rest, factor = cov / unit / unit[:, None], np.zeros((width, width))
@@ -91,4 +87,4 @@ def multivariate_normal(mean: Array, cov: Array, name: str, label: str) -> Paren
         raise ValueError(f"{name} needs a cov that is symmetric and positive semidefinite.")
     factor = np.ascontiguousarray(factor[:, : lengths.max()] * sd[:, None])
     centre = np.array(mean, np.float64)
-    return MultivariateNormal(width, name, label, normal(1.0, name), centre, factor, lengths)
+    return MultivariateNormal(width, name, normal(1.0, name), centre, factor, lengths)

@@ -91,7 +91,6 @@ class Linear(Model):
         model = LinearModel(
             coefficients.size,
             name,
-            repr(self),
             predictors,
             np.zeros(len(predictors), np.int64),
             coefficients,

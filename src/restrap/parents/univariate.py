@@ -18,10 +18,6 @@ class Univariate(Parent):
     scale: float
     integers: bool
     name: str
-    label: str
-
-    def __repr__(self) -> str:
-        return self.label
 
     def tile(self, size: int) -> int:
         return tile_size(size, 1)
@@ -57,4 +53,4 @@ class Univariate(Parent):
 
 
 def normal(scale: float, name: str) -> Univariate:
-    return Univariate(Standard(NORMAL), 0.0, scale, False, name, f"norm(scale={scale})")
+    return Univariate(Standard(NORMAL), 0.0, scale, False, name)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -13,16 +13,10 @@ from restrap.results.base import Columns, Values, beside
 from restrap.results.cells import CellSummary, GridResult, column_of
 from restrap.results.figures import Names, Roles, Series, draw_estimates, draw_zip_plot
 
+Measure = Literal["coverage", "too_low", "too_high", "width", "bias", "empirical_se"]
+
 _RATES = "coverage", "too_low", "too_high"
 _MOST_LINES = 8  # in one panel of a plot of power
-_TITLES = {
-    "coverage": "coverage",
-    "too_low": "too low",
-    "too_high": "too high",
-    "width": "width",
-    "bias": "bias",
-    "empirical_se": "empirical SE",
-}
 
 
 class CoverageResult(GridResult):
@@ -111,10 +105,7 @@ class CoverageResult(GridResult):
         error, width = self._long("coverage_mc_error"), self._long("width")
         columns: Columns = {
             "method": ([m for cell in self._cells for m in cell.methods for _ in cell.names], None),
-            "name": (
-                [name for cell in self._cells for name in cell.names * len(cell.methods)],
-                None,
-            ),
+            "name": ([name for c in self._cells for name in c.names * len(c.methods)], None),
             "coverage": (self._long("coverage"), error),
             "monte carlo error": (error, error),
             "too low": (self._long("too_low"), error),
@@ -146,7 +137,7 @@ class CoverageResult(GridResult):
         self,
         ax: Any = None,
         *,
-        measure: str = "coverage",
+        measure: Measure = "coverage",
         x: str | None = None,
         color: Names = None,
         row: Names = None,
@@ -168,25 +159,26 @@ class CoverageResult(GridResult):
         -------
         Axes, or an array of them by row and column
         """
-        measure, roles = choice(measure, "measure", _TITLES), Roles(x, color, row, col)
+        shown, roles = choice(measure, "measure", get_args(Measure)), Roles(x, color, row, col)
         conditions, places, levels = self._points()
         panels = _has_panels(ax)
-        if not (self._grid or any(roles)) and measure == "coverage":
+        if not (self._grid or any(roles)) and shown == "coverage":
             roles, panels = Roles(x="method"), False
         elif x is None and "size" in conditions[0] and not roles.include("size"):
             roles = roles._replace(x="size")
 
         def by_series(name: str) -> dict[str, Array]:
             found = self._measure(name)
-            named = found if isinstance(found, dict) else {measure: found}
+            named = found if isinstance(found, dict) else {shown: found}
             return {series: np.ravel(values)[places] for series, values in named.items()}
 
-        errors = by_series(f"{measure}_mc_error")
-        series = Series("method", by_series(measure), errors, is_rate=measure in _RATES)
+        errors = by_series(f"{shown}_mc_error")
+        series = Series("method", by_series(shown), errors, is_rate=shown in _RATES)
         tail = (1 - levels) / 2
         lines = {"coverage": levels, "too_low": tail, "too_high": tail, "bias": 0 * levels}
-        line = lines.get(measure) if nominal is None else nominal
-        title = _TITLES[measure] + (f" ({self._contrast()})" if self._contrast() else "")
+        line = lines.get(shown) if nominal is None else nominal
+        title = shown.replace("_se", " SE").replace("_", " ")
+        title += f" ({self._contrast()})" if self._contrast() else ""
         return draw_estimates(ax, conditions, series, roles, title, line, panels=panels)
 
     def zip_plot(self, where: Mapping[str, Any] | None = None, *, ax: Any = None) -> Any:

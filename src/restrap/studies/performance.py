@@ -11,12 +11,12 @@ from restrap.inputs.arguments import choice, level, real
 from restrap.inputs.conditions import Condition, truths
 from restrap.results.figures import Names, Roles, Series, draw_estimates, draw_zip_plot
 from restrap.results.tables import Table, digits
-from restrap.studies.measures import FIELDS, MEASURES, evaluate
+from restrap.studies.measures import MEASURES, Measure, Trials
 from restrap.studies.tables import LongTable, frame
 
 ByMethod = dict[str, Array]
 
-_OUTCOME = re.compile(rf"(?:(.*)\.)?({'|'.join(FIELDS)})(\[.*\])?", re.DOTALL)
+_OUTCOME = re.compile(r"(?:(.*)\.)?(estimate|standard_error|low|high|pvalue)(\[.*\])?", re.DOTALL)
 
 
 def _by_method(outcomes: dict[str, Array]) -> dict[str, dict[str, Array]]:
@@ -101,20 +101,15 @@ class StudyPerformance(LongTable):
                 self._measure(name, method)
 
     def _measure(self, name: str, method: str) -> None:
-        measure, fields = MEASURES[name], self._fields[method]
-        settings = {"significance": np.full(len(self.conditions), self.significance)}
+        given = self._fields[method] | {"significance": np.array(self.significance)}
         if method in self.truth:
-            settings["truth"] = self.truth[method]
-        if not {*fields, *settings}.issuperset(measure.fields + measure.settings):
-            return
-        rows = []
-        for row in range(len(self.conditions)):
-            columns = [fields[field][row] for field in measure.fields]
-            rows.append(evaluate(measure, columns, [settings[s][row] for s in measure.settings]))
-        values, errors, counts = map(np.array, zip(*rows, strict=True))
-        getattr(self, name)[method] = values
-        self.monte_carlo_error.setdefault(name, {})[method] = errors
-        self.n_values.setdefault(name, {})[method] = counts
+            given["truth"] = self.truth[method][:, None]
+        if given.keys() >= set(needs := MEASURES[name][1]):
+            trials = Trials(arguments := [given[each] for each in needs])
+            with np.errstate(all="ignore"):  # one trial, or an infinite value, has no spread
+                getattr(self, name)[method], error = getattr(trials, name)(*arguments)
+            self.monte_carlo_error.setdefault(name, {})[method] = error
+            self.n_values.setdefault(name, {})[method] = trials.n
 
     def _method_column(self) -> list[tuple[str, list[str]]]:
         return [("method", self.methods * len(self.conditions))] if any(self.methods) else []
@@ -146,13 +141,14 @@ class StudyPerformance(LongTable):
 
     def _require(self, name: str) -> None:
         if name not in self.n_values:
-            needs = " and ".join(map(repr, MEASURES[name].fields))
-            truth = ", and a truth" * ("truth" in MEASURES[name].settings)
-            raise ValueError(f"The measure {name!r} needs a method that returns {needs}{truth}.")
+            needs = MEASURES[name][1]
+            fields = " and ".join(repr(n) for n in needs if n not in ("truth", "significance"))
+            truth = ", and a truth" * ("truth" in needs)
+            raise ValueError(f"The measure {name!r} needs a method that returns {fields}{truth}.")
 
     def plot(
         self,
-        measure: str = "coverage",
+        measure: Measure = "coverage",
         *,
         x: str | None = None,
         color: Names = None,
@@ -190,15 +186,13 @@ class StudyPerformance(LongTable):
         >>> rs.study(trial, {"n": [2, 4, 8]}, 50).performance(1).plot("bias").get_xlabel()
         'n'
         """
-        measure = choice(measure, "measure", MEASURES)
-        self._require(measure)
+        self._require(name := choice(measure, "measure", MEASURES))
         if nominal is None:
             levels = {"coverage": self.confidence_level, "power": self.significance}
-            nominal = (levels | {"bias": 0, "relative_error": 0}).get(measure)
-        errors, is_rate = self.monte_carlo_error[measure], measure in ("coverage", "power")
-        series = Series("method", getattr(self, measure), errors, is_rate=is_rate)
-        roles = Roles(x, color, row, col)
-        title = MEASURES[measure].title
+            nominal = (levels | {"bias": 0, "relative_error": 0}).get(name)
+        errors, is_rate = self.monte_carlo_error[name], name in ("coverage", "power")
+        series = Series("method", getattr(self, name), errors, is_rate=is_rate)
+        roles, title = Roles(x, color, row, col), MEASURES[name][0]
         return draw_estimates(ax, self.conditions, series, roles, title, nominal, panels=True)
 
     def zip_plot(self, where: Mapping[str, Any] | None = None, *, ax: Any = None) -> Any:
@@ -240,7 +234,7 @@ class StudyPerformance(LongTable):
             known = [method in errors for method in self.methods] * len(self.conditions)
             rows = zip(self._long(getattr(self, name)), self._long(errors), known, strict=True)
             cells = [f"{digits(v, e)} ({digits(e, e)})" if has else "" for v, e, has in rows]
-            own.append((MEASURES[name].title, cells))
+            own.append((MEASURES[name][0], cells))
         if (self._fewest_values() < self.n_trials).any():
             own.append(("values", [f"{count:,}" for count in self._fewest_values()]))
         return self._beside_conditions("Performance (Monte Carlo error)", own)

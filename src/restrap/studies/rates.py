@@ -8,17 +8,17 @@ from collections.abc import Callable
 import numpy as np
 
 from restrap.analysis import diagnostics
-from restrap.compiler import Array, Floats, Floats3, Ints2, Key, kernel
+from restrap.compiler import Array, Key
 from restrap.inputs.arguments import check_kept, flag
 from restrap.inputs.conditions import describe
 from restrap.results.base import rate_error
 from restrap.results.cells import Cell, CellSummary
+from restrap.results.hits import SLACK, misses
 from restrap.results.rates import CoverageResult, PowerResult
 from restrap.studies.chunks import Chunk
 from restrap.studies.moments import Moments
 
 DIAGNOSTICS = ["needed", "flags"]  # the resamples that an analysis would need, and its warnings
-SLACK = 1 + 1e-12  # a p-value that equals the level may differ from it by rounding
 _NOTABLE = 0.05  # the share of data sets that must raise a flag for it to become a warning
 
 
@@ -79,23 +79,6 @@ class CellTally:
         }
 
 
-@kernel
-def _count_misses(values: Floats3, truth: Floats, widths: Floats3, counts: Ints2) -> None:
-    """Fill in the intervals' widths, and count those that are defined, too low and too high."""
-    for i in range(counts.shape[1]):
-        method, output = i // truth.size, i % truth.size
-        lows, highs = values[2 * method + 1][output], values[2 * method + 2][output]
-        for r in range(lows.size):
-            low, high, target = lows[r], highs[r], truth[output]
-            widths[method, output, r] = width = 0.0 if low == high else high - low
-            # On a lattice, a limit may equal the truth but for rounding.
-            slack = 2e-15 * abs(target) + (1e-12 * width if abs(width) < np.inf else 0.0)
-            if width == width:
-                counts[0, i] += 1
-                counts[1, i] += high < target - slack
-                counts[2, i] += low > target + slack
-
-
 class CoverageTally(CellTally):
     def __init__(self, cell: Cell, n_datasets: int, keep: bool) -> None:
         super().__init__(cell, coverage_fields(cell.methods), n_datasets, keep)
@@ -105,9 +88,8 @@ class CoverageTally(CellTally):
         self.estimates = [Moments(2) for _ in range(self.outputs)]
 
     def count(self, values: Array) -> None:
-        values, truth = np.ascontiguousarray(values), np.array(self.cell.truth, float)
-        width = np.empty((len(self.cell.methods), *values.shape[1:]))
-        _count_misses(values, truth, width, self.counts.reshape(3, -1))
+        width, *sides = misses(values[1::2], values[2::2], np.array(self.cell.truth)[:, None])
+        self.counts += np.count_nonzero([~np.isnan(width), *sides], axis=-1)
         rows = [*width.reshape(-1, width.shape[-1]), *values[0]]
         for moments, row in zip([*self.widths, *self.estimates], rows, strict=True):
             moments.add(row)

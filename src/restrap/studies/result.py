@@ -144,15 +144,8 @@ class StudyResult(Printed):
         {'wide': array([1., 1.]), 'off': array([1., 0.])}
         """
         outcomes = self._kept("Run it with keep=True, or read its checkpoint with load_study.")
-        return StudyPerformance(
-            self.conditions,
-            self.n_trials,
-            outcomes,
-            self._notes,
-            truth,
-            confidence_level,
-            significance,
-        )
+        study = self.conditions, self.n_trials, outcomes, self._notes
+        return StudyPerformance(*study, truth, confidence_level, significance)
 
     def generator(self, condition: Mapping[str, Any], number: int) -> np.random.Generator:
         """Make the generator that one trial was given, to run that trial again alone.

@@ -100,9 +100,7 @@ class Intervals(Analysed):
         if self.called:
             table = self.draw(datasets, key, start, numbers.size)
             for name, function in self.called.items():
-                arguments = arguments_of(
-                    problem.data, table, self.rows.sizes
-                )  # which it may change
+                arguments = arguments_of(problem.data, table, self.rows.sizes)  # its own copy
                 own[name] = called_limits(name, function, problem, arguments, level, key, numbers)
         for name, (low, high) in own.items():
             if (low > high).any():
@@ -120,9 +118,8 @@ class _FittedIntervals(Intervals):
         plan = fitted_plan(problem, settings.scheme, settings.n_resamples)[1]
         # `Bayesian` gives a user's function a column of equal weights, which no parent draws.
         self.weighted = problem.data.weighted
-        super().__init__(
-            _without_weights(problem) if self.weighted else problem, rows, settings, plan
-        )
+        drawn = _without_weights(problem) if self.weighted else problem
+        super().__init__(drawn, rows, settings, plan)
 
     def _bound_to(self, table: Array) -> Problem:
         """Put one data set in the place of the example or the population."""

@@ -3,13 +3,13 @@
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from restrap.analysis.intervals import METHODS
+from restrap.analysis.intervals import METHODS, Method
 from restrap.api.grids.vary import labels_of
 from restrap.compiler import Array, Key
 from restrap.estimators.base import Estimator
@@ -21,6 +21,7 @@ from restrap.parents.reading import parameters_of
 from restrap.statistics.problem import Problem
 from restrap.studies import seeds
 
+Interval = Method | Literal["theory"] | Callable[..., Any]
 Methods = dict[str, str | Callable[..., Any]]  # by the names that the result gives them
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -22,23 +23,15 @@ from restrap.inputs.missing import policy_of
 from restrap.parents.base import Parent
 from restrap.parents.reading import is_distribution, parameters_of, rvs_of
 from restrap.results.cells import Cell
+from restrap.results.hits import SLACK
 from restrap.schemes.sampler import Sampler, Shape
 from restrap.statistics.base import Statistic
-from restrap.studies.rates import DIAGNOSTICS, SLACK
+from restrap.studies.rates import DIAGNOSTICS
 
 _PLANS: dict[Any, Any] = {permutation_test: plan_permutation, coefficient_test: plan_coefficient}
 # Resamples beyond the critical value. With so many, a test loses under 0.01 of its power.
 _IN_THE_TAILS = 50
-
-
-def function_of(test: Any, significance: float) -> Callable[..., Any]:
-    """A built-in statistic gives no p-value, so it stands for its permutation test."""
-    if not callable(test):
-        raise TypeError(f"test must be callable, not {test!r}.")
-    if not isinstance(test, Statistic):
-        return test
-    count = math.ceil(_IN_THE_TAILS / min(significance or 0.05, 0.05) / SLACK) - 1
-    return functools.partial(permutation_test, statistic=test, n_resamples=count)
+_ROUNDING = 1e-4  # by which a p-value that is 1 less an approximate sum may be negative
 
 
 class Testing(NamedTuple):
@@ -50,49 +43,39 @@ class Testing(NamedTuple):
     nan_policy: str | None
 
     @classmethod
-    def of(cls, function: Any, vectorized: Any, batch: Any, nan_policy: Any) -> "Testing":
+    def of(cls, test: Any, level: float, vectorized: Any, batch: Any, nan_policy: Any) -> "Testing":
+        if not callable(test):
+            raise TypeError(f"test must be callable, not {test!r}.")
+        if isinstance(test, Statistic):  # which gives no p-value, and so stands for its test
+            count = math.ceil(_IN_THE_TAILS / min(level or 0.05, 0.05) / SLACK) - 1
+            test = functools.partial(permutation_test, statistic=test, n_resamples=count)
         if vectorized is None:
-            vectorized = "axis" in parameters_of(function)
+            vectorized = "axis" in parameters_of(test)
         policy = policy_of(nan_policy, ("raise", "propagate"))
-        return cls(function, flag(vectorized, "vectorized"), batch, policy)
+        return cls(test, flag(vectorized, "vectorized"), batch, policy)
 
+    def with_parents(
+        self, rvs: Sequence[Any], keywords: dict[str, Any], argument: str
+    ) -> tuple["Testing", list[Parent]]:
+        """Give each keyword to the functions that name it, or else to those with ``**kwargs``."""
+        every = [*rvs, self.function]
+        taken = [parameters_of(f) if callable(f) and not is_distribution(f) else {} for f in every]
+        take_any = [any(p.kind == p.VAR_KEYWORD for p in own.values()) for own in taken]
+        routes: list[dict[str, Any]] = [{} for _ in every]
+        for name, value in keywords.items():
+            naming = [name in own for own in taken]
+            if not any(naming + take_any):
+                raise ValueError(f"kwargs has {name!r}, which neither rvs nor test takes.")
+            for route in itertools.compress(routes, naming if any(naming) else take_any):
+                route[name] = value
+        names = [f"{argument}[{j}]" for j in range(len(rvs))] if len(rvs) > 1 else [argument]
+        test = functools.partial(self.function, **routes[-1])
+        return self._replace(function=test), list(map(rvs_of, rvs, names, routes))
 
-def parents_for(
-    rvs: Sequence[Any], test: Any, keywords: dict[str, Any], argument: str = "rvs"
-) -> tuple[list[Parent], dict[str, Any]]:
-    """Give the parents with their keywords, and the keywords that are for the test.
-
-    Each keyword goes to the functions that name it, or else to those with ``**kwargs``.
-    """
-    functions = [*rvs, test]
-    taken = [parameters_of(f) if callable(f) and not is_distribution(f) else {} for f in functions]
-    take_any = [
-        i for i, own in enumerate(taken) if any(p.kind == p.VAR_KEYWORD for p in own.values())
-    ]
-    routes: list[dict[str, Any]] = [{} for _ in functions]
-    for name, value in keywords.items():
-        takers = [i for i, own in enumerate(taken) if name in own] or take_any
-        if not takers:
-            raise ValueError(f"kwargs has {name!r}, which neither rvs nor test takes.")
-        for i in takers:
-            routes[i][name] = value
-    names = [f"{argument}[{j}]" for j in range(len(rvs))] if len(rvs) > 1 else [argument]
-    return list(map(rvs_of, rvs, names, routes)), routes[-1]
-
-
-def simulation_of(
-    testing: Testing,
-    keywords: dict[str, Any],
-    parents: list[Parent],
-    sizes: tuple[int, ...],
-    count: int,
-) -> Simulation:
-    test = functools.partial(testing.function, **keywords)
-    if test.func in _PLANS:
-        return FromParents(functools.partial(_compiled, test), parents, sizes, count)
-    seen: list[tuple[int, ...]] = []
-    prepare = functools.partial(_Called, testing._replace(function=test), parents, seen)
-    return FromParents(prepare, parents, sizes, count)
+    def simulation(self, parents: list[Parent], sizes: tuple[int, ...], count: int) -> Simulation:
+        if getattr(self.function, "func", None) in _PLANS:
+            return FromParents(functools.partial(_compiled, self.function), parents, sizes, count)
+        return FromParents(functools.partial(_Called, self, parents, []), parents, sizes, count)
 
 
 def _compiled(test: Any, example: tuple[Any, ...]) -> Analysed:
@@ -100,9 +83,7 @@ def _compiled(test: Any, example: tuple[Any, ...]) -> Analysed:
     options = {name: value for name, value in test.keywords.items() if value is not None}
     for name in ("rng", "random_state", "by", "order", "pairs", "axis", "within", "control"):
         if name in options:
-            raise ValueError(
-                f"test must not set {name}: power gives each data set its rows and key."
-            )
+            raise ValueError(f"test must not set {name}: each data set has its own rows and key.")
     if test.args:
         raise ValueError(
             "test must take its arguments by keyword, as in partial(..., statistic=rs.welch_t)."
@@ -128,7 +109,10 @@ def never_rejects(simulation: Simulation, levels: Any, *, ignore_exact: bool = F
 
 def _pvalue(test: Callable[..., Any], *samples: Array, **axis: int) -> Any:
     result = test(*samples, **axis)
-    return getattr(result, "pvalue", result)
+    result = getattr(result, "pvalue", result)
+    if getattr(result, "dtype", type(result)) in (bool, np.bool_):
+        raise TypeError("test must return a p-value, and not whether it rejects.")
+    return result
 
 
 class _Drawn(Sampler):
@@ -186,7 +170,10 @@ class _Called(Procedure):
                 raise ValueError("test must return the same number of p-values every time.")
         traits = traits_of(problem)._replace(estimator=estimator)
         replicator = traits.replicator(datasets, rows_of(problem), numbers.size)
-        return replicates(replicator, problem.table, key, 0, threads, known)[None]
+        pvalues = replicates(replicator, problem.table, key, 0, threads, known)
+        if (negative := pvalues[pvalues < -_ROUNDING]).size:
+            raise ValueError(f"test must return a p-value, but it gave {negative[0]}.")
+        return pvalues[None]
 
 
 def cell_of(

@@ -8,6 +8,7 @@ import numpy as np
 from restrap.compiler import Array
 from restrap.inputs.conditions import Condition, columns, distinct, identity, level_names
 from restrap.results.figures.axes import BLUE, ORANGE, facets, label_facets, literal, padded
+from restrap.results.hits import misses
 
 _MOST_DRAWN = 2000  # intervals in a panel, taken evenly by rank: more than print can resolve
 _VIEW = 0.005, 0.995  # the quantiles of the ends that set the axis, so a wild one does not
@@ -36,10 +37,10 @@ def _zip(ax: Any, low: Array, high: Array, truth: float) -> Array:
     """Draw one panel, and return the finite ends of its intervals."""
     both = ~(np.isnan(low) | np.isnan(high))
     low, high = low[both], high[both]
-    hit = (low <= truth) & (truth <= high)
+    missed = np.logical_or(*misses(low, high, truth)[1:])
     with np.errstate(all="ignore"):  # for a Wald interval, this ranks as |z| does
         distance = np.nan_to_num(abs(low + high - 2 * truth) / (high - low), nan=0)
-    order = np.lexsort([distance, ~hit])
+    order = np.lexsort([distance, missed])
     centiles = 100 * (np.arange(len(order)) + 0.5) / max(len(order), 1)
     step = len(order) // _MOST_DRAWN + 1
     order, centiles = order[::step], centiles[::step]
@@ -47,7 +48,7 @@ def _zip(ax: Any, low: Array, high: Array, truth: float) -> Array:
     ends = ends[np.isfinite(ends)]
     far = 100 * (np.ptp(ends) or 1)  # where an infinite end is drawn
     left, right = (end[order].clip(truth - far, truth + far) for end in (low, high))
-    colors = np.where(hit[order], BLUE, ORANGE).tolist()
+    colors = np.where(missed[order], ORANGE, BLUE).tolist()
     ax.hlines(centiles, left, right, colors=colors, linewidth=0.5, rasterized=True)
     ax.axvline(truth, color="black", linewidth=0.8)
     return ends
