@@ -152,17 +152,14 @@ def test_a_function_under_counts_never_sees_the_distinct_rows_alone(compiled):
 
 
 def test_each_rvs_keeps_its_own_dtype():
-    """SciPy gives a function integers and doubles side by side, and `bincount` needs the first."""
-
     def modal_share(k, x):
         return np.bincount(k).max() / x.size
 
-    def run(library):
-        rng = np.random.default_rng(1)
-        rvs = lambda size: rng.integers(4, size=size), rng.normal
-        return library.monte_carlo_test((np.arange(9) % 4, X), rvs, modal_share, n_resamples=99)
-
-    np.testing.assert_array_equal(run(rs).null_distribution, run(stats).null_distribution)
+    rng = np.random.default_rng(1)
+    drawn = rng.integers(4, size=(99, 9))
+    rvs = lambda size: drawn.copy(), rng.normal
+    found = rs.monte_carlo_test((np.arange(9) % 4, X), rvs, modal_share, n_resamples=99)
+    assert found.null_distribution.tolist() == [modal_share(k, X) for k in drawn]
 
 
 @pytest.mark.parametrize("viewed", [False, True])
