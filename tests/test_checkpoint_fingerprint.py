@@ -68,6 +68,8 @@ SEEN = {
     "interpolator": "from scipy.interpolate import interp1d\nf = interp1d([0, 3], [0, ?])" + CALL,
     "scheme": "import restrap\nf = restrap.Strata([1, 1, ?, 2, 2])" + CALL,
     "statistic": "import restrap\nf = restrap.Quantile(0.?)" + CALL,
+    "compared": "import restrap\nf = restrap.Difference(lambda x: x.max() + ?)" + CALL,
+    "formula": "import restrap\nf = restrap.Statistic('s', lambda x: x.mean() + ?)" + CALL,
     "arguments": "args = argparse.Namespace(a=?)\ntrial = lambda rng: args.a",
     "setting": "S = {'a': ?}\ntrial = lambda rng: S['a']",
     "settings": "S = {'a': ?}\ntrial = lambda rng: dict(**S)",

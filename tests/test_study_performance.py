@@ -78,6 +78,17 @@ def test_equal_but_for_rounding_is_equal_as_in_coverage_and_power():
     assert performance.empirical_se["m"] == 0
 
 
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_a_spread_whose_square_is_no_double(scale):
+    performance = given(*[(k * scale, 1, 0, 1, 1) for k in (1, 3, 5)]).performance()
+    assert_allclose(performance.empirical_se["m"], 2 * scale)
+
+
+def test_a_scipy_result_is_a_method():
+    result = study(lambda rng: {"t": stats.ttest_1samp([4, 5, 6], 0)}, {}, 2)
+    assert result.performance().power["t"] == 1
+
+
 def test_methods_may_differ_in_fields_and_truth():
     def trial(rng, method):
         return {"a.b": {"estimate": [1, 5]}, "<test>": {"pvalue": 0}, "seconds": 1}

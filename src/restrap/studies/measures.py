@@ -44,7 +44,10 @@ class Trials:
         mean = self._average(values)
         # A second pass removes the rounding of the first, so equal values have no spread at all.
         mean += np.where(np.isfinite(mean), self._average(values - mean[:, None]), 0)
-        return mean, np.sqrt(self._average((values - mean[:, None]) ** 2) / (self.n - 1))
+        deviations = abs(np.where(self.known, values - mean[:, None], 0))
+        scale = deviations.max(axis=1, initial=1e-300)  # or their squares might leave the doubles
+        variance = self._average((deviations / scale[:, None]) ** 2)
+        return mean, scale * np.sqrt(variance / (self.n - 1))
 
     def _rate(self, hits: Array) -> Estimate:
         return (rate := self._average(hits)), rate_error(rate, self.n)

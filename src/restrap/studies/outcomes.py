@@ -43,7 +43,10 @@ def _named(name: str, value: Any) -> Iterator[tuple[str, float]]:
     elif isinstance(value, Mapping):
         yield from _entries(f"{name}.", value)
     elif hasattr(value, "_asdict"):
-        yield from _entries(f"{name}.", value._asdict())
+        # SciPy's results hide further attributes there, which need not be numbers.
+        public = getattr(value, "_fields", ())
+        fields = {n: each for n, each in value._asdict().items() if n in public or n[0] != "_"}
+        yield from _entries(f"{name}.", fields)
     elif isinstance(value, list | tuple) or np.ndim(value):
         if hasattr(value, "columns"):
             raise TypeError(f"{name!r} is a frame")

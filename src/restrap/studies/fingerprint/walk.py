@@ -232,8 +232,12 @@ def _library_object(value: Any) -> tuple[Any, Parts]:
     summary = kind if text.startswith("<") or " at 0x" in text else text
     # Printing abridges arrays and hides code, as for a scheme's labels or an interpolator's knots.
     is_own = type(value).__module__.startswith("restrap.")
-    if is_own and callable(value):  # a statistic prints in full
-        return summary, {}
+    if is_own and callable(value):  # a statistic prints in full, but for any function of the user's
+        inner, formula = getattr(value, "inner", value), getattr(value, "function", None)
+        held = formula if inner is value else inner
+        module = getattr(getattr(held, "func", held), "__module__", None) or ""
+        is_built_in = held is None or (held is formula and module.startswith("restrap."))
+        return summary, {} if is_built_in else {"function": held}
     kinds = (list, tuple) if is_own else (FunctionType, functools.partial)
     return summary, {
         name: held
