@@ -1,11 +1,12 @@
 """Measure on two threads what would keep a run from using many. A pattern picks the runs.
 
 Threads wait for one another whenever the caller works alone, or one of them needs the GIL. So this
-prints the caller's share of the CPU time, and how long a run is delayed by a thread that hogs the
+prints the caller's share of the CPU time, and how often a run waits for a thread that hogs the
 GIL. With a share of s, 64 cores can give at most 1 / (s + (1 - s) / 64) times one.
 """
 
 import re
+import resource
 import sys
 import threading
 import time
@@ -19,6 +20,7 @@ from timing import best
 import restrap as rs
 
 SWITCH = 0.004  # seconds that it costs to take the GIL from the hog
+SLEEPS = 2  # for each taking: until the switch interval ends, and then until the hog lets go
 MOST_SERIAL, MOST_TAKINGS = 0.015, 0.15  # a share, and takings of the GIL in a millisecond
 _rng = np.random.default_rng(0)
 X, (x, y) = _rng.normal(size=(1000, 4)), _rng.normal(size=(2, 1000))
@@ -66,6 +68,11 @@ def hog(stop):
         pass
 
 
+def sleeps():
+    """Ask Linux. Timing the delay would also count the CPU that the hog takes from the run."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
 def measure(run):
     one, two = (partial(run, rng=1, workers=count) for count in (1, 2))
     alone, paired = best(one, rounds=3), best(two, rounds=1)
@@ -73,9 +80,11 @@ def measure(run):
     paired = min(paired, best(two, rounds=1))
     share = (time.thread_time() - caller) / (time.process_time() - process)
     threading.Thread(target=hog, args=(stop := threading.Event(),)).start()
-    delay = best(one, rounds=2) - alone
+    before = sleeps()
+    one()
+    takings = (sleeps() - before) / SLEEPS
     stop.set()
-    return share, max(delay, 0) / SWITCH / (1000 * alone), alone / paired
+    return share, takings / (1000 * alone), alone / paired
 
 
 if __name__ == "__main__":

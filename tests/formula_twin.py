@@ -82,7 +82,7 @@ def share_traced(function, data, paired=True, count=12, tolerance=1e-9, **keywor
         assert set(guards) <= {0, 1}
         if guards.all() and np.isfinite(got).all():
             with warnings.catch_warnings(action="ignore"):
-                want = function(*sample, **keywords)
+                want = function(*(each.copy() for each in sample), **keywords)
             want = np.asarray(list(want.values()) if isinstance(want, dict) else want)
             assert want.shape == found.shape
             assert replicate or want.dtype == found.dtype

@@ -188,6 +188,10 @@ print(result.null_distribution)  # type: ignore[attr-defined]
 rs.bootstrap(x, rs.mean, resamples=9)  # type: ignore[call-arg]
 rs.bootstrap(x, rs.mean, method="bogus")  # type: ignore[arg-type]
 rs.permutation_test(x, rs.mean, alternative="bogus")  # type: ignore[arg-type]
+rs.jit.interval(x, rs.mean, 99, rs.key(1), method="bogus")  # type: ignore[arg-type]
+rs.theory.normal_mean(x, nan_policy="bogus")  # type: ignore[arg-type]
+rs.coverage(x, rs.mean, 5, methods="bogus")  # type: ignore[arg-type]
+rs.coverage(x, rs.mean, 5, methods=["BCa", "theory", min]).plot(measure="width")
 """
 
 

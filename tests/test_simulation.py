@@ -267,3 +267,17 @@ def test_a_compiled_parent_that_changes_its_size_is_refused():
     parent = numba.njit(lambda rng, size: rng.random(size + int(rng.random() < 0.001)))
     with pytest.raises(ValueError, match="parent must return 9 rows"):
         rs.simulate(parent, rs.mean, 9, rng=1)
+
+
+def test_a_parent_may_give_a_matrix_of_variables():
+    matrix = np.random.default_rng(1).normal(size=(12, 3))
+
+    def parent(rng, size):
+        return matrix
+
+    found = rs.simulate(parent, rs.sd, 12, n_resamples=2).sampling_distribution
+    np.testing.assert_allclose(found.T, [matrix.std(axis=0, ddof=1)] * 2)
+    found = rs.coverage(parent, rs.mean, 12, truth=0, methods="theory", n_datasets=2).bias
+    np.testing.assert_allclose(found, matrix.mean(axis=0))
+    with pytest.raises(ValueError, match="parent must give vectors"):
+        rs.simulate(lambda rng, size: (matrix, matrix), rs.correlation, 12)

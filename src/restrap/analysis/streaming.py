@@ -268,7 +268,7 @@ class Streamed(Run):
     def _bracket(self, levels: Any, tallies: list[Tally], answers: Array) -> Brackets | None:
         """Bracket quantiles by a pilot. `levels` gives them, from answers for that pilot alone."""
         size, guess = self._pilot_size(), answers.copy()
-        self.hold(size)
+        self.hold(self.count if self.kept and not self._is_local() else size)  # in one trip
         own = [tally.blank(0, 0) for tally in tallies if isinstance(tally, Tails)]
         own = own or [Tails(np.zeros((len(answers), 3), np.int64), guess, False, False)]
         self._sweep_here(own, size)

@@ -1,5 +1,6 @@
 """Monte Carlo tests: could data from a given distribution give a statistic this extreme?"""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,7 +100,7 @@ def monte_carlo_test(
         estimator = for_parents(part, parents, policy_of(nan_policy))
         part.known_estimate = part.estimate
         check_like_data(parents[0], sizes[0], part.data)
-        datasets = datasets_of(part, parents, sizes)
+        datasets = datasets_of(part, parents, sizes, math.prod(variables))
         if not part.compiled:
             if variables and part.shape != variables:
                 raise ValueError("statistic must give one number for each variable of N-d data.")

@@ -1,6 +1,5 @@
 """Joining parent distributions to a statistic, by way of one example."""
 
-import math
 from typing import Any
 
 from restrap.inputs.arguments import whole
@@ -29,7 +28,10 @@ def bind_drawn(
         paired = n_parents == 1 and built_in is None
     if not isinstance(getattr(built_in, "inner", built_in), Statistic):
         reading["nan_policy"] = "propagate"  # gaps are judged in the data sets that count
-    return bind(example, statistic, paired=paired, argument="parent", simulated=True, **reading)
+    problem = bind(example, statistic, paired=paired, argument="parent", simulated=True, **reading)
+    if problem.data.variables and len(problem.data.samples[0]) > 1:
+        raise ValueError("parent must give vectors to a statistic of several columns.")
+    return problem
 
 
 def bind_example(
@@ -39,8 +41,11 @@ def bind_example(
     return bind_drawn(example_of(parents, sizes), len(parents), statistic, None, least=1, **reading)
 
 
-def datasets_of(problem: Problem, parents: list[Parent], sizes: tuple[int, ...]) -> Simulated:
-    columns = len(problem.table) // math.prod(problem.data.variables)  # of one variable
+def datasets_of(
+    problem: Problem, parents: list[Parent], sizes: tuple[int, ...], variables: int = 1
+) -> Simulated:
+    """If so many `variables` share their data sets, the parents draw the columns of one."""
+    columns = len(problem.table) // variables
     return simulated(parents, sizes, problem.data.sizes, columns)
 
 

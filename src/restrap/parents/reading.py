@@ -16,7 +16,6 @@ from restrap.inputs.data import Data
 from restrap.parents.base import Model, Parent
 from restrap.parents.compiled import wrapped_function
 from restrap.parents.families import family_of
-from restrap.parents.labels import label_of
 from restrap.parents.seeded import Sampled
 
 
@@ -131,9 +130,6 @@ class Unseeded(Parent):
     source: Any
     name: str
     unseeded = True
-
-    def __repr__(self) -> str:
-        return label_of(self.source)
 
     def is_python(self) -> bool:
         return True

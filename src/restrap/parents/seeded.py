@@ -11,7 +11,6 @@ from restrap.inputs.columns import numbers_of
 from restrap.inputs.data import entries_of
 from restrap.kernels.stream import fold
 from restrap.parents.base import Parent
-from restrap.parents.labels import label_of
 
 
 def table_of(arrays: Any, rows: int, name: str) -> Array:
@@ -52,9 +51,6 @@ class _Seeded(Parent):
 
     source: Any
     name: str
-
-    def __repr__(self) -> str:
-        return label_of(self.source)
 
     def tile(self, size: int) -> int:
         return seeded_tile(size)

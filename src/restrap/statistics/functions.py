@@ -41,7 +41,7 @@ def is_vectorized(function: Any, vectorized: bool | None) -> bool:
     return vectorized
 
 
-def _layout(data: Data, groups: int) -> Layout:
+def layout_of(data: Data, groups: int) -> Layout:
     widths = [len(a) if a.ndim > len(data.variables) + 1 else 0 for a in data.samples[0]]
     firsts = [0, *itertools.accumulate(max(width, 1) for width in widths)]
     return tuple((g, firsts[c], width) for g in range(groups) for c, width in enumerate(widths))
@@ -63,7 +63,7 @@ def _bind_compiled(
     name: str, function: Any, comparison: Any, data: Data, edges: Array, integers: str
 ) -> Problem:
     table = data.table(np.int64 if integers else np.float64)
-    layout = _layout(data, 1 if comparison else len(data.samples))
+    layout = layout_of(data, 1 if comparison else len(data.samples))
     own = value_shape(function, layout, *_as_seen(data, table, edges))
     table = pack(table) if integers == "bits" else table.astype(np.float64, copy=False)
     estimator: Estimator = compiled_estimator(
@@ -154,7 +154,7 @@ def _lay_out(function: Any, data: Data, options: Calling) -> tuple[Called, Array
         len(table),
         0,
         function,
-        _layout(data, len(data.samples)),
+        layout_of(data, len(data.samples)),
         list(itertools.chain(*dtypes)),
         packs,
         data.variables,
