@@ -8,7 +8,9 @@ from restrap.compiler import (
     Floats2,
     Floats3,
     Indices,
+    Indices2,
     Ints,
+    Ints2,
     Key,
     Record,
     empty,
@@ -17,19 +19,21 @@ from restrap.compiler import (
     zeros,
 )
 from restrap.formulas.instructions import run_code
-from restrap.formulas.machine import begin
+from restrap.formulas.machine import POOL, begin
 from restrap.formulas.scans import RANK, Scans, Sheet
 from restrap.kernels.lists import copy_columns, in_order
 from restrap.kernels.running import (
+    AHEAD,
     Order,
     Ranking,
     Terms,
     accumulate,
     ascending,
     count_below,
-    counts_of,
+    counts_in_turn,
     leave_out_products,
     order_of,
+    prefetch,
     sum_factors,
     sum_ranks,
     terms_of,
@@ -45,27 +49,35 @@ class _Counts(Record):
     sheets: Bytes3
 
 
+class _Pass(Record):
+    """The rows that add to a sheet, and for each of its loads, where in an array each row's is."""
+
+    sheet: Sheet
+    rows: Indices
+    places: Indices2
+
+
 class _Variable(Record):
     """One variable's factors, and all that can be found from them before any resampling."""
 
     scans: Scans
     factors: Floats2
-    pools: Ints  # where the rows that each group may hold start and end
+    pools: Ints2  # where the rows that each group may hold start and end, and lastly all rows
     orders: list[Order]
     ranks: list[Ranking]
-    used: list[Terms]  # those that add to each product, and then to each sheet
+    used: list[Terms]  # those that add to each product
+    passes: list[_Pass]
 
     @kernel
     def factor(self, position: int, group: int) -> Floats:
-        return self.factors[position][self.pools[2 * group] : self.pools[2 * group + 1]]
+        return self.factors[position][self.pools[group, 0] : self.pools[group, 1]]
 
 
 @kernel
-def _variable(scans: Scans, factors: Floats2, pools: Ints) -> _Variable:
+def _variable(scans: Scans, factors: Floats2, pools: Ints2) -> _Variable:
     orders, ranks = empty(scans.orders.shape[0], Order), empty(scans.ranks.shape[0], Ranking)
-    products = scans.products.shape[0]
-    used = empty(products + len(scans.sheets), Terms)
-    own = _Variable(scans, factors, pools, orders, ranks, used)
+    used, passes = empty(scans.products.shape[0], Terms), empty(len(scans.sheets), _Pass)
+    own = _Variable(scans, factors, pools, orders, ranks, used, passes)
     for i in range(len(orders)):
         group, y, weights = scans.orders[i]
         orders[i] = order_of(own.factor(y, group), own.factor(weights, group))
@@ -76,13 +88,12 @@ def _variable(scans: Scans, factors: Floats2, pools: Ints) -> _Variable:
             like += 1
         rows = ranks[like].rows if like < i else ascending(own.factor(x, group))
         places = count_below(orders[order].values, own.factor(x, group), rows, inclusive != 0)
-        ranks[i] = Ranking(orders[order], pools[2 * scans.orders[order, 0]], places, rows)
-    for i in range(products):
+        ranks[i] = Ranking(orders[order], pools[scans.orders[order, 0], 0], places, rows)
+    for i in range(len(used)):
         _, group, factor, rank, _ = scans.products[i]
         used[i] = _terms(own, own.factor(factor, group), rank)
-    for i in range(len(scans.sheets)):
-        sheet = scans.sheets[i]
-        used[products + i] = _terms(own, own.factor(sheet.mask, sheet.group), sheet.leader)
+    for i in range(len(passes)):
+        passes[i] = _pass_of(own, scans.sheets[i])
     return own
 
 
@@ -95,30 +106,42 @@ def _terms(own: _Variable, factors: Floats, rank: int) -> Terms:
 
 
 @kernel
-def _load(own: _Variable, sheet: Sheet, rows: Indices, running: Floats2, work: Floats) -> None:
+def _pass_of(own: _Variable, sheet: Sheet) -> _Pass:
+    rows = _terms(own, own.factor(sheet.mask, sheet.group), sheet.leader).rows
     loads = sheet.program.steps[0].loads
-    for i in range(0, loads.size, 4):
-        register, position = get(loads, i), get(loads, i + 2)
-        if get(loads, i + 1) == RANK:
-            places, totals = own.ranks[position].places, running[own.scans.ranks[position, 0]]
-            for k in range(rows.size):
-                store(work, register + 16 * k, load(totals, 16 * get(places, get(rows, k)), 16))
+    places = empty((loads.shape[0], rows.size), np.int32)
+    for i in range(loads.shape[0]):
+        for k in range(rows.size):
+            row = get(rows, k)
+            places[i, k] = own.ranks[loads[i, 2]].places[row] if loads[i, 1] == RANK else row
+    return _Pass(sheet, rows, places)
+
+
+@kernel
+def _load(own: _Variable, over: _Pass, low: int, running: Floats2, work: Floats) -> None:
+    """Fill the registers with up to sixteen rows from `low`."""
+    loads, n = over.sheet.program.steps[0].loads, over.rows.size
+    for i in range(loads.shape[0]):
+        register, kind, position, _ = loads[i]
+        places, to = over.places[i], register - 16 * low
+        if kind == RANK:
+            totals = running[own.scans.ranks[position, 0]]
+            for k in range(low, min(low + 16, n)):
+                later = 16 * get(places, min(k + AHEAD, n - 1))
+                prefetch(totals, later)
+                prefetch(totals, later + 8)
+                store(work, to + 16 * k, load(totals, 16 * get(places, k), 16))
         else:
-            first = position * own.factors.shape[1] + own.pools[2 * sheet.group]
-            for k in range(rows.size):
-                store(work, register + 16 * k, splat(get(own.factors, first + get(rows, k)), 16))
+            factors = own.factor(position, over.sheet.group)
+            for k in range(low, min(low + 16, n)):
+                store(work, to + 16 * k, splat(get(factors, get(places, k)), 16))
 
 
 @kernel
 def _run_sheet(
-    own: _Variable,
-    sheet: Sheet,
-    rows: Indices,
-    running: Floats2,
-    counts: Bytes3,
-    number: int,
-    out: Floats2,
+    own: _Variable, over: _Pass, running: Floats2, counts: Bytes3, number: int, out: Floats2
 ) -> None:
+    sheet, rows = over.sheet, over.rows
     step = sheet.program.steps[0]
     numbers = empty(own.scans.numbers.size, np.float64)
     for i in range(numbers.size):
@@ -126,17 +149,17 @@ def _run_sheet(
     work, stores = begin(sheet.program, numbers), step.reductions
     times = empty(256, np.float64)
     for low in range(0, max(rows.size, 1), 16):
-        some = rows[low : low + 16]
-        _load(own, sheet, some, running, work)
-        run_code(step.code, work, 16 * some.size)
-        for k in range(some.size):
-            store(times, 16 * k, counts_of(counts, number, get(some, k)))
+        size = 16 * min(16, rows.size - low)
+        _load(own, over, low, running, work)
+        run_code(step.code, work, size)
+        for k in range(size // 16):
+            store(times, 16 * k, counts_in_turn(counts, number, rows, low + k))
         for i in range(0, stores.size, 5):
             register, scan = get(stores, i + 1), get(stores, i + 3)
             at, largest = scan * out.shape[1] + 16 * number, get(sheet.maxima, scan)
             found = load(out, at, 16) if low else splat(-np.inf if largest else 0.0, 16)
             missing = 0
-            for k in range(0, 16 * some.size, 16):
+            for k in range(0, size, 16):
                 count, value = load(times, k, 16), load(work, register + k, 16)
                 if largest:
                     value = where(count > 0, value, -np.inf)
@@ -170,16 +193,36 @@ class _Scanned(Sums):
                 put(target, r, get(self.left_out, i * self.left_out.shape[1] + start + r))
         if self.left_out.size and not len(scans.sheets):
             return
-        counts, longest = empty(self.sampler.shape.sizes.size, _Counts), 0
-        for g in range(len(counts)):
-            counts[g] = _Counts(self.sampler.counts(g, key, start, count, width))
-            longest = max(longest, self.variables[0].factor(0, g).size)
+        counts, longest = _counted(self, key, start, count, width), 1
+        for o in range(scans.orders.shape[0]):
+            longest = max(longest, self.variables[0].factor(0, scans.orders[o, 0]).size)
         stretch = longest if len(scans.sheets) else _STRETCH  # a sheet may look anywhere
         running = empty((scans.orders.shape[0], 16 * stretch + 16), np.float64)
         for v in range(len(self.variables)):
             own = out[0][first + v * scans.count : first + (v + 1) * scans.count]
             for number in range((count + 15) // 16):
                 _scan(self.variables[v], counts, number, not self.left_out.size, running, own)
+
+
+@kernel
+def _counted(own: _Scanned, key: Key, start: int, count: int, width: int) -> list[_Counts]:
+    """Count each group's rows. Last come all groups' counts end to end, if an order needs them."""
+    first, groups, pooled = own.variables[0], own.sampler.shape.sizes.size, False
+    out = empty(groups + 1, _Counts)
+    for g in range(groups):
+        out[g] = _Counts(own.sampler.counts(g, key, start, count, width))
+    for o in range(first.scans.orders.shape[0]):
+        pooled |= first.scans.orders[o, 0] == POOL
+    size = out[0].sheets.shape[2]
+    joined = empty((width // 16, first.factors.shape[1] * pooled, size), np.uint8)
+    for g in range(groups * pooled):
+        low, high = first.pools[g]
+        for sheet in range(width // 16):
+            source, target = out[g].sheets[sheet], joined[sheet][low:high]
+            for i in range(0, target.size, 16):
+                store(target, i, load(source, i, 16))
+    out[groups] = _Counts(joined)
+    return out
 
 
 @kernel
@@ -201,9 +244,8 @@ def _scan(
                 if rank >= 0 and scans.ranks[rank, 0] == o:
                     held = counts[group].sheets
                     done[i] = sum_ranks(own.used[i], done[i], low, totals, held, number, out[scan])
-    for i in range(len(scans.sheets)):
-        sheet, rows = scans.sheets[i], own.used[products + i].rows
-        _run_sheet(own, sheet, rows, running, counts[sheet.group].sheets, number, out)
+    for i in range(len(own.passes)):
+        _run_sheet(own, own.passes[i], running, counts[scans.sheets[i].group].sheets, number, out)
 
 
 class _Remaining(Sampler):
@@ -237,7 +279,7 @@ def _leave_out(own: _Variable, members: Indices, out: Floats2) -> None:
     by_row = as_row[0]
     for i in range(out.shape[0]):
         _, group, factor, first, second = own.scans.products[i]
-        factors, low = own.factor(factor, group), own.pools[2 * group]
+        factors, low = own.factor(factor, group), own.pools[group, 0]
         if first < 0:
             copy_columns(own.factors[factor : factor + 1], 0, by_row.size, as_row, 0)
         elif second < 0:
@@ -260,10 +302,11 @@ def scanned(
 ) -> Sums:
     """`layout` is the sampler again if it is a jackknife, whose units may be `single` rows."""
     shape, products = sampler.shape, scans.products.shape[0]
-    pools = empty(2 * shape.sizes.size, np.int64)
-    for g in range(shape.sizes.size):
-        pools[2 * g] = samples[g] if shape.apart else 0
-        pools[2 * g + 1] = samples[g + 1] if shape.apart else factors.shape[1]
+    pools = empty((shape.sizes.size + 1, 2), np.int64)
+    for g in range(pools.shape[0]):
+        apart = shape.apart and g < shape.sizes.size
+        pools[g, 0] = samples[g] if apart else 0
+        pools[g, 1] = samples[g + 1] if apart else factors.shape[1]
     variables = empty(factors.shape[0] // scans.factors, _Variable)
     left_out = empty((len(variables) * products * single, factors.shape[1]), np.float64)
     for v in range(len(variables)):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from restrap.formulas.classical import Group, Subset, correlation, subset, total
+from restrap.formulas.classical import Group, Subset, subset, total
 from restrap.formulas.expressions import (
     ONE,
     Expression,
@@ -17,6 +17,7 @@ from restrap.formulas.expressions import (
 from restrap.formulas.machine import POOL
 
 REDUCTIONS = frozenset({"size", "sum", "mean", "scatter", "l_statistic", "rank_sum", "range"})
+_ROUNDING = 1e-22  # the square of a generous bound on the relative error of a running total
 
 
 def is_feature(x: Expression) -> bool:
@@ -46,7 +47,17 @@ def midranks(x: Group, among: Sequence[Group] = ()) -> Subset:
 
 
 def spearman(x: Group, y: Group) -> Expression:
-    return correlation(midranks(x), midranks(y))
+    """Centring the ranks at their known mean leaves three sums, none of which can cancel."""
+
+    def centred(own: Group) -> Expression:
+        return _count_below(own, [own], False) + _count_below(own, [own], True) - x.size
+
+    u, v, mask = centred(x), centred(y), subset(x).mask
+    across, *squares = (Subset(each, mask).sum() for each in (u * v, u * u, v * v))
+    r = across / (squares[0] ** 0.5 * squares[1] ** 0.5)
+    # Under real weights, the ranks of a constant column are left with rounding instead of 0.
+    varies = apply("minimum", *squares) > _ROUNDING * x.size**3
+    return where(varies, apply("minimum", apply("maximum", r, -1), 1), math.nan)
 
 
 def mann_whitney(x: Group, y: Group) -> Expression:

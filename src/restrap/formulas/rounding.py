@@ -69,6 +69,23 @@ def _scanned(scan: Scan, pool: int) -> Expression:
     return programs.window(rows, scan.group, n - 1, ONE + 0 * n)
 
 
+def _error_of_reduction(each: Expression, errors: Expression, expansion: Expansion) -> Expression:
+    """Bound the error of a sum or an L-statistic in any resample, given those of its rows."""
+    rows, pool = each.operands[0], expansion.pool(each.detail[0])
+    sizes, n = where(abs(rows) < np.inf, abs(rows), 0), programs.count(pool)
+    reach, typed = programs.largest(sizes, pool), programs.largest(errors, pool)
+    if each.operation == "window":
+        spread = reach * (np.sqrt(n) * (each.operands[2] > 1) + 2)
+        return np.minimum(typed, 2.0**1000) + EPS * spread
+    rounding = EPS * (4 + np.sqrt(np.minimum(n, 2**16)))
+    if rows.operation == "multiply" and expansion.resampling.fixed:  # any rows may meet
+        reach = np.multiply(*(programs.largest(abs(o), pool) for o in rows.operands))
+    elif expansion.resampling.pooled:  # no row is drawn twice, so an outlier counts only once
+        typed = programs.total(where(np.equal(errors, errors), errors, 0), pool)[0]
+        return typed + 2 * rounding * programs.total(sizes, pool)[0]
+    return n * (typed + reach * rounding)
+
+
 def tolerances(expansion: Expansion) -> list[Expression]:
     """Parameter 0 is the precision of the data's dtype."""
 
@@ -83,16 +100,7 @@ def tolerances(expansion: Expansion) -> list[Expression]:
                 share += EPS * np.sqrt(programs.count(POOL))
             return each, where(whole, 0, abs(each) * share)
         if operation in ("total", "window"):
-            rows, pool = each.operands[0], expansion.pool(each.detail[0])
-            if rows.operation == "multiply" and expansion.resampling.fixed:  # any rows may meet
-                reach = np.multiply(*(programs.largest(abs(o), pool) for o in rows.operands))
-            else:
-                reach = programs.largest(where(abs(rows) < np.inf, abs(rows), 0), pool)
-            n, typed = programs.count(pool), programs.largest(errors[0], pool)
-            if operation == "window":
-                spread = reach * (np.sqrt(n) * (each.operands[2] > 1) + 2)
-                return each, np.minimum(typed, 2.0**1000) + EPS * spread
-            return each, n * (typed + reach * EPS * (4 + np.sqrt(np.minimum(n, 2**16))))
+            return each, _error_of_reduction(each, errors[0], expansion)
         if operation not in OPERATIONS:
             return each, ZERO
         if operation == "sqrt":  # of a variance of 0, which rounding can make negative

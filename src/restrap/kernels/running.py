@@ -1,10 +1,33 @@
 """Rank sums of resamples, as running totals of their counts over rows that were sorted once."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from restrap.compiler import Array, Bytes3, Floats, Indices, Record, empty, inline, kernel, zeros
+from restrap.compiler.words import field
 from restrap.kernels.selection import sorting_order
 from restrap.kernels.vector import convert, fma, get, load, put, splat, store, view
+
+AHEAD = 32  # rows, whose counts and totals can be on their way from memory at once
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element into the cache. Any offset is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.gep(field(context, builder, array, args[0], "data"), [args[1]])
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into all levels, as data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(f.type for f in flags)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *flags])
+
+    return types.none(array, types.intp), emit
 
 
 class Order(Record):
@@ -94,6 +117,14 @@ def counts_of(counts: Array, sheet: int, row: int) -> Array:
     return view(load(counts, at, 128), np.float64)
 
 
+@inline
+def counts_in_turn(counts: Array, sheet: int, rows: Array, i: int) -> Array:
+    """Give the counts of ``rows[i]``, and start to fetch those of a later one."""
+    later = get(rows, min(i + AHEAD, rows.size - 1))
+    prefetch(counts, counts.shape[2] * (sheet * counts.shape[1] + later))
+    return counts_of(counts, sheet, get(rows, i))
+
+
 @kernel
 def accumulate(order: Order, low: int, high: int, counts: Bytes3, sheet: int, out: Floats) -> None:
     """Give sixteen replicates' weight in an order's first ``low + i`` rows, at ``out[16 * i]``.
@@ -104,7 +135,7 @@ def accumulate(order: Order, low: int, high: int, counts: Bytes3, sheet: int, ou
     total = load(out, out.size - 16, 16) if low else splat(0.0, 16)
     store(out, 0, total)
     for i in range(low, high):
-        total = fma(counts_of(counts, sheet, get(rows, i)), get(weights, i), total)
+        total = fma(counts_in_turn(counts, sheet, rows, i), get(weights, i), total)
         store(out, 16 * (i - low + 1), total)
 
 
@@ -167,8 +198,9 @@ def _take_away(ranking: Ranking, factors: Floats, low: int, own: Floats, out: Fl
     for slot in range(order.rows.size - 1, -1, -1):
         row, total = order.rows[slot], total + above[slot + 1]
         out[ranking.low + row] -= order.weights[slot] * total
-        if ranking.low == low and slot < places[row]:
-            own[row] = order.weights[slot]
+        at = ranking.low + row - low
+        if 0 <= at < places.size and slot < places[at]:
+            own[at] = order.weights[slot]
 
 
 @kernel
