@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -298,7 +299,7 @@ def test_counts_travel_with_their_rows():
         (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([-1, 2])), "not negative"),
         (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([0, 0])), "adds up to 0|has 0 row"),
         (lambda: replicates([1, 2], rs.mean, scheme=rs.Counts([1, 2, 3])), "3 values for 2 rows"),
-        (lambda: replicates([1, 2], math.fsum, scheme=rs.Counts([10**10, 2])), "too many"),
+        (lambda: replicates([1, 2], sum, scheme=rs.Counts([10**10, 2]), trace=False), "too many"),
         (lambda: replicates(X, lambda x: x.mean(), scheme=rs.Bayesian()), "called weights"),
         (lambda: replicates((X, Y), rs.welch_t, scheme=rs.Bayesian()), "no standard weighted"),
         (lambda: replicates(X, rs.mean, scheme=rs.Bayesian(), method="BCa"), "needs a jackknife"),
@@ -312,3 +313,13 @@ def test_counts_travel_with_their_rows():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_row_whose_absence_leaves_no_value_still_counts_in_the_acceleration():
+    hit, score, counts = [1, 0, 0, 0], [3, 1, 2, 4], [1, 3, 5, 2]
+    samples = [(hit, score), ([1, 1, 0, 0], [1, 5, 2, 0])]
+    repeated = [tuple(np.repeat(each, counts) for each in sample) for sample in samples]
+    with warnings.catch_warnings(action="ignore"):
+        counted = rs.bootstrap(samples, rs.Difference(rs.auc), scheme=rs.Counts((counts, counts)))
+        plain = rs.bootstrap(repeated, rs.Difference(rs.auc))
+        assert counted.acceleration == pytest.approx(plain.acceleration)

@@ -576,3 +576,51 @@ def test_several_statistics_of_several_metrics(other):
     assert len(table) == expected.size
     for row in table.itertuples():
         assert row.estimate == pytest.approx(expected.loc[row.arm, (row.metric, row.name)])
+
+
+@pytest.mark.parametrize("other", ["float32", "float64", "int64"])
+def test_a_metric_keeps_its_ties_beside_others(other):
+    frame = pd.DataFrame({"dose": [0.1, 0.5, 0.2, 0.4], "pulse": range(4), "arm": list("AABB")})
+    frame = frame.astype({"dose": "float32", "pulse": other})
+    for side in "less", "greater":
+        result = rs.permutation_test(frame, rs.mean_difference, by="arm", alternative=side)
+        assert result.pvalue[0] == pytest.approx(4 / 6)
+
+
+def test_a_formula_in_groups_of_a_polars_frame_that_holds_dates():
+    frame = FRAME.assign(day=pd.to_datetime(FRAME.week, unit="D"))
+    result = rs.bootstrap(pl.from_pandas(frame), rs.OLS("spend ~ visits"), within="day", rng=1)
+    fits = [np.polyfit(own.visits, own.spend, 1)[::-1] for _, own in frame.groupby("day")]
+    assert_allclose(result.estimate, np.ravel(fits))
+
+
+@pytest.mark.parametrize("within", [None, np.zeros(6)])
+def test_order_means_the_same_with_and_without_segments(within):
+    days = np.array(["2020-01-01", "2020-01-02", "2020-01-03"], "M8[ns]").repeat(2)
+    order = [datetime.date(2020, 1, 2), datetime.date(2020, 1, 1)]
+    options = {"by": days, "within": within, "nan_policy": "omit", "rng": 1}
+    values = [1, 2, 5, 9, np.nan, 3]
+    result = rs.permutation_test(values, rs.mean_difference, order=order, **options)
+    assert (result.statistic, result.n_omitted) == (5.5, 0)
+    assert result.direction == "2020-01-02 - 2020-01-01"
+    with pytest.raises(TypeError, match="order must be a sequence"):
+        rs.permutation_test(values, rs.mean_difference, order=set(order), **options)
+
+
+def test_a_result_does_not_see_later_changes_to_the_labels():
+    strata, options = FRAME.half.to_numpy(copy=True), {"n_resamples": 999, "rng": 1}
+    expected = rs.bootstrap(FRAME.spend, rs.mean, scheme=rs.Strata(strata), **options)
+    result = rs.bootstrap(FRAME.spend, rs.mean, scheme=rs.Strata(strata), method="basic", **options)
+    strata.sort()
+    assert_allclose(result.interval(method="BCa"), expected.confidence_interval, 1e-14)
+
+
+def test_the_jackknife_lists_clusters_by_label_whatever_their_strata():
+    result = rs.jackknife([1, 2, 3, 7], rs.mean, scheme=rs.Clusters([1, 2, 3, 4], [2, 2, 1, 1]))
+    assert_allclose(result.values, np.array([12, 11, 10, 6]) / 3)
+
+
+@pytest.mark.parametrize("scheme", [rs.Strata([1, 2, 3]), rs.Clusters([1, 1, 1])])
+def test_the_jackknife_refuses_a_design_that_shows_no_variance(scheme):
+    with pytest.raises(ValueError, match="shows no variance"):
+        rs.jackknife([1, 2, 6], rs.mean, scheme=scheme)

@@ -29,12 +29,13 @@ def acceleration(values: Floats, strata: Ints, pools: Ints, repeats: Floats) -> 
     squares, cubes, pool = 0.0, 0.0, 0
     for s in range(strata.size - 1):
         pool += get(strata, s) == get(pools, pool + 1)
-        total = n = 0.0
+        total = n = units = 0.0
         for i in range(get(strata, s), get(strata, s + 1)):
+            times = get(repeats, i) if repeats.size else 1.0
+            units += times
             if math.isfinite(get(values, i)):
-                times = get(repeats, i) if repeats.size else 1.0
                 total, n = total + times * (get(values, i) - least), n + times
-        units = n if repeats.size else get(pools, pool + 1) - get(pools, pool)
+        units = units if repeats.size else get(pools, pool + 1) - get(pools, pool)
         scale = (1 - 1 / units) / (most - least)
         mean = total / n
         for i in range(get(strata, s), get(strata, s + 1)):

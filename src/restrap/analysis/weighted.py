@@ -130,7 +130,6 @@ def weighted_plan(
             counted = cumulated(rows, max(problem.least(), 2))
         weighting = multinomial(counted, held.edges(), rows.paired)
     estimator = weighted_estimator(problem, table, held, counted, scheme)
-    known = estimate(estimator, table, held.edges())
     plan = _WeightedPlan(
         traits_of(problem)._replace(estimator=estimator),
         scheme,
@@ -141,6 +140,7 @@ def weighted_plan(
         weighting=weighting,
         counted=counted,
     )
+    known = estimate(plan.replicator.estimator, table, plan.replicator.samples)
     return dataclasses.replace(problem, table=table, known_estimate=known), plan
 
 

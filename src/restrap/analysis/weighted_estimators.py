@@ -1,20 +1,22 @@
 """Choosing the quickest estimator that a statistic has under a scheme that gives weights."""
 
 import contextlib
+import dataclasses
 import functools
+from typing import Any
 
 import numpy as np
 
 from restrap.compiler import Array
 from restrap.estimators.base import Estimator, estimate
-from restrap.estimators.composite import composite_of, has_weighted_l_statistics
+from restrap.estimators.composite import Composite, composite_of, has_weighted_l_statistics
 from restrap.estimators.formula import formula_estimator
-from restrap.estimators.l_statistics import LStatistic, LStatistics
+from restrap.estimators.l_statistics import UNCOUNTED, LStatistic, LStatistics
 from restrap.estimators.models import ModelFit
 from restrap.estimators.reweighted import Repeated, Reweighted
 from restrap.estimators.sorted_quantiles import SortedQuantiles
 from restrap.estimators.traced import Traced, WithFallback
-from restrap.formulas.expressions import Expression, column
+from restrap.formulas.expressions import Expression, column, walk
 from restrap.formulas.weights import reweighted
 from restrap.schemes.base import Rows
 from restrap.schemes.weighting import WeightScheme
@@ -71,33 +73,45 @@ def weighted_estimator(
 def _of_formulas(
     formulas: tuple[Expression, ...], columns: int, table: Array, rows: Rows, counted: Array
 ) -> Estimator:
-    groups, edges = len(rows.sizes), rows.edges()
+    estimator, edges = _uncounted(formulas, columns, len(rows.sizes)), rows.edges()
+    if not counted.size:
+        return estimator
 
-    def is_sorted(statistic: LStatistic) -> bool:
-        values = table[statistic.column, edges[statistic.group] : edges[statistic.group + 1]]
-        return bool((values[1:] >= values[:-1]).all())
+    def is_sorted_quantile(own: LStatistic) -> bool:
+        values = table[own.column, edges[own.group] : edges[own.group + 1]]
+        return not own.trims and own.weights < 0 and bool((values[1:] >= values[:-1]).all())
 
-    def of_l_statistics(statistics: list[LStatistic]) -> Estimator:
-        descends = counted.size and counted[-1] > _FEW and len(table) == columns and not rows.paired
-        if descends and all(not w.trims and w.weights < 0 and is_sorted(w) for w in statistics):
-            return SortedQuantiles(columns, len(statistics), statistics, counted)
-        return LStatistics(columns, len(statistics), statistics, groups, counted)
+    def with_counts(part: Any) -> Estimator:
+        descends = counted[-1] > _FEW and len(table) == columns and not rows.paired
+        if (
+            descends
+            and isinstance(part, LStatistics)
+            and all(map(is_sorted_quantile, part.statistics))
+        ):
+            return SortedQuantiles(columns, part.terms, part.statistics, counted)
+        return dataclasses.replace(part, counted=counted)
 
-    def of_rest(rest: tuple[Expression, ...]) -> Estimator:
-        return Reweighted(columns, len(rest), *_forms(rest, columns, groups), counted)
-
-    return composite_of(formulas, columns, of_l_statistics, of_rest)
+    if isinstance(estimator, Composite):
+        return dataclasses.replace(estimator, parts=list(map(with_counts, estimator.parts)))
+    return with_counts(estimator)
 
 
 @functools.lru_cache(maxsize=256)
-def _forms(
-    formulas: tuple[Expression, ...], columns: int, groups: int
-) -> tuple[Estimator, Estimator]:
-    """Give the estimator that takes the weights as one more column, and the plain one."""
-    weighted = tuple(reweighted(formulas, {g: column(columns, g) for g in range(groups)}))
-    if has_weighted_l_statistics(weighted):
-        raise NotImplementedError("A weighted quantile cannot be part of a sum over rows.")
-    return (
-        formula_estimator(weighted, columns + 1, groups),
-        formula_estimator(formulas, columns, groups),
-    )
+def _uncounted(formulas: tuple[Expression, ...], columns: int, groups: int) -> Estimator:
+    """Give the estimator for rows that each count once."""
+
+    def of_l_statistics(statistics: list[LStatistic]) -> Estimator:
+        return LStatistics(columns, len(statistics), statistics, groups, UNCOUNTED)
+
+    def of_rest(rest: tuple[Expression, ...]) -> Estimator:
+        weighted = tuple(reweighted(rest, {g: column(columns, g) for g in range(groups)}))
+        if has_weighted_l_statistics(weighted):
+            raise NotImplementedError("A weighted quantile cannot be part of a sum over rows.")
+        forms = (
+            formula_estimator(weighted, columns + 1, groups),
+            formula_estimator(rest, columns, groups),
+        )
+        ranks = all(each.operation != "l_statistic" for each in walk(rest))
+        return Reweighted(columns, len(rest), *forms, UNCOUNTED, ranks)
+
+    return composite_of(formulas, columns, of_l_statistics, of_rest)

@@ -15,9 +15,9 @@ from restrap.compiler import Array
 from restrap.inputs.alignment import check_aligned
 from restrap.inputs.arguments import MOST_ROWS, whole
 from restrap.inputs.columns import name_of
-from restrap.inputs.groups import Members, cells_of
-from restrap.inputs.labels import Numbered, parts_of, read_labels
-from restrap.inputs.missing import describe_missing, policy_of
+from restrap.inputs.groups import Members, cells_of, check_order
+from restrap.inputs.labels import Numbered, label_text, parts_of, read_labels
+from restrap.inputs.missing import policy_of, unlabelled
 from restrap.inputs.weights import HEAVIEST, LIGHTEST, NUMERIC, read_numbers
 from restrap.schemes.base import Scheme
 from restrap.statistics.problem import Problem
@@ -69,7 +69,7 @@ class GroupedData:
         )
         labels = [*chosen.within.values(), *given.values(), by]
         check_aligned(
-            [(entry, -np.ndim(entry)) for entry in entries if not isinstance(entry, list | tuple)]
+            [(entry, -len(entry.shape)) for entry in entries if hasattr(entry, "shape")]
             + [(parts_of(column)[0], -1) for column in labels]
         )
         used = self.cells.codes < self.cells.n_blocks
@@ -92,8 +92,7 @@ class GroupedData:
         reading, statistic = self.chosen.reading, self.statistic
         if whole(reading["axis"], "axis", -64, 64) != 0:
             raise ValueError("axis must be 0 for data that is divided into groups or metrics.")
-        if reading["by"] is None and reading["order"] is not None:
-            raise ValueError("order arranges the groups of by, but by is not given.")
+        check_order(reading["by"], reading["order"])
         kind = reading.get("permutation_type") or "independent"
         paired = reading.get("paired") and not self.chosen.scheme.responses
         paired = paired or kind != "independent" or getattr(statistic, "samples", 0) == 1
@@ -107,14 +106,10 @@ class GroupedData:
         """Refuse the labels that are wrong in any group."""
         if name in NUMERIC:
             column: Any = read_numbers(given, name, used.shape)[0]
-            missing = np.isnan(column)
         else:
             (codes,), values = read_labels(given, name, used.shape)
-            column, missing = Numbered(codes, values), codes < 0
-        if (missing := missing & used).any():
-            if not self.omit:
-                what = "missing value" if name in NUMERIC else "missing label"
-                raise ValueError(describe_missing(name, missing, what))
+            column = Numbered(codes, values)
+        if np.any(unlabelled(name, getattr(column, "codes", column), self.omit, used)):
             self.plain_labels = False
         if name == "weights":  # some group's could be rescaled
             self.plain_labels &= ((column == 0) | (column > LIGHTEST) & (column < HEAVIEST)).all()
@@ -133,7 +128,7 @@ class GroupedData:
         reading = self.chosen.reading | {"by": None, "order": None} | changes
         reading |= {name: labels.pop(name) for name in ("pairs", "weights") if name in labels}
         if self.compares:
-            names = [str(arms[block % len(arms)]) for block in blocks]
+            names = [label_text(arms[block % len(arms)]) for block in blocks]
             levels = names if len(set(names)) == len(names) else blocks.tolist()
             reading |= {
                 "by": Numbered(np.arange(sizes.size).repeat(sizes), levels),
@@ -184,7 +179,7 @@ class GroupedData:
         if chosen.control is not None:
             data.groups = [self.by_name if self.by_name != "by" else "group", str(chosen.control)]
         elif self.compares:
-            data.groups = [str(arm) for arm in self.cells.arms]
+            data.groups = list(map(label_text, self.cells.arms))
         elif len(chosen.metrics) == 1 and (len(data.samples) > 1 or grouped.problem.comparison):
             names = [name_of(entry, "") for entry in columns_of(chosen.data)]
             data.groups = names if all(names) and len(names) == len(data.sample_names) else None

@@ -1,26 +1,29 @@
 """The jackknife: how much does each row, or cluster, move the statistic?"""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from restrap.analysis.datasets import HELD
+from restrap.analysis.answers import ESTIMATE
+from restrap.analysis.datasets import HELD, analyse
 from restrap.analysis.groups import Setup
 from restrap.analysis.plans import SMALL, Traits, rows_of, summaries_of, traits_of
 from restrap.analysis.replicator import Replicator
 from restrap.analysis.streaming import Execution, all_replicates
 from restrap.api.repeats import call_of, recalled, remember
 from restrap.api.selecting import select_one
+from restrap.compiler import Array, Key
 from restrap.inputs.missing import NanPolicy
 from restrap.results.jackknife import JackknifeResult
 from restrap.schemes.base import Independent, Rows, Scheme, scheme_of
 from restrap.schemes.jackknife import Jackknife
-from restrap.schemes.strata import Strata
 from restrap.statistics.bind import bind
 from restrap.statistics.one_sample import preferring_built_in
 
+_NO_KEY = Key(0, 0)
 _BRIEF = 1e-3  # seconds of work that would not repay threads or a progress bar
 
 
@@ -96,20 +99,43 @@ def jackknife(
         )
     else:
         layout, replicator = _plan(traits_of(problem), scheme, rows_of(problem))
-    by_row: Any = slice(None)
-    if isinstance(scheme, Strata):
-        by_row = np.argsort(layout.members[layout.edges[: -1 : layout.shape.sizes.size]])
-    remember(call, setup := Setup(problem, summaries_of(replicator), layout), by_row)
-    return _run(setup, execution, by_row)
+    if layout.strata.size > layout.n_units and scheme.labels():
+        raise ValueError(
+            f"scheme {scheme} has only one unit in each stratum or sample, which shows no variance."
+        )
+    order = _listing(layout, problem.data.labels)
+    remember(call, Setup(copy.copy(problem), analysis := summaries_of(replicator), layout), order)
+    return _run(Setup(problem, analysis, layout), execution, order)
+
+
+def _listing(layout: Jackknife, labels: dict[str, list[Array]]) -> Any:
+    """Order the units, which lie stratum by stratum, by their rows or their clusters' labels."""
+    if "strata" not in labels:
+        return slice(None)
+    firsts = layout.members[layout.edges[: -1 : layout.shape.sizes.size]]
+    if "clusters" not in labels:
+        return np.argsort(firsts)
+    pools = layout.pools.searchsorted(np.arange(firsts.size), "right")
+    return np.lexsort((np.concatenate(labels["clusters"])[firsts], pools))
 
 
 def _run(setup: Setup, execution: Execution, order: Any) -> JackknifeResult:
     problem, analysis, layout = setup
     replicator, table = analysis.replicator, problem.table
     if analysis.seconds < _BRIEF and not (execution.progress or replicator.estimator.is_users()):
-        HELD.replicate(
-            replicator, table, values := np.empty((replicator.outputs, replicator.count))
+        values = np.empty((replicator.outputs, replicator.count))
+        answers = np.zeros((len(values), analysis.width))
+        analyse(
+            analysis,
+            HELD,
+            table,
+            _NO_KEY,
+            observes := problem.known_estimate is None,
+            values,
+            answers,
         )
+        if observes:
+            problem.known_estimate = answers[:, ESTIMATE].copy()
     else:
         values = all_replicates(replicator, table, execution)
     return JackknifeResult(problem, values, layout, order)

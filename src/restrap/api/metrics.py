@@ -97,17 +97,22 @@ def _as_rows(entries: list[Any]) -> tuple[Any, ...]:
 
 
 def batched(metrics: list[Metrics]) -> list[Metrics]:
-    """Join the neighbours that have one column, and the same rows."""
+    """Join the neighbours that have one column, of the same rows and precision.
 
-    def kind(metric: Metrics) -> Any:
+    What counts as a tie depends on the precision.
+    """
+
+    def kind(metric: Metrics) -> tuple[Any, Any]:
         if len(metric.arrays) != 1:
-            return id(metric)
-        return metric.dropped is not None and metric.dropped.tobytes()
+            return None, id(metric)
+        dtype = metric.arrays[0].dtype
+        rows = metric.dropped is not None and metric.dropped.tobytes()
+        return dtype.str if dtype.kind == "f" else np.dtype(float).str, rows
 
     batches = []
-    for _, (first, *rest) in itertools.groupby(metrics, kind):
+    for (dtype, _), (first, *rest) in itertools.groupby(metrics, kind):
         if rest:
-            matrix = np.array([each.arrays[0] for each in (first, *rest)], float).T
+            matrix = np.array([each.arrays[0] for each in (first, *rest)], dtype).T
             names = [each.names[0] for each in (first, *rest)]
             first = Metrics(names, (matrix,), (matrix,), first.dropped)
         batches.append(first)

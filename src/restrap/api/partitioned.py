@@ -18,6 +18,7 @@ from restrap.api.grouping import Pending, Prepare, run_together
 from restrap.api.selecting import Selection, select
 from restrap.compiler import Array, Key
 from restrap.formulas.expressions import column
+from restrap.inputs.labels import label_text
 from restrap.inputs.partitioned import load_advice, refuse_partitioned
 from restrap.kernels.stream import fold
 from restrap.partitions.arguments import (
@@ -137,7 +138,7 @@ class _Call:
     def arms(self) -> dict[str, Any]:
         """Give the labels of `by`, by the names of their samples."""
         labels = self.pilots[0][0].labels[self._label("by", 0)[0]][1]
-        return {str(label): label for label in labels}
+        return {label_text(label): label for label in labels}
 
     def _streams(self, pending: Pending) -> list[tuple[int, Stream, list[Any]]] | None:
         """Give each sample's source, stream and columns, or None if it has no stream."""

@@ -11,7 +11,6 @@ import numpy as np
 from restrap.compiler import Floats2, Ints, Key, empty, kernel
 from restrap.estimators.base import Estimator, Reducer, _missing
 from restrap.estimators.contrast import Wrapper
-from restrap.formulas.expressions import walk
 from restrap.kernels.lists import copy_columns, gather
 from restrap.kernels.vector import get, put
 from restrap.schemes.sampler import Sampler, Shape
@@ -26,6 +25,7 @@ class Reweighted(Estimator):
     weighted: Estimator  # whose last column is each row's weight
     plain: Estimator | None
     counted: Ints  # the running total of the rows' counts, or empty
+    ranks: bool = True  # as in `SumsOnly`
     sums: SumsOnly | None = None  # found by `under`
 
     @kernel
@@ -45,9 +45,7 @@ class Reweighted(Estimator):
 
     def under(self, sampler: Sampler) -> Estimator:
         assert isinstance(sampler, Weighting)
-        formulas = walk(getattr(self.plain, "formulas", ()))
-        ranks = all(each.operation != "l_statistic" for each in formulas)
-        sums = SumsOnly(sampler.shape, sampler, ranks)
+        sums = SumsOnly(sampler.shape, sampler, self.ranks)
         fast = self.plain and self.plain.under(sums)
         return dataclasses.replace(self, plain=None if fast is self.plain else fast, sums=sums)
 

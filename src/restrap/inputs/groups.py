@@ -13,7 +13,7 @@ import numpy as np
 from restrap.compiler import Array, Ints, Ints2, Key, kernel
 from restrap.inputs.arguments import whole
 from restrap.inputs.labels import Numbered, labels_of, read_labels
-from restrap.inputs.missing import describe_missing
+from restrap.inputs.missing import unlabelled
 from restrap.kernels.labels import group_rows
 from restrap.kernels.stream import fold
 
@@ -71,10 +71,7 @@ def cells_of(
     for argument, name, column in given:
         called = argument if name == argument else f"{argument} column {name!r}"
         (codes,), values = read_labels(column, called, (n,))
-        if codes.min(initial=0) < 0:
-            missing |= codes < 0
-            if not omit:
-                raise ValueError(describe_missing(called, missing, "missing label"))
+        missing |= unlabelled(called, codes, omit)
         found.append((name, Numbered(codes, values)))
     used, arm = ~missing, None
     if by:
@@ -92,10 +89,13 @@ def cells_of(
     arms = arm.values if arm else []
     width = max(len(arms), 1)
     n_blocks = whole(count * width, "the number of groups of within and by", 1, _MOST_CELLS)
-    blocks, codes = np.arange(n_blocks).reshape(count, width), np.full(n, n_blocks)
-    codes[rows] = segments * width + arm.codes[rows] if arm else segments
+    blocks = np.arange(n_blocks).reshape(count, width)
+    codes = segments * width + arm.codes[rows] if arm else segments
+    if codes.size < n:
+        own, codes = codes, np.full(n, n_blocks)
+        codes[rows] = own
     if by and control is not None:
-        place = _place(control, arms, "control")
+        place = _place(control, arms)
         others = (np.arange(width) != place).nonzero()[0]
         if not others.size:
             raise ValueError(f"by has no group to compare with the control, {control!r}.")
@@ -124,28 +124,44 @@ def _combinations(
     return segments, count, labels
 
 
-def _place(label: Any, labels: list[Any], argument: str) -> int:
-    wanted = _canonical(label) if np.ndim(label) == 0 else None
-    for place, each in enumerate(labels):
-        if _canonical(each) == wanted:
-            return place
-    raise ValueError(f"{argument} has {label!r}, which is not among those of by, {labels[:20]}.")
+def check_order(by: Any, order: Any) -> None:
+    if by is None and order is not None:
+        raise ValueError("order arranges the groups of by, but by is not given.")
+
+
+def _places(wanted: Any, labels: list[Any]) -> list[int]:
+    """Find some labels among others, however each is held; -1 if it is not there."""
+    known = {_canonical(label): place for place, label in enumerate(labels)}
+    return [known.get(_canonical(label), -1) for label in wanted]
+
+
+def _place(control: Any, labels: list[Any]) -> int:
+    if (place := _places([control], labels)[0]) < 0:
+        raise ValueError(f"control has {control!r}, which is not among those of by, {labels[:20]}.")
+    return place
+
+
+def listed_in(order: Any, labels: list[Any], least: int) -> list[int]:
+    """Give the places of the labels that `order` lists."""
+    if not np.iterable(order) or isinstance(order, str | set | frozenset):
+        raise TypeError(f"order must be a sequence of the labels of by, not {order!r}.")
+    places = _places(order, labels)
+    if len(places) < least or -1 in places or len(set(places)) < len(places):
+        raise ValueError(
+            f"order must list {'two or more ' * (least > 1)}labels of by, {labels[:20]}, each "
+            f"once, not {order}."
+        )
+    return places
 
 
 def _picked(arms: Numbered, order: Any, control: Any) -> Numbered:
     """Renumber the arms as `order` lists them, then the control, and the rest as -1."""
-    if not np.iterable(order) or isinstance(order, str):
-        raise TypeError(f"order must be a sequence of the labels of by, not {order!r}.")
-    labels = arms.values
-    known = {_canonical(label): place for place, label in enumerate(labels)}
-    places = [known.get(_canonical(label), -1) for label in order]
-    if not places or -1 in places or len(set(places)) < len(places):
-        raise ValueError(f"order must list labels of by, {labels[:20]}, each once, not {order}.")
-    if control is not None and (place := _place(control, labels, "control")) not in places:
+    places = listed_in(order, arms.values, 1)
+    if control is not None and (place := _place(control, arms.values)) not in places:
         places.append(place)
-    ranks = np.full(len(labels) + 1, -1)
+    ranks = np.full(len(arms.values) + 1, -1)
     ranks[places] = np.arange(len(places))
-    return Numbered(ranks[arms.codes], [labels[place] for place in places])
+    return Numbered(ranks[arms.codes], [arms.values[place] for place in places])
 
 
 def _array(labels: list[Any]) -> Array:
@@ -175,13 +191,19 @@ def _canonical(label: Any) -> int | str:
     return str(label)
 
 
-def fingerprint(label: Any) -> int:
-    """Give a label 64 bits that depend only on its value."""
-    form = _canonical(label)
+def _digest(form: int | str) -> bytes:
     if type(form) is int and -(2**63) <= form < 2**63:
-        return form
-    digest = hashlib.blake2b(str(form).encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
+        return form.to_bytes(8, "little", signed=True)
+    return hashlib.blake2b(str(form).encode("utf-8", "surrogatepass"), digest_size=8).digest()
+
+
+def fingerprints(labels: Any) -> Array:
+    """Give each label 64 bits that depend only on its value."""
+    labels = labels if isinstance(labels, np.ndarray) else _array(labels)
+    if labels.dtype.kind == "i":
+        return labels.astype(np.int64)
+    digests = b"".join(map(_digest, map(_canonical, labels)))
+    return np.frombuffer(digests, "<i8").astype(np.int64)
 
 
 @kernel
@@ -195,8 +217,5 @@ def keys_of(key: Key, labels: Sequence[Any]) -> Array:
     """Fold each cell's labels into the key, in turn. Give the halves, as (cells x 2)."""
     keys = np.array([key], np.int64).repeat(len(labels[0]) if labels else 1, axis=0)
     for values in labels:
-        if isinstance(values, np.ndarray) and values.dtype.kind == "i":
-            _fold_each(keys, values.astype(np.int64))
-        else:
-            _fold_each(keys, np.fromiter(map(fingerprint, values), np.int64))
+        _fold_each(keys, fingerprints(values))
     return keys

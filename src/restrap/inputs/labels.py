@@ -8,7 +8,7 @@ import numpy as np
 
 from restrap.compiler import Array
 from restrap.inputs.columns import EXACT, is_missing, python_values
-from restrap.kernels.labels import number_keys, number_range, renumber
+from restrap.kernels.labels import distinct_in_range, number_keys, renumber
 
 _FEW = 300  # rows, of which a set is made more quickly than a kernel is called
 _LONG = 2000  # rows, from which pandas or polars numbers text more quickly than a dict
@@ -44,15 +44,17 @@ def parts_of(labels: Any) -> list[Any]:
     return list(labels) if is_by_sample(labels) else [labels]
 
 
-def read_labels(given: Any, name: str, sizes: tuple[int, ...]) -> tuple[list[Array], list[Any]]:
-    """Number one array of labels, or a tuple with one for each sample."""
-    parts = parts_of(given)
-    codes, values = labels_of(parts, name)
-    found = tuple(len(part) for part in parts)
-    if found != sizes:
+def check_lengths(parts: list[Any], name: str, sizes: tuple[int, ...], what: str) -> None:
+    if (found := tuple(map(len, parts))) != sizes:
         advice = " For separate samples, give a tuple with one array each." * (len(sizes) > 1)
         lengths = [" + ".join(map(str, each)) for each in (found, sizes)]
-        raise ValueError(f"{name} has {lengths[0]} labels for {lengths[1]} rows.{advice}")
+        raise ValueError(f"{name} has {lengths[0]} {what} for {lengths[1]} rows.{advice}")
+
+
+def read_labels(given: Any, name: str, sizes: tuple[int, ...]) -> tuple[list[Array], list[Any]]:
+    """Number one array of labels, or a tuple with one for each sample."""
+    codes, values = labels_of(parts := parts_of(given), name)
+    check_lengths(parts, name, sizes, "labels")
     return np.split(codes, np.cumsum(sizes)[:-1]) if len(sizes) > 1 else [codes], values
 
 
@@ -62,7 +64,10 @@ def label_text(label: Any) -> str:
 
 
 def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:
-    """Number the labels of some columns, end to end, in their order; -1 is a missing label."""
+    """Number the labels of some columns, end to end, in their order; -1 is a missing label.
+
+    Labels that count from 0 are their own numbers, which are then a read-only view of them.
+    """
     if isinstance(columns[0], Numbered):
         return columns[0].codes, columns[0].values
     # No result is listed by stratum, so strata resample alike however their labels are held.
@@ -71,10 +76,7 @@ def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:
         codes, used = _number(np.concatenate([_level_numbers(column) for column in columns]), name)
         return codes, [levels[0][int(number)] for number in used]
     if len(columns) == 1 and _is_coded(columns[0]) and len(columns[0]) >= _LONG:
-        seen, found = _coded(columns[0])
-        ranks, values = _number(_array_of(found, name), name)
-        renumber(seen, ranks, seen)
-        return seen, values
+        return _number_coded(columns[0], name)
     arrays = [_array_of(column, name) for column in columns]
     if len({array.dtype.kind for array in arrays}) > 1:
         arrays = [array.astype(object) for array in arrays]
@@ -89,20 +91,33 @@ def _is_coded(column: Any) -> bool:
     return type(dtype).__name__ in ("String", "Categorical") and hasattr(column, "to_physical")
 
 
-def _coded(column: Any) -> tuple[Array, Any]:
-    """Give each row's number, and the label of each number."""
-    if hasattr(column, "factorize") and column.dtype.name == "category":
-        seen, used = _number(np.asarray(getattr(column, "cat", column).codes), "")
-        found = column.dtype.categories.take(used[used[0] < 0 :])
-        return seen, found if used[0] >= 0 else [None, *found]
-    if hasattr(column, "factorize"):
+def _number_coded(column: Any, name: str) -> tuple[Array, list[Any]]:
+    """Sort the library's distinct labels, and turn its own numbers into their ranks."""
+    if not hasattr(column, "factorize"):
+        numbers = column.cast(sys.modules["polars"].Categorical).to_physical().cast(int)
+        seen, firsts = number_keys(np.ascontiguousarray(numbers.fill_null(-1), np.int64))
+        used, found = np.arange(firsts.size), column.gather(firsts)
+    elif column.dtype.name == "category":
+        seen = np.array(getattr(column, "cat", column).codes, np.int64)
+        used = distinct_in_range(seen)
+        used = used if used.size else np.unique(seen)
+        found = column.dtype.categories.take(used[used >= 0])
+        found = found if used[0] >= 0 else [None, *found]
+    else:
         seen, found = column.factorize(use_na_sentinel=False)
-        order = found.argsort()  # far quicker than `sorted`
-        renumber(seen := seen.astype(np.int64, copy=False), order.argsort(), seen)
-        return seen, found.take(order)
-    numbers = column.cast(sys.modules["polars"].Categorical).to_physical().cast(int).fill_null(-1)
-    seen, firsts = number_keys(np.ascontiguousarray(numbers, np.int64))
-    return seen, column.gather(firsts)
+        seen, used = seen.astype(np.int64, copy=False), found.argsort()  # quicker than `sorted`
+        found = found.take(used)
+    ranks, values = _number(_array_of(found, name), name)
+    return _renumbered(seen, used, ranks, seen), values
+
+
+def _renumbered(keys: Array, distinct: Array, numbers: Array, out: Array) -> Array:
+    """Replace each key by the number that goes with it among the `distinct` ones."""
+    low = int(distinct.min())
+    table = np.empty(int(distinct.max()) - low + 1, np.int64)
+    table[distinct - low] = numbers
+    renumber(keys, low, table, out)
+    return out
 
 
 def _levels(column: Any) -> list[Any] | None:
@@ -139,8 +154,12 @@ def _array_of(column: Any, name: str) -> Array:
 def _number(array: Array, name: str) -> tuple[Array, list[Any]]:
     if array.dtype.kind in "biu" and array.size and np.can_cast(array.dtype, np.int64):
         keys = np.ascontiguousarray(array, np.int64)
-        if (found := number_range(keys, codes := np.empty_like(keys))).size:
-            return codes, found.astype(array.dtype).tolist()
+        if (found := distinct_in_range(keys)).size:
+            if found[0] or found[-1] >= found.size:
+                keys = _renumbered(keys, found, np.arange(found.size), np.empty_like(keys))
+            elif keys is array:
+                (keys := keys.view()).flags.writeable = False
+            return keys, found.astype(array.dtype).tolist()
     if array.dtype.kind in "biufmM":
         bits = (array + np.float64(0)).astype(float) if array.dtype.kind == "f" else array
         keys = bits.view(np.int64) if bits.itemsize == 8 else bits.astype(np.int64)
@@ -150,7 +169,7 @@ def _number(array: Array, name: str) -> tuple[Array, list[Any]]:
         order, ranks = order[np.argsort(found[order])], np.full(found.size, -1)
         ranks[order] = np.arange(order.size)
         dated = array.dtype.kind in "mM"
-        renumber(seen, ranks, seen)
+        renumber(seen, 0, ranks, seen)
         return seen, list(found[order]) if dated else found[order].tolist()
     values = array.tolist()
     try:

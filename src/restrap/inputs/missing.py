@@ -52,18 +52,23 @@ def keep_rows(data: Data, sample: int, rows: Array) -> None:
         codes[sample] = codes[sample][rows]
 
 
+def unlabelled(name: str, codes: Array, omit: bool, used: Array | bool = True) -> Array | bool:
+    """Mark the `used` rows that lack a label, weight or count. Without `omit`, refuse any."""
+    if codes.min(initial=0) >= 0:
+        return False
+    missing = ~(codes >= 0) & used
+    if not omit and missing.any():
+        what = "NaN value" if codes.dtype.kind == "f" else "missing label"
+        raise ValueError(describe_missing(name, missing, what))
+    return missing
+
+
 def drop_missing(data: Data, omit: bool) -> None:
     """Drop the rows that no variable can use, or without `omit` refuse missing labels."""
     for g, sample in enumerate(data.samples):
         missing = np.zeros(sample[0].shape[-1], bool)
         for name, codes in data.labels.items():
-            numeric = codes[g].dtype.kind == "f"
-            if codes[g].min(initial=0) >= 0:
-                continue
-            missing |= np.isnan(codes[g]) if numeric else codes[g] < 0
-            if not omit and missing.any():
-                what = "NaN value" if numeric else "missing label"
-                raise ValueError(describe_missing(name, missing, what))
+            missing |= unlabelled(name, codes[g], omit)
         if omit:
             gaps = gaps_of(sample, data.variables)
             missing |= gaps.all(axis=0)

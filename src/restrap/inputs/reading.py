@@ -10,8 +10,9 @@ from restrap.inputs.alignment import check_aligned, is_frame, match_variables
 from restrap.inputs.arguments import MOST_ROWS, whole
 from restrap.inputs.columns import name_of, numbers_of
 from restrap.inputs.data import Data
-from restrap.inputs.labels import parts_of, read_labels
-from restrap.inputs.missing import drop_missing, policy_of
+from restrap.inputs.groups import check_order, listed_in
+from restrap.inputs.labels import label_text, parts_of, read_labels
+from restrap.inputs.missing import drop_missing, keep_rows, policy_of
 from restrap.inputs.weights import EQUAL, NUMERIC, read_numbers
 from restrap.kernels.labels import group_rows
 from restrap.kernels.lists import gather_into
@@ -67,13 +68,13 @@ def read(
         axes = [-array.ndim if whole_rows else row_axis for array in arrays]
         located = list(zip(entries, axes, strict=True))
         _read_labels(data, labels or {}, [located[i : i + step] for i in starts])
+    check_order(by, order)
+    if by is not None:
+        _split(data, order, omit)
+        return data
     if omit or data.labels:
         drop_missing(data, omit)
-    if by is not None:
-        _split(data, order)
-    elif order is not None:
-        raise ValueError("order arranges the groups of by, but by is not given.")
-    elif step > columns:
+    if step > columns:
         data.matched = True
         data.labels = {name: codes * (step // columns) for name, codes in data.labels.items()}
         data.samples = [data.samples[0][i : i + columns] for i in range(0, step, columns)]
@@ -158,6 +159,9 @@ def _read_labels(
             data.labels[name] = read_numbers(given, name, data.sizes)
         else:
             data.labels[name], data.label_values[name] = read_labels(given, name, data.sizes)
+            if "by" not in labels and not data.labels[name][0].flags.writeable:
+                # A result must not see later changes to the user's array. A split would copy it.
+                data.labels[name] = [codes.copy() for codes in data.labels[name]]
         for block, part in zip(blocks, parts_of(given), strict=True):
             block.append((part, -1))
     for block in blocks:
@@ -173,22 +177,17 @@ def _take(array: Array, rows: Array) -> Array:
     return out
 
 
-def _split(data: Data, order: Any) -> None:
-    (codes,), values = data.labels.pop("by"), data.label_values["by"]
-    members, edges = group_rows(codes, len(values))
-    chosen = np.flatnonzero(edges[1:] > edges[:-1]).tolist()
-    if order is not None:
-        if not np.iterable(order):
-            raise TypeError(f"order must be a sequence of the labels of by, not {order!r}.")
-        numbers, order = {values[code]: code for code in chosen}, list(order)
-        if not min(len(numbers), 2) <= len(order) == len(numbers.keys() & order):
-            raise ValueError(
-                f"order must list two or more labels of by, {list(numbers)[:20]}, each once, not "
-                f"{order}."
-            )
-        chosen = [numbers[label] for label in order]
+def _split(data: Data, order: Any, omit: bool) -> None:
+    """Make a sample of each group of `by` that has rows, or else of each that `order` lists."""
+    values = data.label_values["by"]
+    chosen = [] if order is None else listed_in(order, values, min(len(values), 2))
+    if omit and chosen:  # the gaps in other groups are not counted as omitted
+        keep_rows(data, 0, np.isin(data.labels["by"][0], [-1, *chosen]))
+    drop_missing(data, omit)
+    members, edges = group_rows(data.labels.pop("by")[0], len(values))
+    chosen = chosen or np.flatnonzero(edges[1:] > edges[:-1]).tolist()
     rows = [members[edges[code] : edges[code + 1]] for code in chosen]
     data.samples = [[_take(array, own) for array in data.samples[0]] for own in rows]
     data.labels = {name: [_take(c, own) for own in rows] for name, (c,) in data.labels.items()}
-    data.groups = [str(values[code]) for code in chosen]
+    data.groups = [label_text(values[code]) for code in chosen]
     data.names = [[f"{name} in group {group}" for name in data.names[0]] for group in data.groups]

@@ -9,7 +9,7 @@ import numpy as np
 from restrap.compiler import Array
 from restrap.inputs.columns import EXACT, numbers_of
 from restrap.inputs.data import Data
-from restrap.inputs.labels import parts_of
+from restrap.inputs.labels import check_lengths, parts_of
 
 NUMERIC = ("weights", "counts")  # the labels that are numbers of rows, and not names
 EQUAL = "equal weights"  # stands for a weight of 1 in each row
@@ -27,10 +27,7 @@ def read_numbers(given: Any, name: str, sizes: tuple[int, ...]) -> list[Array]:
     for part in parts:
         if part.ndim != 1:
             raise ValueError(f"{name} must have one number for each row, not shape {part.shape}.")
-    if (found := tuple(map(len, parts))) != sizes:
-        advice = " For separate samples, give a tuple with one array each." * (len(sizes) > 1)
-        lengths = [" + ".join(map(str, each)) for each in (found, sizes)]
-        raise ValueError(f"{name} has {lengths[0]} values for {lengths[1]} rows.{advice}")
+    check_lengths(parts, name, sizes, "values")
     parts = [part.astype(np.float64) for part in parts]
     for part in parts:
         if name == "weights" and part.min() >= 0 and part.max() < np.inf:
@@ -45,23 +42,23 @@ def read_numbers(given: Any, name: str, sizes: tuple[int, ...]) -> list[Array]:
     return parts
 
 
-def with_weights(data: Data, rescale: bool) -> Data:
+def with_weights(data: Data, rescale: bool, pooled: bool = True) -> Data:
     """Make the weights the last column of each sample.
 
-    With `rescale`, huge or tiny weights are brought near 1 by a power of two, which is exact.
+    With `rescale`, huge or tiny weights are brought near 1 by a power of two, which is exact. Rows
+    move between `pooled` samples, so those must keep a common scale.
     """
     labels, samples = dict(data.labels), []
     weights = labels.pop("weights")
     tops = [own.max() for own in weights]
-    for names, top in zip(data.names, tops, strict=True):
+    for sample, names, own, top in zip(data.samples, data.names, weights, tops, strict=True):
         if not top:
             raise ValueError(f"weights are all zero for {names[0]}. Some row must count.")
-    top = max(tops)
-    exponent = math.frexp(top)[1] if rescale and not LIGHTEST < top < HEAVIEST else 0
-    for sample, own in zip(data.samples, weights, strict=True):
-        column = np.ldexp(own, -exponent) if exponent else own
+        top = max(tops) if pooled else top
+        if rescale and not LIGHTEST < top < HEAVIEST:
+            own = np.ldexp(own, -math.frexp(top)[1])
         if data.variables:
-            column = np.broadcast_to(column, (*data.variables, own.size))
-        samples.append([*sample, column])
+            own = np.broadcast_to(own, (*data.variables, own.size))
+        samples.append([*sample, own])
     named = [[*names, "weights"] for names in data.names]
     return dataclasses.replace(data, samples=samples, names=named, labels=labels, weighted=True)

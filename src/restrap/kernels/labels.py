@@ -6,6 +6,7 @@ from restrap.compiler import Array, Indices, Ints, empty, inline, kernel, zeros
 from restrap.kernels.vector import get, put
 
 _FEW = 4  # groups, for which a pass each is quicker than rows that wait for the same counters
+_STRETCH = 1024  # keys between two looks at their range
 
 
 @inline
@@ -38,32 +39,28 @@ def number_keys(keys: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def number_range(keys: Ints, codes: Ints) -> Ints:
-    """Number keys in their order, and list the distinct ones; or none, if they lie far apart."""
+def distinct_in_range(keys: Ints) -> Ints:
+    """List the distinct keys in order; or none, if they lie too far apart to be marked off."""
     low = high = get(keys, 0)
+    for first in range(0, keys.size, _STRETCH):
+        for i in range(first, min(first + _STRETCH, keys.size)):
+            low, high = min(low, get(keys, i)), max(high, get(keys, i))
+        if (high >> 1) - (low >> 1) > keys.size >> 1:  # halved, so as not to overflow
+            return empty(0, np.int64)
+    seen, found, count = zeros(high - low + 1, np.uint8), empty(high - low + 1, np.int64), 0
     for i in range(keys.size):
-        low, high = min(low, get(keys, i)), max(high, get(keys, i))
-    if (high >> 1) - (low >> 1) > keys.size >> 1:  # halved, so as not to overflow
-        return empty(0, np.int64)
-    places, found, count = zeros(high - low + 1, np.int64), empty(high - low + 1, np.int64), 0
-    for i in range(keys.size):
-        code = get(keys, i) - low
-        put(codes, i, code)
-        put(places, code, 1)
-    for i in range(places.size):
+        put(seen, get(keys, i) - low, 1)
+    for i in range(seen.size):
         put(found, count, low + i)
-        count += get(places, i)
-        put(places, i, count - 1)
-    if count < places.size:
-        renumber(codes, places, codes)
+        count += get(seen, i)
     return found[:count]
 
 
 @kernel
-def renumber(codes: Ints, numbers: Ints, out: Ints) -> None:
-    """Set ``out = numbers[codes]``, which may be in place."""
+def renumber(codes: Ints, low: int, numbers: Ints, out: Ints) -> None:
+    """Set ``out = numbers[codes - low]``, which may be in place."""
     for i in range(codes.size):
-        put(out, i, get(numbers, get(codes, i)))
+        put(out, i, get(numbers, get(codes, i) - low))
 
 
 @kernel

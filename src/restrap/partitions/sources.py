@@ -1,10 +1,9 @@
 """Passes over data that its own library reads, a partition at a time."""
 
 import functools
-import itertools
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, Protocol, Self, TypeVar
 
@@ -79,10 +78,12 @@ class Batches(Source):
         types = {arrow.int64(): pandas.Int64Dtype(), arrow.uint64(): pandas.UInt64Dtype()}
         batches = self.data.to_batches(self.names, batch_size=size, **_frugally(self.data))
         for some in _gathered(batches, size):
-            table = arrow.Table.from_batches(some)
-            mapper = types.get if any(column.null_count for column in table.columns) else None
-            frame = table.to_pandas(ignore_metadata=True, split_blocks=True, types_mapper=mapper)
-            yield dict(frame.items())
+            yield {
+                name: own.to_pandas(types_mapper=types.get if own.null_count else None)
+                for name, own in zip(
+                    self.names, arrow.Table.from_batches(some).columns, strict=True
+                )
+            }
 
     def fold(self, task: Task[S], unit: str) -> S:
         total, threads, counts = None, thread_count(self.workers), Counter[Any]()
@@ -126,26 +127,26 @@ def _frugally(dataset: Any) -> dict[str, Any]:
 class Graph(Source):
     """Dask's frames, series and arrays, which are reduced where they lie."""
 
-    def __init__(self, partitions: list[Any], workers: Any, progress: bool | None) -> None:
-        """Each of the `partitions` is a delayed table."""
+    def __init__(
+        self, join: Callable[..., Table], partitions: list[Any], workers: Any, progress: bool | None
+    ) -> None:
+        """Each of the `partitions` is some delayed values, of which `join` makes a table."""
         super().__init__(workers, progress)
-        self.partitions = partitions
+        self.join, self.partitions = join, partitions
 
     def fold(self, task: Task[S], unit: str) -> S:
-        delayed = sys.modules["dask"].delayed
-        shared, before, summaries, counts = delayed(_Opaque(task)), Counter[Any](), [], []
-        for i, partition in enumerate(self.partitions):
+        summarise, merge = map(sys.modules["dask"].delayed, (_summarise, _merge))
+        shared, before, leaves = sys.modules["dask"].delayed(_Opaque(task)), Counter[Any](), []
+        for i, parts in enumerate(self.partitions):
             own = self.each[i] if self.each else Counter()
             starts = _Opaque(Counter({stream: before[stream] for stream in own}))
-            summary, count = delayed(_summarise, nout=2)(shared, partition, starts)
-            summaries.append(summary)
-            counts.append(count)
+            leaves.append(summarise(shared, starts, self.join, *parts))
             before.update(own)
-        while len(summaries) > 1:
-            firsts = range(0, len(summaries), _FAN_IN)
-            summaries = [delayed(_merge)(*summaries[i : i + _FAN_IN]) for i in firsts]
-        with closing(Progress(len(counts), f"partitions {unit}", self.progress)) as bar:
-            total, *each = self._compute([summaries[0], *counts], bar)
+        level = leaves
+        while len(level) > 1:
+            level = [merge(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+        with closing(Progress(len(leaves), f"partitions {unit}", self.progress)) as bar:
+            total, each = self._compute(level[0], leaves, bar)
         if total is None:
             raise ValueError("data has no rows.")
         if self.each and each != self.each:
@@ -155,25 +156,25 @@ class Graph(Source):
             self.counts.update(own)
         return total
 
-    def _compute(self, wanted: list[Any], bar: Progress) -> Sequence[Any]:
-        """Run on Dask's scheduler, and advance the bar as each result but the first arrives."""
+    def _compute(self, root: Any, leaves: list[Any], bar: Progress) -> Any:
+        """Run on Dask's scheduler, and advance the bar as each of the `leaves` is done."""
         dask, workers = sys.modules["dask"], self.workers
         options = {"num_workers": workers} if in_process(workers) else {"scheduler": workers}
-        get = dask.base.get_scheduler(scheduler=options.get("scheduler"), collections=wanted)
+        get = dask.base.get_scheduler(scheduler=options.get("scheduler"), collections=[root])
         client: Any = getattr(get, "__self__", None)
-        if is_client(client):
-            futures = client.compute(wanted)
+        if is_client(client):  # A future of a leaf itself would keep its summary in memory.
+            futures = client.compute([root, *map(dask.delayed(len), leaves)])
             try:
                 for future in sys.modules["distributed"].as_completed(futures[1:]):
                     future.result()
                     bar.advance(1)
-                return client.gather(futures)
+                return futures[0].result()
             finally:
                 client.cancel(futures)
-        keys = {each.key for each in wanted[1:]}
+        keys = {each.key for each in leaves}
         callbacks = require("dask.callbacks", "dask")
         with callbacks.Callback(posttask=lambda key, *_: bar.advance(key in keys)):
-            return dask.compute(*wanted, **({} if workers is None else options))
+            return root.compute(**({} if workers is None else options))
 
 
 class _Opaque:
@@ -183,13 +184,17 @@ class _Opaque:
         self.value = value
 
 
-def _summarise(task: _Opaque, table: Table, starts: _Opaque) -> tuple[Any, Counter[Any]]:
-    return task.value(table, starts.value, 1) if length(table) else (None, Counter())
+def _summarise(task: _Opaque, starts: _Opaque, join: Any, *parts: Any) -> tuple[Any, list[Any]]:
+    """Give a summary, or None if there are no rows, and a list of each partition's counts."""
+    table = join(*parts)
+    summary, counts = task.value(table, starts.value, 1) if length(table) else (None, Counter())
+    return summary, [counts]
 
 
-def _merge(*summaries: Any) -> Any:
-    found = [each for each in summaries if each is not None]
-    return functools.reduce(lambda first, later: first.merge(later), found) if found else None
+def _merge(*found: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
+    summaries = [summary for summary, _ in found if summary is not None] or [None]
+    total = functools.reduce(lambda first, later: first.merge(later), summaries)
+    return total, [own for _, counts in found for own in counts]
 
 
 def _of_frame(frame: Any) -> Table:
@@ -224,8 +229,7 @@ def column_names(frame: Any) -> list[Any]:
 def from_frame(frame: Any, names: list[Any], workers: Any, progress: bool | None) -> Source:
     if not hasattr(type(frame), "to_delayed"):
         return Batches(frame, names, workers, progress)
-    table = sys.modules["dask"].delayed(_of_frame)
-    return Graph([table(part) for part in frame[names].to_delayed()], workers, progress)
+    return Graph(_of_frame, list(zip(frame[names].to_delayed())), workers, progress)
 
 
 def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Source:
@@ -241,7 +245,7 @@ def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Sou
         # As one expression, or else Dask's optimiser might regroup each column's partitions apart
         options = {"meta": (None, object), "align_dataframes": False, "enforce_metadata": False}
         tables = columns[0].map_partitions(_of_columns, *columns[1:], **options)
-        return Graph(tables.to_delayed(), workers, progress)
+        return Graph(dict, list(zip(tables.to_delayed())), workers, progress)
     known = [c for c in columns if hasattr(c, "chunks") and not np.isnan(c.shape[0])]
     if len(known) == len(columns):
         if len({column.shape[0] for column in columns}) > 1:
@@ -254,5 +258,4 @@ def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Sou
     parts = [c.to_delayed().ravel() if hasattr(c, "chunks") else c.to_delayed() for c in whole_rows]
     if len(set(map(len, parts))) > 1:
         raise _misaligned()
-    table = sys.modules["dask"].delayed(_of_columns)
-    return Graph(list(itertools.starmap(table, zip(*parts, strict=True))), workers, progress)
+    return Graph(_of_columns, list(zip(*parts, strict=True)), workers, progress)

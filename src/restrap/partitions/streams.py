@@ -9,11 +9,11 @@ import numpy as np
 
 from restrap.compiler import Array
 from restrap.inputs.columns import numbers_of
+from restrap.inputs.groups import fingerprints
 from restrap.inputs.labels import labels_of
 from restrap.inputs.missing import OMIT
 from restrap.kernels.labels import group_rows, number_keys
 from restrap.partitions.tables import Table, holds_numbers, length, plain_integers
-from restrap.schemes.poisson import fingerprints
 
 
 class Stream(NamedTuple):

@@ -155,10 +155,8 @@ class Clusters(Scheme):
             pooled, layers = np.concatenate(clusters), np.concatenate(rows.labels["strata"])
             if (strata := _per_cluster(pooled, layers)) is None:
                 pooled = np.unique(pooled * (layers.max() + 1) + layers, return_inverse=True)[1]
-                clusters, strata = (
-                    np.split(pooled, rows.edges()[1:-1]),
-                    _per_cluster(pooled, layers),
-                )
+                clusters = np.split(pooled, rows.edges()[1:-1])
+                strata = _per_cluster(pooled, layers)
         count = max(int(own.max()) for own in clusters) + 1
         sizes = np.zeros((len(clusters), count), np.int64)
         for own, out in zip(clusters, sizes, strict=True):
@@ -166,11 +164,8 @@ class Clusters(Scheme):
         strata = np.zeros(count, np.int64) if strata is None else strata
         if np.count_nonzero(used := sizes.any(axis=0)) == count:
             return clusters, strata, sizes
-        return (
-            [(used.cumsum() - 1).take(own) for own in clusters],
-            strata[used],
-            sizes.compress(used, axis=1),
-        )
+        clusters = [(used.cumsum() - 1).take(own) for own in clusters]
+        return clusters, strata[used], sizes.compress(used, axis=1)
 
     def default_method(self, closed_form: Callable[[], bool]) -> str:
         return "studentized" if closed_form() else "percentile"

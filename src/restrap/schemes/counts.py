@@ -7,14 +7,14 @@ import numpy as np
 
 from restrap.compiler import Array, Floats2, Floats3, Ints, Key, empty, kernel, zeros
 from restrap.inputs.columns import EXACT
-from restrap.kernels.complements import add_totals, leave_out
+from restrap.kernels.complements import add_totals
 from restrap.kernels.labels import group_rows
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.multinomial import Tally, Totals, visit
 from restrap.kernels.vector import get, put
 from restrap.schemes.base import Rows
-from restrap.schemes.features import Features, add_lists
-from restrap.schemes.jackknife import Jackknife
+from restrap.schemes.features import Features
+from restrap.schemes.jackknife import Jackknife, Remainders
 from restrap.schemes.sampler import Sums, shape_of
 from restrap.schemes.weighting import Weighting, WeightScheme, several_weightings
 
@@ -139,20 +139,7 @@ class Decrements(Weighting):
         totals = zeros((self.samples.size - 1, 2, stored.shape[0]), np.float64)
         for g in range(totals.shape[0]):
             add_totals(repeated, self.samples[g], self.samples[g + 1], totals[g])
-        return _Decremented(self, features, totals)
-
-
-class _Decremented(Sums):
-    sampler: Decrements
-    features: Features
-    totals: Floats3
-
-    @kernel
-    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
-        layout, groups = self.sampler.layout, out.shape[0]
-        edges = layout.edges[start * groups : (start + count) * groups + 1]
-        add_lists(self.features, layout.members, edges, out)
-        leave_out(self.totals, self.sampler.shape.sizes, edges, True, out)
+        return Remainders(self.layout, features, totals, True)
 
 
 def decrements(

@@ -33,6 +33,7 @@ class Jackknife(Sampler):
     pools: Ints  # and of those that make up a sample, which is what loses a unit
     n_units: int
     bootknife: bool = False  # whether it describes resamples that lack one unit of each stratum
+    in_order: bool = False  # whether unit u is row u, so that the lists need not be read
 
     @kernel
     def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Indices, Ints]:
@@ -54,9 +55,8 @@ class Jackknife(Sampler):
         out = zeros((self.samples.size - 1, 2, features.stored.shape[0]), np.float64)
         for g in range(out.shape[0]):
             totals(features, get(self.samples, g), get(self.samples, g + 1), out[g])
-        return _Remainders(
-            self, features, out, bool(features.recipe) or not is_exact(features.stored)
-        )
+        rounds = bool(features.recipe) or not is_exact(features.stored)
+        return Remainders(self, features, out, rounds)
 
     @kernel
     def rank(self, columns: Sorted) -> Sums:
@@ -88,7 +88,9 @@ def _lists(sampler: Jackknife, start: int, count: int) -> Array:
     return sampler.edges[start * groups : (start + count) * groups + 1]
 
 
-class _Remainders(Sums):
+class Remainders(Sums):
+    """The sums without each unit, as the totals minus that unit's own."""
+
     sampler: Jackknife
     features: Features
     totals: Floats3
@@ -96,15 +98,17 @@ class _Remainders(Sums):
 
     @kernel
     def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
-        edges, members = _lists(self.sampler, start, count), self.sampler.members
-        stored = self.features.stored
-        if self.features.recipe or self.sampler.edges.size - 1 != members.size or out.shape[0] > 1:
-            add_lists(self.features, members, edges, out)
+        layout, stored = self.sampler, self.features.stored
+        members, in_order = layout.members, layout.in_order
+        edges = _lists(layout, 0 if in_order else start, count)
+        if self.features.recipe or layout.edges.size - 1 != members.size or out.shape[0] > 1:
+            add_lists(self.features, members[start if in_order else 0 :], edges, out)
         else:  # each unit is one row
             for f in range(stored.shape[0]):
                 for r in range(count):
-                    put(out, f * out.shape[2] + r, get(stored[f], get(members, start + r)))
-        leave_out(self.totals, self.sampler.shape.sizes, edges, self.rounds, out)
+                    row = start + r if in_order else get(members, start + r)
+                    put(out, f * out.shape[2] + r, get(stored, f * stored.shape[1] + row))
+        leave_out(self.totals, layout.shape.sizes, edges, self.rounds, out)
 
 
 class _Known(Sums):
@@ -117,24 +121,28 @@ class _Known(Sums):
 
 def leaving_out(samples: Array, owners: Array, strata: Array, pools: Array) -> Jackknife:
     """Leave out units, where row i of the pooled samples belongs to unit ``owners[i]``."""
-    sizes, n, units = np.diff(samples), owners.size, int(strata[-1])
-    if sizes.size == 1 and n == units and (owners[1:] > owners[:-1]).all():
-        members, edges = owners.astype(np.int32, copy=False), np.arange(n + 1)
-    else:
-        lists = np.multiply(owners, sizes.size, dtype=np.int64)
-        for g in range(1, sizes.size):
-            lists[samples[g] : samples[g + 1]] += g
-        members, edges = group_rows(lists, units * sizes.size)
-    return of_lists(samples, members, edges, strata, pools)
+    groups, n, units = samples.size - 1, owners.size, int(strata[-1])
+    if groups == 1 and n == units and (owners[1:] > owners[:-1]).all():
+        members = owners.astype(np.int32, copy=False)
+        return of_lists(samples, members, np.arange(n + 1), strata, pools, True)
+    lists = np.multiply(owners, groups, dtype=np.int64)
+    for g in range(1, groups):
+        lists[samples[g] : samples[g + 1]] += g
+    return of_lists(samples, *group_rows(lists, units * groups), strata, pools)
 
 
 def of_lists(
-    samples: Array, members: Array, edges: Array, strata: Array, pools: Array
+    samples: Array,
+    members: Array,
+    edges: Array,
+    strata: Array,
+    pools: Array,
+    in_order: bool = False,
 ) -> Jackknife:
     """Leave out units whose rows are listed already."""
     n, units = members.size, int(strata[-1])
     shape = shape_of(samples[1:] - samples[:-1], n, 1, 16 * (n // units + 1), regular=False)
-    return Jackknife(shape, samples, members, edges, strata, pools, units)
+    return Jackknife(shape, samples, members, edges, strata, pools, units, False, in_order)
 
 
 def grouped(layout: Jackknife, groups: int) -> Jackknife:

@@ -1,6 +1,5 @@
 """The Poisson bootstrap, in which each row or cluster is drawn independently of all the others."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from restrap.compiler import (
     reshaped,
     zeros,
 )
-from restrap.inputs.groups import fingerprint
+from restrap.inputs.groups import fingerprints
 from restrap.kernels.labels import dense
 from restrap.kernels.poisson import PoissonWeights, draw
 from restrap.kernels.shuffles import shuffle
@@ -101,12 +100,6 @@ class _PoissonSums(Sums):
         add_weighted(self.features, sampler.shape.source, weights, sums)
         for r in range(sizes.size if width < out.shape[1] else 0):  # clusters sum their own sizes
             put(sizes, r, get(counted, r))
-
-
-def fingerprints(labels: Sequence[Any]) -> Array:
-    if set(map(type, labels)) == {int} and (whole := np.array(labels)).dtype == np.int64:
-        return whole
-    return np.fromiter(map(fingerprint, labels), np.int64, len(labels))
 
 
 def by_position(rows: int, first: int = 0) -> Sampler:

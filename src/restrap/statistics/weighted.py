@@ -13,17 +13,18 @@ from restrap.statistics.definition import Definition
 _KEYWORDS = ("weights", "sample_weight")  # NumPy's name, and scikit-learn's
 
 
-def weigh(statistic: Any, data: Data, splits_rows: bool = False) -> tuple[Any, Data]:
+def weigh(statistic: Any, data: Data, splits_rows: bool, pooled: bool = True) -> tuple[Any, Data]:
     """Give the weighted form of a statistic, and the data with the weights as a column.
 
-    `splits_rows` says that the resampling takes rows apart, as a test of pairs does.
+    `splits_rows` says that the resampling takes rows apart, as a test of pairs does, and `pooled`
+    that it moves them between samples.
     """
     if splits_rows:
         raise ValueError(
             "weights belong to whole rows, so they go only with permutation_type='independent'."
         )
     if isinstance(statistic, Definition):
-        return statistic.weighted(), with_weights(data, True)
+        return statistic.weighted(), with_weights(data, True, pooled)
     return _weighted_function(statistic, len(data.samples)), with_weights(data, False)
 
 
