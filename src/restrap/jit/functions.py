@@ -96,25 +96,21 @@ def _gives_several(statistic: Any, arrays: Any) -> bool:
     return not isinstance(kind, types.Number | types.Boolean)
 
 
-@_by_types
-def _replicates(out: Any) -> Any:
-    if out not in (types.float64[::1], types.float64[:, ::1]):
-        raise TypeError(f"out must be a writable, C-contiguous array of float64, not {out}.")
-    return lambda out: out
+def _only(kinds: Any, rule: str) -> Any:
+    """Make a function that passes on a value of some Numba types, and refuses any other."""
+
+    def choose(kind: Any) -> Any:
+        if types.unliteral(kind) not in kinds:
+            raise TypeError(f"{rule}, not {kind}.")
+        return lambda value: value
+
+    return _by_types(choose)
 
 
-@_by_types
-def _indices(out: Any) -> Any:
-    if out != types.int32[:, ::1]:
-        raise TypeError(f"out must be a writable, C-contiguous 2-D array of int32, not {out}.")
-    return lambda out: out
-
-
-@_by_types
-def _whole(number: Any) -> Any:
-    if not isinstance(number, types.Integer):
-        raise TypeError(f"seed and i must be integers, not {number}.")
-    return lambda number: np.int64(number)
+_WRITABLE = "out must be a writable, C-contiguous"
+_replicates = _only([types.float64[::1], types.float64[:, ::1]], f"{_WRITABLE} array of float64")
+_indices = _only([types.int32[:, ::1]], f"{_WRITABLE} 2-D array of int32")
+_whole = _only(types.integer_domain, "seed and i must be integers")
 
 
 @_jitable
@@ -131,16 +127,16 @@ def key(seed: int) -> Key:
     """Make the key of an integer seed below 2**63, as `restrap.key` does."""
     if _whole(seed) < 0:
         raise ValueError("seed must not be negative.")
-    return Key(_whole(seed), np.int64(0))  # type: ignore[arg-type]
+    return Key(np.int64(seed), np.int64(0))  # type: ignore[arg-type]
 
 
 def fold(key: Key, i: int) -> Key:
     """Derive a key that is independent of `key` and of its other folds: one for each iteration."""
-    return stream.fold(key, _whole(i))
+    return stream.fold(key, np.int64(_whole(i)))  # type: ignore[arg-type]
 
 
 overload(fold, jit_options=_OPTIONS, strict=False)(
-    lambda *_: lambda key, i: stream.folded(key, _whole(i))
+    lambda *_: lambda key, i: stream.folded(key, np.int64(_whole(i)))  # type: ignore[arg-type]
 )
 
 

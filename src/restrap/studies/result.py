@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array, Key
+from restrap.inputs.arguments import whole
 from restrap.inputs.conditions import describe, identity
 from restrap.results.tables import Printed, Table
 from restrap.studies import seeds
@@ -177,11 +178,8 @@ class StudyResult(Printed):
         name = known.get(identity(condition), identity(condition))
         if name not in self._identities:
             raise ValueError(f"condition {describe(condition)} is not in this study.")
-        if not isinstance(number, int | np.integer):
-            raise TypeError(f"number must be an integer, not {number!r}.")
-        if not 0 <= number < self.n_trials:
-            raise ValueError(f"number must be from 0 to {self.n_trials - 1}, not {number}.")
-        return seeds.generator(seeds.stem(self.key, name), int(number))
+        number = whole(number, "number", 0, self.n_trials - 1)
+        return seeds.generator(seeds.stem(self.key, name), number)
 
     def to_frame(self) -> Any:
         """Make a pandas frame with one row for each trial that was run.

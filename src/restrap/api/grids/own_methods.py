@@ -1,7 +1,6 @@
 """Users' own intervals, as `methods` of `coverage`."""
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -18,6 +17,7 @@ from restrap.inputs.alignment import by_name
 from restrap.inputs.arguments import choice
 from restrap.inputs.columns import unmasked
 from restrap.parents.reading import parameters_of
+from restrap.statistics.functions import layout_of
 from restrap.statistics.problem import Problem
 from restrap.studies import seeds
 
@@ -62,13 +62,7 @@ def compiled_method(function: Any, problem: Problem, confidence_level: float) ->
     data = problem.data
     if not is_jitted(function) or data.variables or len(problem.shape) > 1:
         return None
-    widths = [len(array) if array.ndim > 1 else 0 for array in data.samples[0]]
-    firsts = [0, *itertools.accumulate(max(width, 1) for width in widths)]
-    layout = tuple(
-        (group, firsts[column], width)
-        for group in range(len(data.samples))
-        for column, width in enumerate(widths)
-    )
+    layout = layout_of(data, len(data.samples))
     rest = list(parameters_of(function))[len(layout) :]
     if rest not in ([], ["confidence_level"]) or function.targetoptions.get("parallel"):
         return None
