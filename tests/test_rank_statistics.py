@@ -323,3 +323,10 @@ def test_the_standard_error_of_a_table_allows_other_classes_too():
     assert np.isfinite(found.intervals["studentized"]).all()
     lows = (found.intervals[name][0] for name in ("studentized", "interval"))
     np.testing.assert_allclose(*lows, atol=0.7)  # their resamples differ
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_spearman_is_exactly_one_for_equal_ranks_and_undefined_for_a_constant(scale):
+    x, weights = np.random.default_rng(1).random((2, 150))
+    assert rs.spearman(x, x**3) == rs.spearman(x, x, weights=weights * scale) == 1
+    assert np.isnan(rs.spearman(np.ones(150), x, weights=weights * scale))

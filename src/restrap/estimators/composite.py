@@ -5,16 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from restrap.compiler import (
-    Array,
-    Floats,
-    Floats2,
-    Ints,
-    Key,
-    empty,
-    inline,
-    kernel,
-)
+from restrap.compiler import Array, Floats, Floats2, Ints, Key, empty, inline, kernel
 from restrap.estimators.base import Estimator, Reducer
 from restrap.estimators.l_statistics import LStatistic
 from restrap.formulas import programs

@@ -31,15 +31,9 @@ from restrap.kernels.lists import copy_columns
 from restrap.kernels.vector import floor, get, put
 from restrap.schemes.sampler import Sampler, Shape
 
-_calling = [threading.RLock()]  # held while a user's function runs
-
-
-def _renew_lock() -> None:
-    _calling[0] = threading.RLock()
-
-
+_calling = {"lock": threading.RLock()}  # held while a user's function runs
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    os.register_at_fork(after_in_child=lambda: _calling.update(lock=threading.RLock()))
 
 
 class Fallback(Estimator):
@@ -60,7 +54,7 @@ class Fallback(Estimator):
             chosen = own.compress(np.repeat(missing[v], sizes.sum(axis=1)), axis=1)
             found = np.empty((self.terms, int(missing[v].sum())))
             ends = np.append(0, sizes[missing[v]].cumsum())
-            with _calling[0]:
+            with _calling["lock"]:
                 self.called.evaluate_own(chosen, ends, found.shape[1], found, 0)
             values[v][:, missing[v]] = found
 
@@ -94,19 +88,15 @@ def _is_as_traced(limits: Array, columns: int, table: Array, edges: Array) -> bo
     return strays == 0
 
 
+def _limits(dtype: Any) -> tuple[float, float, bool]:
+    if dtype.kind in "iu":
+        return max(np.iinfo(dtype).min, 1 - 2**53), min(np.iinfo(dtype).max, 2**53 - 1), True
+    return (0, 1, True) if dtype.kind == "b" else (np.finfo(dtype).min, np.finfo(dtype).max, False)
+
+
 def limits_of(dtypes: list[Any]) -> Array:
     """Give, for each argument, its least and greatest value and whether it is whole."""
-    limits = []
-    for dtype in dtypes:
-        if dtype.kind == "f":
-            limits.append((-np.finfo(dtype).max, np.finfo(dtype).max, 0))
-        elif dtype.kind == "b":
-            limits.append((0, 1, 1))
-        else:
-            limits.append(
-                (max(np.iinfo(dtype).min, 1 - 2**53), min(np.iinfo(dtype).max, 2**53 - 1), 1)
-            )
-    return np.array(limits, float).reshape(-1, 3)
+    return np.array(list(map(_limits, dtypes)), float).reshape(-1, 3)
 
 
 class Traced(Estimator):

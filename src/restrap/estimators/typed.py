@@ -28,13 +28,8 @@ from restrap.formulas import programs
 from restrap.formulas.calculus import EPS
 from restrap.formulas.expressions import COMPARISONS, Expression, is_number, translate, walk
 from restrap.formulas.machine import BLOCK, Program, begin, output, run_steps
-from restrap.formulas.precise import (
-    PARTS,
-    PRECISE_EPS,
-    has_decimal_form,
-    in_decimals,
-    precisely,
-)
+from restrap.formulas.plain import has_decimal_form, in_decimals
+from restrap.formulas.precise import PARTS, PRECISE_EPS, precisely
 from restrap.formulas.summed import Expansion
 from restrap.kernels.selection import middle
 from restrap.kernels.vector import floor, fma, get, put
@@ -82,42 +77,24 @@ class PreciseForm(Record):
 
         `error` bounds that of twice double precision.
         """
+        formula, columns = self.formulas[term], self.columns
         with decimal.localcontext(decimal.Context(prec=digits + 40, traps=[])):
-            first, second = (
-                in_decimals(
-                    self.formulas[term],
-                    [
-                        _decimals(table[: self.columns, a:b])
-                        for a, b in zip(own, own[1:], strict=False)
-                    ],
-                )
-                for table, own in ((data, samples[: self.groups + 1]), (other, edges))
-            )
-            gap = second - first
-            return (
-                0 if not abs(gap) > decimal.Decimal(error).scaleb(-digits) else 1 if gap > 0 else -1
-            )
-
-
-_decimals = np.frompyfunc(lambda value: decimal.Decimal(repr(float(value))), 1, 1)
+            gap = in_decimals(formula, other[:columns], edges)
+            gap -= in_decimals(formula, data[:columns], samples[: self.groups + 1])
+            if not abs(gap) > decimal.Decimal(error).scaleb(-digits):
+                return 0
+        return 1 if gap > 0 else -1
 
 
 def precise_form(
     formulas: tuple[Expression, ...], columns: int, expansion: Expansion
 ) -> PreciseForm:
     def degree(each: Expression, *operands: int) -> int:
-        if (
-            each.operation == "column"
-            and isinstance(each.detail, tuple)
-            and each.detail[0] == "sum"
-        ):
+        kind = each.detail[0] if each.operation == "column" and type(each.detail) is tuple else ""
+        if kind == "sum":
             feature = expansion.features[expansion.pool(each.detail[1])][each.detail[2]]
             return translate([feature], degree, is_number)[0]
-        if (
-            each.operation == "column"
-            and isinstance(each.detail, tuple)
-            and each.detail[0] == "scan"
-        ):
+        if kind == "scan":
             scan = expansion.scans[each.detail[2]]
             return translate([scan.rows], degree, is_number)[0] + len(scan.ranks)
         if not operands or each.operation in ("kept", "rank"):

@@ -6,7 +6,7 @@ Whole tiles of replicates are drawn at once, but only a few resamples fit the ca
 import numpy as np
 
 from restrap.compiler import Floats2, Indices, Ints, Key, empty, interpreted, kernel
-from restrap.estimators.base import Estimator, Reducer
+from restrap.estimators.base import Estimator, Reducer, by_tiles
 from restrap.estimators.contrast import Wrapper
 from restrap.kernels.vector import get, put
 from restrap.schemes.sampler import Sampler, Shape
@@ -74,21 +74,22 @@ class _Lists(Reducer):
     @kernel
     def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
         step = self.estimator.listed
-        for edge in range(start - start % step, start + count, step):
-            low, high = max(edge, start), min(edge + step, start + count)
-            _fill_some(self, key, low, high - low, out, to + low - start)
+        by_tiles(_fill_some, self, step, step, key, start, count, out, to)
 
 
 @kernel
-def _fill_some(own: _Lists, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
-    rows, edges = own.sampler.rows(key, start, count, True)
+def _fill_some(
+    own: _Lists, key: Key, first: int, skip: int, end: int, out: Floats2, to: int
+) -> None:
+    count = end - skip
+    rows, edges = own.sampler.rows(key, first + skip, count, True)
     groups, copied = (edges.size - 1) // count, own.estimator.copied
     ends = empty(min(copied, count) * groups + 1, np.int64)
     for low in range(0, count, copied):
-        some, first = min(copied, count - low), get(edges, low * groups)
+        some, origin = min(copied, count - low), get(edges, low * groups)
         for i in range(some * groups + 1):
-            put(ends, i, get(edges, low * groups + i) - first)
-        listed = rows[first : first + get(ends, some * groups)]
+            put(ends, i, get(edges, low * groups + i) - origin)
+        listed = rows[origin : origin + get(ends, some * groups)]
         own.estimator.inner.evaluate_rows(
             own.table, listed, ends[: some * groups + 1], out, to + low, some
         )

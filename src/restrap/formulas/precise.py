@@ -24,7 +24,6 @@ from restrap.formulas.expressions import (
     expression,
     node,
     translate,
-    walk,
     where,
 )
 from restrap.formulas.ranks import is_feature
@@ -191,52 +190,3 @@ def precisely(formulas: Sequence[Expression], columns: int) -> list[Expression]:
         return _apply(operation, *parts)
 
     return [part for value in translate(formulas, rule) for part in value]
-
-
-_IN_DECIMALS: dict[str, Any] = {"power_of_two": lambda _: decimal.Decimal(1), "where": np.where}
-
-
-def has_decimal_form(formulas: Sequence[Expression]) -> bool:
-    known = {"constant", "column", "size", "sum", "mean", "scatter", "range", "l_statistic"}
-    known |= {"add", "subtract", "multiply", "divide", "sqrt", "absolute", "minimum", "maximum"}
-    return {each.operation for each in walk(formulas)} <= known | set(_IN_DECIMALS)
-
-
-def in_decimals(formula: Expression, samples: Sequence[Any]) -> decimal.Decimal:
-    """Evaluate a formula at the current decimal precision, on each sample's (columns x rows).
-
-    This is slow, and is for outliers so extreme that twice double precision does not suffice.
-    """
-
-    def rule(each: Expression, *parts: Any) -> Any:
-        operation = each.operation
-        if operation == "constant":
-            return decimal.Decimal(repr(each.detail))
-        if operation == "column":
-            return samples[each.sample or 0][each.detail]
-        if operation == "size":
-            return decimal.Decimal(samples[each.detail].shape[1])
-        if each.sample is None and each.operands[0].sample is not None:
-            return _reduce_decimals(each, *np.broadcast_arrays(*parts))
-        return (_IN_DECIMALS.get(operation) or getattr(np, operation))(*parts)
-
-    return decimal.Decimal(np.asarray(translate([formula], rule)[0]).item())
-
-
-def _reduce_decimals(each: Expression, x: Any, *others: Any) -> Any:
-    if each.operation in ("sum", "range"):
-        return x.sum()  # a unit cancels out, whatever it is
-    if each.operation == "l_statistic":
-        (fraction, trims), x = each.detail, sorted(x[others[0] != 0] if others else x)
-        if trims:
-            x = x[int(fraction * len(x)) : len(x) - int(fraction * len(x))]
-            return sum(x) / len(x)
-        rank, share = divmod(decimal.Decimal(repr(fraction)) * (len(x) - 1), 1)
-        return x[int(rank)] + share * (x[int(rank) + (share > 0)] - x[int(rank)])
-    weights, y = others[-1], others[0]
-    total, n = (x * weights).sum(), weights.sum()
-    return (
-        total / n
-        if each.operation == "mean"
-        else n * (x * y * weights).sum() - total * (y * weights).sum()
-    )

@@ -54,7 +54,7 @@ def spearman(x: Group, y: Group) -> Expression:
 
     u, v, mask = centred(x), centred(y), subset(x).mask
     across, *squares = (Subset(each, mask).sum() for each in (u * v, u * u, v * v))
-    r = across / (squares[0] ** 0.5 * squares[1] ** 0.5)
+    r = across / squares[0] * (squares[0] / squares[1]) ** 0.5  # exactly 1 for equal ranks
     # Under real weights, the ranks of a constant column are left with rounding instead of 0.
     varies = apply("minimum", *squares) > _ROUNDING * x.size**3
     return where(varies, apply("minimum", apply("maximum", r, -1), 1), math.nan)

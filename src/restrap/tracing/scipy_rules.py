@@ -1,6 +1,7 @@
 """What the functions of `scipy.stats` mean for stand-ins. Only statistics are traced.
 
-As in `numpy_rules`, an argument that a rule does not name stops the trace.
+A rule names the parameters that are its own, and those before them. The `options` that most share
+go to `_samples`, and any other argument stops the trace.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from restrap.tracing.standins import FLOAT, Number, Opaque, Rows, call, cast, li
 
 P_VALUE = Opaque("P-values are not traced.")
 ALTERNATIVES = ("two-sided", "less", "greater")
+_METHODS = {"auto", "exact", "asymptotic", "asymp", "approx"}
 _NORMAL_QUARTILE = 0.6744897501960817
 
 
@@ -39,7 +41,7 @@ def _test(statistic: Expression, *aliases: str) -> Result:
 
 def _samples(
     *given: Any,
-    axis: Any,
+    axis: Any = 0,
     nan_policy: str = "propagate",
     alternative: str = "two-sided",
     paired: bool = False,
@@ -78,19 +80,15 @@ def _ranked(*given: Any, **options: Any) -> list[Subset]:
     return [sortable(each) for each in samples]
 
 
-def pearsonr(x: Any, y: Any, *, alternative: str = "two-sided", axis: Any = 0) -> Result:
-    pair = _varying(x, y, axis=axis, alternative=alternative, paired=True)
-    return _test(classical.correlation(*pair), "correlation")
+def pearsonr(x: Any, y: Any, **options: Any) -> Result:
+    return _test(classical.correlation(*_varying(x, y, paired=True, **options)), "correlation")
 
 
-def spearmanr(
-    a: Any, b: Any, axis: Any = 0, nan_policy: str = "propagate", alternative: str = "two-sided"
-) -> Result:
-    x, y = _ranked(a, b, axis=axis, nan_policy=nan_policy, alternative=alternative, paired=True)
+def spearmanr(a: Any, b: Any, axis: Any = 0, **options: Any) -> Result:
+    x, y = _ranked(a, b, axis=axis, paired=True, **options)
     require(x.size > 2)
-    for each in (x, y):
-        require(ranks.midranks(each).var() > 0)
-    return _test(ranks.spearman(x, y), "correlation")
+    require_finite(statistic := ranks.spearman(x, y))
+    return _test(statistic, "correlation")
 
 
 def rankdata(a: Any, *, axis: Any = None) -> Rows:
@@ -98,10 +96,8 @@ def rankdata(a: Any, *, axis: Any = None) -> Rows:
     return Rows(ranks.midranks(x).values, FLOAT, x.mask)
 
 
-def linregress(
-    x: Any, y: Any, alternative: str = "two-sided", *, axis: Any = 0, nan_policy: str = "propagate"
-) -> Result:
-    x, y = _varying(x, y, axis=axis, nan_policy=nan_policy, alternative=alternative, paired=True)
+def linregress(x: Any, y: Any, **options: Any) -> Result:
+    x, y = _varying(x, y, paired=True, **options)
     require(x.size > 2)
     slope, r = classical.slope(x, y), classical.correlation(x, y)
     error = ((1 - r**2) * y.var() / x.var() / (x.size - 2)) ** 0.5
@@ -113,34 +109,20 @@ def linregress(
     )
 
 
-def _require_spread_within(groups: list[Subset]) -> None:
-    """One constant group is no special case, so this asks less than `require_spread` of each."""
+def _groups(*given: Any, **options: Any) -> list[Subset]:
+    """One constant group is no special case, so this asks less than `_varying`."""
+    groups = [each.subset for each in _samples(*given, **options)]
     require(classical.total(g.var() for g in groups) > 0)
+    return groups
 
 
-def ttest_ind(
-    a: Any,
-    b: Any,
-    *,
-    axis: Any = 0,
-    equal_var: bool = True,
-    nan_policy: str = "propagate",
-    alternative: str = "two-sided",
-) -> Result:
-    given = _samples(a, b, axis=axis, nan_policy=nan_policy, alternative=alternative)
-    groups = [each.subset for each in given]
-    _require_spread_within(groups)
-    return _test((classical.student_t if equal_var else classical.welch_t)(*groups))
+def ttest_ind(a: Any, b: Any, *, equal_var: bool = True, **options: Any) -> Result:
+    formula = classical.student_t if equal_var else classical.welch_t
+    return _test(formula(*_groups(a, b, **options)))
 
 
-def ttest_1samp(
-    a: Any,
-    popmean: Any,
-    axis: Any = 0,
-    nan_policy: str = "propagate",
-    alternative: str = "two-sided",
-) -> Result:
-    (x,) = _varying(a, axis=axis, nan_policy=nan_policy, alternative=alternative)
+def ttest_1samp(a: Any, popmean: Any, axis: Any = 0, **options: Any) -> Result:
+    (x,) = _varying(a, axis=axis, **options)
     insist(isinstance(lift(popmean), Number), "The null value is an array.")
     return _test(classical.one_sample_t(x, lift(popmean).expression))
 
@@ -152,39 +134,26 @@ def _differences(a: Any, b: Any, **options: Any) -> Rows:
     return x - y
 
 
-def ttest_rel(
-    a: Any, b: Any, axis: Any = 0, nan_policy: str = "propagate", alternative: str = "two-sided"
-) -> Result:
-    differences = _differences(a, b, axis=axis, nan_policy=nan_policy)
-    return ttest_1samp(differences, 0, alternative=alternative)
+def ttest_rel(a: Any, b: Any, axis: Any = 0, **options: Any) -> Result:
+    return ttest_1samp(_differences(a, b, axis=axis, **options), 0)
 
 
-def f_oneway(
-    *samples: Any, axis: Any = 0, equal_var: bool = True, nan_policy: str = "propagate"
-) -> Result:
-    groups = [each.subset for each in _samples(*samples, axis=axis, nan_policy=nan_policy)]
-    insist(len(groups) > 1, "There is only one group.")
-    _require_spread_within(groups)
-    return _test((classical.one_way_f if equal_var else classical.welch_f)(*groups))
+def f_oneway(*samples: Any, equal_var: bool = True, **options: Any) -> Result:
+    insist(len(samples) > 1, "There is only one group.")
+    formula = classical.one_way_f if equal_var else classical.welch_f
+    return _test(formula(*_groups(*samples, **options)))
 
 
-def _check_method(method: Any, *known: str) -> None:
-    insist(method in ("auto", "exact", *known), "This method for the p-value is not traced.")
+def _ranked_for_test(*given: Any, method: Any = "auto", mode: Any = "auto", **options: Any) -> Any:
+    """The p-value's `method`, formerly `mode`, does not matter unless it draws random numbers."""
+    insist({method, mode} <= _METHODS, "This method for the p-value is not traced.")
+    return _ranked(*given, **options)
 
 
 def mannwhitneyu(
-    x: Any,
-    y: Any,
-    use_continuity: bool = True,
-    alternative: str = "two-sided",
-    axis: Any = 0,
-    method: str = "auto",
-    *,
-    nan_policy: str = "propagate",
+    x: Any, y: Any, use_continuity: bool = True, alternative: str = "two-sided", **options: Any
 ) -> Result:
-    _check_method(method, "asymptotic")
-    groups = _ranked(x, y, axis=axis, nan_policy=nan_policy, alternative=alternative)
-    return _test(ranks.mann_whitney(*groups))
+    return _test(ranks.mann_whitney(*_ranked_for_test(x, y, alternative=alternative, **options)))
 
 
 def wilcoxon(
@@ -193,16 +162,11 @@ def wilcoxon(
     zero_method: str = "wilcox",
     correction: bool = False,
     alternative: str = "two-sided",
-    method: str = "auto",
-    *,
-    axis: Any = 0,
-    nan_policy: str = "propagate",
-    mode: str = "auto",
+    **options: Any,
 ) -> Result:
-    _check_method(mode if method == "auto" else method, "asymptotic", "approx")
     if y is not None:
-        x, nan_policy = _differences(x, y, axis=axis, nan_policy=nan_policy), "propagate"
-    (differences,) = _ranked(x, axis=axis, nan_policy=nan_policy, alternative=alternative)
+        x = _differences(x, y, nan_policy=options.pop("nan_policy", "propagate"))
+    (differences,) = _ranked_for_test(x, alternative=alternative, **options)
     insist_on_same_ties(abs(differences.values))
     plus, minus = ranks.signed_rank_sums(differences, zero_method)
     require((plus + minus > 0) * (differences.size > 1))
@@ -210,26 +174,15 @@ def wilcoxon(
     return _test(smaller if alternative == "two-sided" else plus)
 
 
-def kruskal(*samples: Any, nan_policy: str = "propagate", axis: Any = 0) -> Result:
+def kruskal(*samples: Any, **options: Any) -> Result:
     insist(len(samples) > 1, "There is only one group.")
-    groups = _ranked(*samples, axis=axis, nan_policy=nan_policy)
-    statistic = ranks.kruskal(*groups, samples=current.get().samples)
+    statistic = ranks.kruskal(*_ranked(*samples, **options), samples=current.get().samples)
     require_finite(statistic)
     return _test(statistic)
 
 
-def ks_2samp(
-    data1: Any,
-    data2: Any,
-    alternative: str = "two-sided",
-    method: str = "auto",
-    *,
-    axis: Any = 0,
-    nan_policy: str = "propagate",
-    mode: str = "auto",
-) -> Result:
-    _check_method(mode if method == "auto" else method, "asymp")
-    x, y = _ranked(data1, data2, axis=axis, nan_policy=nan_policy, alternative=alternative)
+def ks_2samp(data1: Any, data2: Any, alternative: str = "two-sided", **options: Any) -> Result:
+    x, y = _ranked_for_test(data1, data2, alternative=alternative, **options)
     return _test(ranks.ks(x, y, alternative))
 
 
@@ -240,10 +193,8 @@ def skew(a: Any, axis: Any = 0, bias: bool = True, nan_policy: str = "propagate"
     return Number(classical.skewness(x, bias), FLOAT)
 
 
-def kurtosis(
-    a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True, nan_policy: str = "propagate"
-) -> Number:
-    (x,) = _varying(a, axis=axis, nan_policy=nan_policy)
+def kurtosis(a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True, **options: Any) -> Any:
+    (x,) = _varying(a, axis=axis, **options)
     if not bias:
         require(x.size > 3)
     return Number(classical.kurtosis(x, bias) + (0 if fisher else 3), FLOAT)
@@ -270,24 +221,15 @@ def _power_mean(forward: Callable[[Any], Any], back: Callable[[Any], Any]) -> Ca
     return rule
 
 
-def trim_mean(
-    a: Any, proportiontocut: float, axis: Any = 0, *, nan_policy: str = "propagate"
-) -> Number:
+def trim_mean(a: Any, proportiontocut: float, axis: Any = 0, **options: Any) -> Number:
     insist(0 <= proportiontocut < 0.5, "The proportion to cut leaves no values.")
-    (x,) = _samples(a, axis=axis, nan_policy=nan_policy)
+    (x,) = _samples(a, axis=axis, **options)
     return Number(sortable(x).trimmed_mean(proportiontocut), FLOAT)
 
 
-def iqr(
-    x: Any,
-    axis: Any = None,
-    rng: Any = (25, 75),
-    scale: Any = 1.0,
-    nan_policy: str = "propagate",
-    interpolation: str = "linear",
-) -> Number:
-    (x,) = _samples(x, axis=axis, nan_policy=nan_policy)
-    low, high = numpy_rules.percentile(x, sorted(rng), method=interpolation)
+def iqr(x: Any, axis: Any = None, rng: Any = (25, 75), scale: Any = 1.0, **options: Any) -> Number:
+    (x,) = _samples(x, axis=axis, **options)
+    low, high = numpy_rules.percentile(x, sorted(rng))
     return (high - low) / (2 * _NORMAL_QUARTILE if scale == "normal" else scale)
 
 
@@ -303,10 +245,8 @@ def zscore(a: Any, axis: Any = 0, ddof: int = 0, nan_policy: str = "propagate") 
     return (a - x.mean()) / x.std(ddof=ddof)
 
 
-def median_abs_deviation(
-    x: Any, axis: Any = 0, *, scale: Any = 1.0, nan_policy: str = "propagate"
-) -> Number:
-    (x,) = _samples(x, axis=axis, nan_policy=nan_policy)
+def median_abs_deviation(x: Any, axis: Any = 0, *, scale: Any = 1.0, **options: Any) -> Number:
+    (x,) = _samples(x, axis=axis, **options)
     middle = numpy_rules.median(abs(x - numpy_rules.median(x)))
     return middle / (_NORMAL_QUARTILE if scale == "normal" else scale)
 
@@ -321,7 +261,7 @@ _SUMMARIES = (skew, kurtosis, sem, variation, trim_mean, iqr, moment, median_abs
 RULES: dict[str, Callable[..., Any]] = {
     **{rule.__name__: rule for rule in (*_TESTS, *_RANK_TESTS, zscore, rankdata)},
     **{rule.__name__: _with_keepdims(rule) for rule in _SUMMARIES},
-    "pointbiserialr": lambda x, y: pearsonr(x, y),
+    "pointbiserialr": pearsonr,
     "gmean": _with_keepdims(_power_mean(lambda x: call("log", x), lambda m: call("exp", m))),
     "hmean": _with_keepdims(_power_mean(lambda x: 1 / x, lambda m: 1 / m)),
 }

@@ -1,5 +1,6 @@
 """Run a copy of a function on stand-ins, and read its result as expressions."""
 
+import re
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType
@@ -89,10 +90,12 @@ def _entries(result: Any) -> tuple[Numbers, tuple[Any, ...] | None]:
 
 def _located(error: Exception, function: Any) -> Untraceable:
     """Name the last line of the user's code that ran, or else where the function begins."""
-    if not isinstance(error, Untraceable):
-        found = Untraceable(f"A step is not traced ({type(error).__name__}: {error}).")
-    else:
+    if isinstance(error, Untraceable):
         found = error.detached()
+    elif keyword := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
+        found = Untraceable(f"The keyword `{keyword[1]}` is not traced here.")
+    else:
+        found = Untraceable(f"A step is not traced ({type(error).__name__}: {error}).")
     if found.file is None:
         if type(function) is FunctionType:
             found.file, found.line = function.__code__.co_filename, function.__code__.co_firstlineno
