@@ -43,10 +43,12 @@ def emit_call(context: Any, builder: Any, cell: Any, signature: Any, arguments: 
     """Call through a cell from compiled code, and pass on any exception."""
     result = signature.return_type
     size = max(len(words.codes(types.Tuple(signature.args))), len(words.codes(result)), 1)
-    frame = builder.ptrtoint(cgutils.alloca_once(builder, WORD, size), WORD)
+    with builder.goto_entry_block():
+        frame = builder.alloca(WORD, size)
     words.write(context, builder, frame, signature.args, arguments)
     code = builder.load(words.word_at(builder, cell, 0))
-    status = builder.call(builder.inttoptr(code, codegen.ENTRY.as_pointer()), [frame, cell])
+    callee = builder.inttoptr(code, codegen.ENTRY.as_pointer())
+    status = builder.call(callee, [builder.ptrtoint(frame, WORD), cell])
     with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
         context.call_conv.return_exc(builder)
     if words.holds_memory(result):  # which the caller now has to release

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from restrap.compiler import translation, words
+from restrap.compiler.lowering import Builder, call_lowered
 from restrap.compiler.runtime import runtime
 from restrap.compiler.words import WORD
 
@@ -32,24 +33,19 @@ def _entry(name: str, descriptor: Any, signature: Any, releases: bool) -> ir.Mod
     context = translation.context()
     module = context.create_module(name)
     entry = ir.Function(module, ENTRY, name)
-    builder, frame = ir.IRBuilder(entry.append_basic_block()), entry.args[0]
+    builder, frame = Builder(entry.append_basic_block()), entry.args[0]
     packed = words.read(context, builder, frame, types.Tuple(signature.args))
     if releases:
         arena = declared(builder, "restrap.arena", ir.ArrayType(WORD, 3).as_pointer())
         before = builder.load(arena)
-    status, result = context.call_conv.call_function(
-        builder,
-        context.declare_function(module, descriptor),
-        signature.return_type,
-        signature.args,
-        cgutils.unpack_tuple(builder, packed, len(signature.args)),
-    )
-    with cgutils.if_unlikely(builder, status.is_user_exc):
+    arguments = cgutils.unpack_tuple(builder, packed, len(signature.args))
+    status, result = call_lowered(context, builder, descriptor, arguments)
+    with cgutils.if_unlikely(builder, builder.icmp_signed(">", status, status.type(0))):
         declared(builder, "restrap.out_of_bounds", ir.VoidType())
     if releases:
         builder.store(before, arena)
     words.write(context, builder, frame, [signature.return_type], [result])
-    builder.ret(builder.sext(status.is_error, ENTRY.return_type))
+    builder.ret(status)
     return module
 
 

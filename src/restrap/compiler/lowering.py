@@ -4,10 +4,11 @@ The time that a kernel takes to compile is in step with the length of this code.
 several times longer, as it keeps every value in memory and allows for arrays with gaps.
 """
 
+import collections
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core import ir as numba_ir
@@ -18,6 +19,61 @@ from numba.extending import intrinsic
 
 from restrap.compiler import words
 from restrap.compiler.words import WORD
+
+_PURE = frozenset(["insertvalue", "extractvalue", "getelementptr", "inttoptr", "load", "mul"])
+
+
+class Builder(ir.IRBuilder):
+    """Sees through a structure that it has just put together, as it does for every array."""
+
+    def extract_value(self, whole: Any, index: Any, name: str = "") -> Any:
+        path, latest = list(index) if isinstance(index, list | tuple) else [index], whole
+        while isinstance(latest, ir.InsertValue):
+            shared = min(len(path), len(latest.indices))
+            if list(latest.indices[:shared]) != path[:shared]:
+                latest = latest.aggregate
+            elif len(latest.indices) > len(path):
+                break
+            else:
+                rest = path[shared:]
+                return self.extract_value(latest.value, rest) if rest else latest.value
+        return super().extract_value(whole, index)
+
+
+def _drop_unused(function: Any) -> None:
+    """Most members of a structure are never read, and printing them would take time."""
+    every = [each for block in function.blocks for each in block.instructions]
+    uses = collections.Counter(id(operand) for each in every for operand in each.operands)
+    uses.update(id(value) for each in every for value, _ in getattr(each, "incomings", ()))
+    unused = set()
+    for each in reversed(every):
+        if each.opname in _PURE and not uses[id(each)]:
+            unused.add(id(each))
+            uses.subtract(map(id, each.operands))
+    for block in function.blocks:
+        block.instructions = [each for each in block.instructions if id(each) not in unused]
+
+
+def _declare(context: Any, module: Any, descriptor: Any) -> Any:
+    """As in Numba, a function returns a status, and first takes room for a result and an error."""
+    usual = context.call_conv.get_function_type(descriptor.restype, ())
+    kinds = [*usual.args, *map(context.get_value_type, descriptor.argtypes)]
+    signature = ir.FunctionType(usual.return_type, kinds)
+    return cgutils.get_or_insert_function(module, signature, descriptor.mangled_name)
+
+
+def call_lowered(
+    context: Any, builder: Any, descriptor: Any, arguments: Any, error: Any = None
+) -> tuple[Any, Any]:
+    """Call what `Lowering` made, and give its status and its result."""
+    callee = _declare(context, builder.module, descriptor)
+    with builder.goto_entry_block():
+        result, error = (
+            given or builder.alloca(room.type.pointee)
+            for given, room in zip((None, error), callee.args, strict=False)
+        )
+    status = builder.call(callee, [result, error, *arguments])
+    return status, context.get_returned_value(builder, descriptor.restype, builder.load(result))
 
 
 class Library(JITCodeLibrary):
@@ -70,8 +126,12 @@ class Lowering(Lower):
     def loadvar(self, name: str) -> Any:
         return self.values[name]
 
-    def lower_function_body(self) -> Any:
-        builder, entry = self.builder, self.builder.block
+    def lower(self) -> None:
+        assert not isinstance(self.fndesc.restype, types.Optional)
+        self.function = _declare(self.context, self.module, self.fndesc)
+        self.function.attributes.add("alwaysinline")
+        self.fnargs, entry = self.function.args[2:], self.function.append_basic_block()
+        self.builder = builder = Builder(entry)
         handed: dict[int, list[Any]] = {label: [] for label in self.blocks}
         graph = compute_cfg_from_blocks(self.blocks)
         order = graph.topo_order()
@@ -100,7 +160,10 @@ class Lowering(Lower):
                     self.values[name] = self.lower_assign(self.typeof(name), statement)
             if any(order.index(to) <= order.index(label) for to, _ in graph.successors(label)):
                 builder.block.terminator.set_metadata("llvm.loop", self._loop_options())
-        return entry
+        builder.position_at_end(entry)
+        builder.branch(self.blkmap[order[0]])
+        _drop_unused(self.function)
+        self.library.add_ir_module(self.module)
 
     def _loop_options(self) -> Any:
         """Unroll only loops of known length. Others would compile slower and hardly run faster."""

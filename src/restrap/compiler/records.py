@@ -73,10 +73,10 @@ class _RecordClass(type):
 
     def _typed(cls, *_: Any) -> tuple[Any, Any]:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            layout = Layout([types.int64, types.int64, *signature.args])
-            address = emit_allocation(context, builder, WORD(layout.format.size))
+            kinds = types.Tuple([types.int64, types.int64, *signature.args])
+            address = emit_allocation(context, builder, WORD(8 * len(words.codes(kinds))))
             table = codegen.symbol(builder, f"{cls.__module__}:{cls.__qualname__}")
-            words.write(context, builder, address, layout.kinds, [table, WORD(0), *arguments])
+            words.write(context, builder, address, kinds, [table, WORD(0), *arguments])
             return address
 
         return Reference(cls)(*cls.fields().values()), emit

@@ -15,18 +15,18 @@ from types import FunctionType, SimpleNamespace
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
-from numba.core import callconv
+from numba.core import callconv, cgutils
 from numba.core.bytecode import ByteCode, FunctionIdentity
 from numba.core.compiler import Flags
 from numba.core.funcdesc import PythonFunctionDescriptor
-from numba.core.interpreter import Interpreter
+from numba.core.interpreter import Interpreter, peep_hole_list_to_tuple
 from numba.core.registry import cpu_target
 from numba.core.ssa import reconstruct_ssa
 from numba.core.targetconfig import ConfigStack
 from numba.core.typeinfer import TypeInferer
 from numba.extending import intrinsic
 
-from restrap.compiler.lowering import BUILTINS, Library, Lowering, is_member
+from restrap.compiler.lowering import BUILTINS, Library, Lowering, call_lowered, is_member
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,12 +50,18 @@ def context() -> Any:
     return own
 
 
+class _Reader(Interpreter):
+    def post_process(self, _: Any, code: Any) -> Any:
+        """Kernels have no `with`, dicts or keywords, which Numba's other peepholes are for."""
+        return peep_hole_list_to_tuple(code)
+
+
 def _read(function: FunctionType) -> Any:
     """Give Numba's form of a function, in which each variable is assigned once."""
     identity = FunctionIdentity.from_function(
         FunctionType(function.__code__, BUILTINS | function.__globals__)
     )
-    return reconstruct_ssa(Interpreter(identity).interpret(ByteCode(identity)))
+    return reconstruct_ssa(_Reader(identity).interpret(ByteCode(identity)))
 
 
 @functools.cache
@@ -103,9 +109,7 @@ def translate(function: FunctionType, arguments: tuple[Any, ...], result: Any) -
     )
     library = Library(target.codegen(), function.__qualname__)
     with target.push_code_library(library), ConfigStack().enter(Flags()):
-        lowering = Lowering(target, library, descriptor, code)
-        lowering.lower_normal_function(descriptor)
-    library.add_ir_module(lowering.module)
+        Lowering(target, library, descriptor, code).lower()
     return Translation(descriptor, library)
 
 
@@ -133,7 +137,11 @@ class _Piece:
 
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             context.add_linking_libs([library])
-            return context.call_internal(builder, descriptor, signature, arguments)
+            error = builder.function.args[1]
+            status, result = call_lowered(context, builder, descriptor, arguments, error)
+            with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+                builder.ret(status)
+            return result
 
         return descriptor.restype(*kinds), emit
 

@@ -159,19 +159,23 @@ def _words(context: Any, builder: Any, kind: Any, value: Any) -> Iterator[Any]:
 
 
 def word_at(builder: Any, address: Any, position: int) -> Any:
-    return builder.gep(builder.inttoptr(address, WORD.as_pointer()), [WORD(position)])
+    """The address may be a number or a pointer."""
+    pointer = builder.inttoptr(address, WORD.as_pointer()) if address.type == WORD else address
+    return builder.gep(pointer, [WORD(position)]) if position else pointer
 
 
 def write(context: Any, builder: Any, address: Any, kinds: Iterable[Any], values: Any) -> None:
     """Store values one after another."""
     pairs = zip(kinds, values, strict=True)
     words = [word for pair in pairs for word in _words(context, builder, *pair)]
+    start = word_at(builder, address, 0)
     for position, word in enumerate(words):
-        builder.store(word, word_at(builder, address, position))
+        builder.store(word, word_at(builder, start, position))
 
 
 def read(context: Any, builder: Any, address: Any, kind: Any, position: int = 0) -> Any:
     """Load the value that starts so many words after an address."""
+    address = word_at(builder, address, 0)
     if isinstance(kind, types.BaseTuple):
         members = []
         for part in kind:
@@ -193,61 +197,52 @@ def read(context: Any, builder: Any, address: Any, kind: Any, position: int = 0)
 
 
 class Layout:
-    """Packs and unpacks a sequence of values of given types."""
+    """Packs and unpacks a sequence of values of given types.
+
+    A small call does both some twenty times, so each is one expression, compiled as a named
+    tuple's methods are. Unpacked arrays are views, which last as long as the memory they show.
+    """
+
+    packed: Callable[..., Any]  # (values, memory to use if not new) -> memory
+    unpack: Callable[[Any], Any]
 
     def __init__(self, kinds: Iterable[Any], room: int = 0) -> None:
         """What it packs has at least so many bytes of `room`."""
-        self.kinds = list(kinds)
-        self.format = struct.Struct("".join(map(codes, self.kinds)))
+        whole = types.Tuple(list(kinds))
+        self.format = struct.Struct(codes(whole))
         self.memory = ctypes.c_int64 * (max(self.format.size, room, 8) // 8)
-        self._encoders = [_encoder(kind) for kind in self.kinds]
-        self._decoders = [_decoder(kind) for kind in self.kinds]
-
-    def packed(self, values: Iterable[Any], memory: Any = None) -> Any:
-        words: list[Any] = []
-        for encode, value in zip(self._encoders, values, strict=True):
-            if encode:
-                words += encode(value)
-            else:
-                words.append(value)
-        self.format.pack_into(memory := memory or self.memory(), 0, *words)
-        return memory
-
-    def unpack(self, memory: Any) -> list[Any]:
-        """Arrays come out as views, which last only as long as the memory that they show."""
-        words = iter(self.format.unpack_from(memory))
-        return [decode(words) for decode in self._decoders]
+        words = "".join(f"{word}, " for word in _encoded(whole, "v"))
+        values = _decoded(whole, (f"w[{i}]" for i in itertools.count()))
+        scope = _SCOPE | {"Memory": self.memory, "form": self.format}
+        self.packed = eval(
+            f"lambda v, m=None: form.pack_into(m := m or Memory(), 0, {words}) or m", scope
+        )
+        self.unpack = eval(f"lambda m: (w := form.unpack_from(m), {values})[1]", scope)
 
 
 def dtype_of(kind: Any) -> np.dtype[Any]:
     return np.dtype(np.int64 if isinstance(kind.dtype, Reference) else kind.dtype.name)
 
 
-def _encoder(kind: Any) -> Callable[[Any], Iterable[Any]] | None:
-    """Give the function from a value to its words, or None for a number."""
+def _address_of(array: Array, dtype: np.dtype[Any], ndim: int) -> int:
+    fits = (array.dtype is dtype or array.dtype == dtype) and array.ndim == ndim
+    if not (fits and array.flags.c_contiguous):
+        raise TypeError(
+            f"A kernel needs a contiguous {ndim}-d array of {dtype}, not {array.dtype} of shape "
+            f"{array.shape}."
+        )
+    return _word_at(id(array) + _DATA).value
+
+
+def _encoded(kind: Any, value: str) -> list[str]:
+    """Write the words of a value as Python."""
     if isinstance(kind, types.Array):
-        dtype, ndim = dtype_of(kind), kind.ndim
-
-        def encode(array: Array) -> Iterable[int]:
-            if (
-                (array.dtype is not dtype and array.dtype != dtype)
-                or array.ndim != ndim
-                or not array.flags.c_contiguous
-            ):
-                raise TypeError(f"A kernel needs {kind}, not {array.dtype} of shape {array.shape}.")
-            return _word_at(id(array) + _DATA).value, *array.shape
-
-        return encode
-    if isinstance(kind, types.BaseTuple) and kind != KEY:
-        parts = [_encoder(part) or (lambda number: (number,)) for part in kind]
-        return lambda values: [w for f, v in zip(parts, values, strict=True) for w in f(v)]
+        return [f"address_of({value}, {dtype_of(kind)}, {kind.ndim})", f"*{value}.shape"]
+    if isinstance(kind, types.BaseTuple):
+        return [word for i, part in enumerate(kind) for word in _encoded(part, f"{value}[{i}]")]
     if isinstance(kind, Reference):
-        return lambda record: (0 if record is None else record.address,)
-    if kind == types.boolean:
-        return lambda flag: (bool(flag),)
-    if kind == types.none:
-        return lambda _: ()
-    return tuple if kind == KEY else None
+        return [f"0 if {value} is None else {value}.address"]
+    return [] if kind == types.none else [f"bool({value})" if kind == types.boolean else value]
 
 
 def view(address: int, shape: list[int], dtype: np.dtype[Any]) -> Array:
@@ -259,24 +254,27 @@ def view(address: int, shape: list[int], dtype: np.dtype[Any]) -> Array:
 _ANY_SIZE = ctypes.c_char * 2**56  # one type, since ctypes keeps every array type that it makes
 
 
-def _record(words: Iterator[Any]) -> Any:
-    address = next(words)
+def _record(address: int) -> Any:
     if address and _word_at(address + 8).value:
         return ctypes.py_object.from_address(address + 8).value
     return Address(address) if address else None
 
 
-def _decoder(kind: Any) -> Callable[[Iterator[Any]], Any]:
+def _decoded(kind: Any, words: Iterator[str]) -> str:
+    """Write a value as Python, from the next words."""
     if isinstance(kind, types.Array):
-        dtype, ndim = dtype_of(kind), kind.ndim
-        return lambda words: view(next(words), list(itertools.islice(words, ndim)), dtype)
-    if kind == KEY:
-        return lambda words: Key(next(words), next(words))
+        address, *shape = itertools.islice(words, 1 + kind.ndim)
+        return f"view({address}, [{', '.join(shape)}], {dtype_of(kind)})"
     if isinstance(kind, types.BaseTuple):
-        parts = [_decoder(part) for part in kind]
-        return lambda words: tuple([decode(words) for decode in parts])
+        members = "".join(f"{_decoded(part, words)}, " for part in kind)
+        return f"Key({members})" if kind == KEY else f"({members})"
+    if isinstance(kind, Reference):
+        return f"record({next(words)})"
     if kind == types.none:
-        return lambda _: None
-    if kind == types.boolean:
-        return lambda words: bool(next(words))
-    return _record if isinstance(kind, Reference) else next
+        return "None"
+    return f"bool({next(words)})" if kind == types.boolean else next(words)
+
+
+_SCOPE = {"address_of": _address_of, "view": view, "record": _record, "Key": Key} | {
+    name: np.dtype(name) for name in ("float64", "int64", "int32", "uint64", "uint8")
+}
