@@ -73,7 +73,8 @@ class Expansion:
         self._summed: dict[Expression, Expression] = {}  # the feature of each plain sum
         self.guards: dict[Expression, None] = {}  # all true where no digits have cancelled
         formulas = with_plain_ranks(formulas) if resampling.fixed else formulas
-        formulas = formulas if resampling.permutes else by_sample(formulas, resampling.groups)
+        if resampling.fixed or (resampling.pooled and not resampling.permutes):
+            formulas = by_sample(formulas, resampling.groups)
         parts = walk(formulas)
         inside = walk(each for each in parts if each.sample is not None)
         spreads = [
@@ -160,7 +161,7 @@ class Expansion:
         resampling, group = self.resampling, each.operands[1].sample or 0
         if is_ranked(x, y, weights):
             raise NotImplementedError
-        if group == POOL:
+        if group == POOL and resampling.permutes:
             return programs.rank_sum(x, POOL, y, weights, POOL, each.detail)
         if resampling.fixed:
             if len(self._moves(x + y + weights)) > 1:

@@ -125,7 +125,7 @@ def _join(
             raise ValueError(f"{names[0]} has {rows} row(s), but at least {least} are needed.")
     if "weights" in data.labels:
         splits_rows = options.signed or (options.permuted and not options.pooled)
-        statistic, data = weigh(statistic, data, splits_rows)
+        statistic, data = weigh(statistic, data, splits_rows, options.pooled)
     built_in = statistic if isinstance(statistic, Definition) else None
     inner = built_in.inner if built_in else statistic
     if built_in and isinstance(inner, Definition):
@@ -206,7 +206,7 @@ def _read_for(
         if built_in.columns > 1 and built_in.samples == 2 == len(entries) and by is None:
             entries = [c for entry in match_columns(entries, argument) for c in entries_of(entry)]
         if not (long_pairs and built_in.samples == 1):
-            _check_count(built_in, len(entries), by is not None, argument)
+            _check_count(built_in, len(entries), by is not None, argument, is_frame(data))
         columns, whole_rows = built_in.columns, built_in.whole_rows
     else:
         if paired is None and by is None and len(entries) > 1 and is_frame(data):
@@ -250,12 +250,15 @@ def _takes(statistic: Definition) -> str:
     return {1: "one sample", 2: "two samples", None: "two or more samples"}[statistic.samples]
 
 
-def _check_count(statistic: Definition, arrays: int, split: bool, argument: str) -> None:
+def _check_count(
+    statistic: Definition, arrays: int, split: bool, argument: str, frame: bool = False
+) -> None:
     samples = 1 if split else statistic.samples or max(arrays, 2)
     if arrays != samples * statistic.columns:
         each = f" of {statistic.columns} columns" * (statistic.columns > 1)
         raise ValueError(
             f"{argument} holds {arrays} array(s), but {statistic} takes {_takes(statistic)}{each}."
+            + " Name the ones to use with columns=." * (frame and argument == "data")
         )
 
 
