@@ -485,6 +485,11 @@ def test_process_pools(method):
         assert 1 < pool.submissions < 1000
         assert 1 <= pool.payloads <= 4  # one each, unless a worker that has it takes another's
 
+        pool.submissions = 0
+        blocks = run(lambda start, _: np.full(100_000, start), 30, 1, workers=pool)
+        assert [block[-1] for _, block in blocks] == list(range(30))
+        assert pool.submissions >= 15  # no reply goes on once it holds a megabyte
+
 
 def local_cluster(**options):
     """A cluster on which Dask gives a task up when a second worker dies with it."""

@@ -14,25 +14,28 @@ nested: ContextVar[bool] = ContextVar("restrap_nested", default=False)
 class Batch(NamedTuple):
     span: range  # its step is the length of one range
     limit: float  # seconds after which no further range is begun
+    room: float  # likewise, bytes of arrays among the results
 
 
 class Report(NamedTuple):
     span: range
     results: list[Any]  # one for each of the first ranges of the span, and at least one
     seconds: float
+    nbytes: int
 
 
 def work(task: Task, batch: Batch) -> Report:
-    """Run a batch's ranges until they, or its time, run out."""
-    span, limit = batch
-    results = []
+    """Run a batch's ranges until they, its time or its room run out."""
+    span, limit, room = batch
+    results, nbytes = [], 0
     began = perf_counter()
     outer = nested.set(True)
     try:
         for start in span:
             results.append(task(start, min(start + span.step, span.stop)))
-            if perf_counter() - began > limit:
+            nbytes += getattr(results[-1], "nbytes", 0)
+            if perf_counter() - began > limit or nbytes > room:
                 break
     finally:
         nested.reset(outer)
-    return Report(span, results, perf_counter() - began)
+    return Report(span, results, perf_counter() - began, nbytes)

@@ -15,7 +15,8 @@ class Pool:
     count = 1  # workers
     slots = 1  # batches under way that keep every worker busy
     pace = 0.01  # seconds that a batch must last for the cost of handing it over to vanish
-    # Whether to trust a first batch to its time limit, and save the trip that would time one range.
+    room = 1 << 62  # bytes that a batch should give at most
+    # Whether to trust a first batch to its limits, and save the trip that would time one range.
     eager = False
 
     def __init__(self) -> None:
@@ -79,6 +80,7 @@ class ProcessExecutor(Pool):
     """Any other executor. A batch names its task, and a worker that lacks the task asks for it."""
 
     pace = 0.2
+    room = 1 << 20  # a pipe takes twice as long for each byte of a message of many megabytes
 
     def __init__(self, task: RemoteTask, executor: Executor, count: int) -> None:
         super().__init__()

@@ -125,7 +125,7 @@ def _reports(
                 break
             # Batches shrink towards the end, so that the workers finish together.
             share = -(-backlog.count // (4 * pool.count - 3))
-            pool.submit(Batch(backlog.take(min(size, share)), 2 * pace))
+            pool.submit(Batch(backlog.take(min(size, share)), 2 * pace, pool.room))
             under_way += 1
         if ready:
             yield ready
@@ -135,7 +135,8 @@ def _reports(
             stop = backlog.settle(report)
             bar.advance(stop - report.span.start)
             duration = max(report.seconds / len(report.results), 1 / _RANGES_PER_SECOND)
-            size = max(1, int(pace / duration))
+            fitting = pool.room * len(report.results) // (report.nbytes + 1)
+            size = max(1, min(int(pace / duration), fitting))
             if ordered:
                 early[report.span.start] = report, stop
             else:
