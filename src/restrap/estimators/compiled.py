@@ -20,6 +20,11 @@ _BATCH_VALUES = 1 << 11  # which stay in the fastest cache
 _LOOP = types.none(
     types.float64[:, ::1], types.int64[::1], types.float64[:, ::1], types.int64, types.int64
 )
+_READERS = {
+    "": lambda table: table,
+    "values": lambda table: table.astype(np.int64),
+    "bits": lambda table: table.view(np.int64),
+}
 
 
 def _arguments(layout: Layout) -> Any:
@@ -105,11 +110,7 @@ def compiled_estimator(
             out[row + j, column] = flat[j]
 
     write = numba.njit(numbers if values else number)
-
-    def typed(table: Array) -> Array:
-        return table
-
-    read = numba.njit({"values": _from_values, "bits": _from_bits}.get(integers, typed))
+    read = numba.njit(_READERS[integers])
 
     @numba.njit(_LOOP, no_cpython_wrapper=True, no_cfunc_wrapper=True)
     def run(doubles: Array, edges: Array, out: Array, to: int, count: int) -> None:
@@ -140,11 +141,3 @@ def _is_any_empty(edges: Array, first: int, samples: int) -> bool:
     for i in range(first, first + samples):
         empty |= edges[i] == edges[i + 1]
     return empty
-
-
-def _from_values(table: Array) -> Array:
-    return table.astype(np.int64)
-
-
-def _from_bits(table: Array) -> Array:
-    return table.view(np.int64)

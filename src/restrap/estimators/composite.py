@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from restrap.compiler import Array, Floats, Floats2, Ints, Key, empty, inline, kernel
+from restrap.compiler import Floats, Floats2, Ints, Key, empty, kernel
 from restrap.estimators.base import Estimator, Reducer
 from restrap.estimators.l_statistics import LStatistic
 from restrap.formulas import programs
@@ -19,6 +19,7 @@ class Composite(Estimator):
     """A formula in the values of other estimators."""
 
     parts: list[Estimator]
+    inputs: int  # the terms of all the parts
     program: Program
     is_plain: bool  # whether the formulas are just the values of the first part
     formulas: tuple[Expression, ...]
@@ -28,7 +29,7 @@ class Composite(Estimator):
         self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
     ) -> None:
         variables, low = table.shape[0] // self.columns, 0
-        values = _room(self, variables, count)
+        values = empty((variables * self.inputs, count), np.float64)
         for j in range(len(self.parts)):
             high = low + variables * self.parts[j].terms
             self.parts[j].evaluate(table, edges, count, False, values[low:high], 0)
@@ -52,14 +53,6 @@ class Composite(Estimator):
         return max(part.batch(shape) for part in self.parts)
 
 
-@inline
-def _room(composite: Composite, variables: int, count: int) -> Array:
-    terms = 0
-    for j in range(len(composite.parts)):
-        terms += composite.parts[j].terms
-    return empty((variables * terms, count), np.float64)
-
-
 @kernel
 def _combine(composite: Composite, values: Floats2, variables: int, out: Floats2, to: int) -> None:
     program = composite.program
@@ -75,7 +68,7 @@ class _Combined(Reducer):
 
     @kernel
     def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
-        values, low = _room(self.composite, self.variables, count), 0
+        values, low = empty((self.variables * self.composite.inputs, count), np.float64), 0
         for j in range(len(self.reducers)):
             high = low + self.variables * self.composite.parts[j].terms
             self.reducers[j].fill(key, start, count, values[low:high], 0)
@@ -136,12 +129,11 @@ def composite_of(
 
     assembler = programs.Assembler(lambda place: place)
     stores = programs.stores(translate(formulas, rule, is_leaf), 0, len(formulas))
-    parts = [of_l_statistics(list(map(_described, ordered)))] + (
-        [of_rest(tuple(rest))] if rest else []
-    )
+    parts = [of_l_statistics(list(map(_described, ordered)))]
+    parts += [of_rest(tuple(rest))] if rest else []
     program = assembler.program(assembler.steps(stores), [])
     is_plain = ordered == list(formulas)
-    return Composite(columns, len(formulas), parts, program, is_plain, tuple(formulas))
+    return Composite(columns, len(formulas), parts, len(leaves), program, is_plain, tuple(formulas))
 
 
 def _described(each: Expression) -> LStatistic:

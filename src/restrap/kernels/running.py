@@ -39,21 +39,14 @@ class Order(Record):
 
 
 @kernel
-def _nonzero(values: Floats) -> Indices:
-    rows, count = empty(values.size + 1, np.int32), 0
-    for i in range(values.size):
-        put(rows, count, i)
-        count += get(values, i) != 0
-    return rows[:count]
-
-
-@kernel
 def order_of(values: Floats, weights: Floats) -> Order:
-    some = _nonzero(weights)
-    keys, rows = empty(some.size, np.float64), empty(some.size, np.int32)
-    for i in range(some.size):
-        put(keys, i, get(values, get(some, i)))
-    n = sorting_order(keys, rows)
+    some, keys, count = empty(values.size, np.int32), empty(values.size, np.float64), 0
+    for i in range(values.size):
+        put(some, count, i)
+        put(keys, count, get(values, i))
+        count += get(weights, i) != 0
+    rows = empty(count, np.int32)
+    n = sorting_order(keys[:count], rows)
     own = empty(n, np.float64)
     for i in range(n):
         row = get(some, get(rows, i))

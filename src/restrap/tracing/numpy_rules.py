@@ -49,25 +49,26 @@ def check_axis(axis: Any) -> None:
     insist(axis is None or axis in (0, -1, (0,), (-1,)), f"The data have no axis {axis}.")
 
 
+def rows_of(x: Any) -> Any:
+    return lined_up(x)[0]
+
+
 def doubles(x: Any) -> Subset:
     """Give the rows of an array on which NumPy would compute in float64."""
-    insist(isinstance(x, Rows), "The function needs rows here.")
-    insist_on_double(x.type)
+    insist_on_double(rows_of(x).type)
     return x.subset
 
 
 def sortable(x: Any) -> Subset:
     """Give rows that are to be put in order, which NaN and empty subsets cannot be."""
-    insist(isinstance(x, Rows), "The function needs rows here.")
-    if x.type.kind == "f":
+    if rows_of(x).type.kind == "f":
         require_finite(x.expression, x.mask)
     require(x.subset.size > 0)
     return x.subset
 
 
 def without_nan(x: Any) -> Any:
-    insist(isinstance(x, Rows), "The function needs rows here.")
-    return x[~call("isnan", x)] if x.type.kind == "f" else x
+    return x[~call("isnan", x)] if rows_of(x).type.kind == "f" else x
 
 
 def kept(result: Any, keepdims: bool) -> Any:
@@ -331,8 +332,7 @@ def classes_of(*labels: Expression, mask: Expression = ONE) -> list[float]:
 
 def unique(ar: Any) -> Fixed:
     """Give the data's own classes. A resample that lacks one takes another branch, as it were."""
-    (ar,) = lined_up(ar)
-    found = classes_of(ar.expression, mask=ar.mask)
+    found = classes_of(rows_of(ar).expression, mask=ar.mask)
     for label in found:
         require(present := any_(ar == lift(label)).expression)
         current.get().branches.append(present)
