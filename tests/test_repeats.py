@@ -43,3 +43,17 @@ def test_what_was_refused_or_omitted_is_not_taken_for_granted():
         rs.bootstrap(gappy, rs.mean, **options)
     with pytest.raises(TypeError, match="axis"):
         rs.bootstrap(clean, rs.mean, axis=False, **options)
+
+
+def _peak(x, axis):
+    return np.ptp(x.cumsum(axis), axis)
+
+
+def test_monte_carlo_tests_in_a_row_draw_from_their_own_generators():
+    x = np.arange(7.0)
+    for seed, size, count in (1, 7, 19), (2, 7, 19), (2, 5, 19), (2, 5, 29):
+        ours, twin = np.random.default_rng(seed), np.random.default_rng(seed)
+        for name in "normal", "normal", "random":
+            found = rs.monte_carlo_test(x[:size], getattr(ours, name), _peak, n_resamples=count)
+            expected = _peak(getattr(twin, name)(size=(count, size)), -1)
+            np.testing.assert_array_equal(found.null_distribution, expected)

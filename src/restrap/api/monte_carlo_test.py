@@ -6,6 +6,7 @@ from typing import Any
 
 from restrap.analysis.outcome import Outcome, each_part
 from restrap.analysis.plans import rows_of, test_of, traits_of
+from restrap.analysis.replicator import Replicator
 from restrap.analysis.streaming import Execution
 from restrap.api.simulating import datasets_of, for_parents
 from restrap.inputs.arguments import Alternative, side_of, whole
@@ -13,12 +14,14 @@ from restrap.inputs.columns import numbers_of
 from restrap.inputs.keys import key
 from restrap.inputs.missing import NanPolicy, policy_of
 from restrap.parallel import in_process
+from restrap.parents.base import Parent
 from restrap.parents.reading import Unseeded, check_like_data, check_seeded, example_of, rvs_of
 from restrap.results.tests import MonteCarloTestResult
 from restrap.statistics.base import Statistic
 from restrap.statistics.bind import bind
 from restrap.statistics.one_sample import preferring_built_in
 from restrap.statistics.problem import Problem
+from restrap.statistics.remembered import key_of, recall, remember
 from restrap.statistics.together import alternative_for
 
 
@@ -94,33 +97,41 @@ def monte_carlo_test(
         trace=trace,
     )
 
+    policy = policy_of(nan_policy)
+    sources = [key_of(each.source) if isinstance(each, Unseeded) else None for each in parents]
+
     def run(part: Problem) -> Outcome:
-        lengths = tuple(array.shape[-1] for _, array in part.data.arrays())
-        sizes, variables = lengths if several else lengths[:1], part.data.variables
-        estimator = for_parents(part, parents, policy_of(nan_policy))
-        part.known_estimate = part.estimate
-        check_like_data(parents[0], sizes[0], part.data)
-        datasets = datasets_of(part, parents, sizes, math.prod(variables))
-        if not part.compiled:
-            if variables and part.shape != variables:
-                raise ValueError("statistic must give one number for each variable of N-d data.")
-            if variables:  # which all share one null distribution
-                estimator.shape = ()
-                estimator.variables = ()
-                estimator.terms = 1
-                estimator.columns = datasets.columns
-            examples = example_of(parents, sizes) if seeded else ()
-            if len(examples) == len(estimator.dtypes):
-                estimator.dtypes = [numbers_of(array, "rvs").dtype for array in examples]
-        if part.traced and seeded:
-            examples = example_of(parents, sizes)
-            estimator = estimator.for_dtypes([numbers_of(a, "rvs").dtype for a in examples])
-        traits = traits_of(part)._replace(estimator=estimator, variables=1)
-        replicator = traits.replicator(
-            datasets, rows_of(part), count, traits.rounding(simulated=True)
-        )
-        return Outcome(part, test_of(replicator, side), own, execution)
+        part.known_estimate, call = part.estimate, None
+        if part.reusable and all(sources) and not (part.compiled or part.data.variables):
+            call = traits_of(part), part.data.sizes, several, policy, count, side, *sources
+        test = recall(call)
+        if not test or test.replicator.estimator.drawn_policy != policy:
+            test = test_of(_replicator(part, parents, several, policy, count), side)
+        return Outcome(part, remember(call, test) if call else test, own, execution)
 
     return MonteCarloTestResult(
         each_part(problem, run), "the data come from the given distribution"
     )
+
+
+def _replicator(
+    problem: Problem, parents: list[Parent], several: bool, nan_policy: str | None, count: int
+) -> Replicator:
+    lengths = tuple(array.shape[-1] for _, array in problem.data.arrays())
+    sizes, variables = lengths if several else lengths[:1], problem.data.variables
+    estimator = for_parents(problem, parents, nan_policy)
+    check_like_data(parents[0], sizes[0], problem.data)
+    datasets = datasets_of(problem, parents, sizes, math.prod(variables))
+    if not problem.compiled and variables:  # which all share one null distribution
+        if problem.shape != variables:
+            raise ValueError("statistic must give one number for each variable of N-d data.")
+        estimator.shape = estimator.variables = ()
+        estimator.terms, estimator.columns = 1, datasets.columns
+    if (problem.traced or not problem.compiled) and not datasets.is_unseeded():
+        dtypes = [numbers_of(array, "rvs").dtype for array in example_of(parents, sizes)]
+        if problem.traced:
+            estimator = estimator.for_dtypes(dtypes)
+        elif len(dtypes) == len(estimator.dtypes):
+            estimator.dtypes = dtypes
+    traits = traits_of(problem)._replace(estimator=estimator, variables=1)
+    return traits.replicator(datasets, rows_of(problem), count, traits.rounding(simulated=True))

@@ -2,8 +2,10 @@
 
 import functools
 from collections.abc import Hashable
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
+
+import numpy as np
 
 from restrap.tracing.copies import IMMUTABLE, KNOWN
 
@@ -37,7 +39,11 @@ def _is_small(value: Any, depth: int) -> bool:
     kind = type(value)
     if kind in IMMUTABLE or kind is ModuleType or id(value) in KNOWN:
         return True
-    if kind is FunctionType:
+    if kind in (np.random.Generator, np.random.RandomState) or _is_distribution(value):
+        return True
+    if kind is MethodType:
+        parts = [value.__self__]
+    elif kind is FunctionType:
         try:
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
         except ValueError:  # a variable that has no value yet
@@ -50,3 +56,10 @@ def _is_small(value: Any, depth: int) -> bool:
     else:
         return False
     return depth > 0 and all(_is_small(part, depth - 1) for part in parts)
+
+
+def _is_distribution(value: Any) -> bool:
+    """Say whether it is one of SciPy's named families, frozen or not."""
+    family = type(getattr(value, "dist", value))
+    named = family.__module__ in ("scipy.stats._continuous_distns", "scipy.stats._discrete_distns")
+    return named and family.__name__.endswith("_gen")
