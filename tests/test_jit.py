@@ -106,7 +106,7 @@ def test_the_interval_of_two_samples():
         (rs.mean, rs.Counts(np.arange(1, 21))),
         (rs.mean, rs.Bayesian()),
     ],
-    ids=str,
+    ids=["ptp", "nanmean", "blocks", "found counts", "given counts", "bayesian"],
 )
 def test_plans_that_depend_on_the_values_are_made_for_each_data_set(statistic, scheme):
     for x in X, np.cumsum(Y - 1).round():

@@ -13,12 +13,13 @@ from restrap.api.grids.intervals import Intervals, Settings, intervals_of
 from restrap.api.grids.own_methods import Interval, methods_of
 from restrap.api.grids.runner import GridRunner, naming, run_grid
 from restrap.api.grids.simulations import FromParents, Procedure, Simulation
-from restrap.api.grids.vary import Call, Grid, Vary, check_fixed
+from restrap.api.grids.vary import Grid, Vary, check_fixed
 from restrap.api.simulating import bind_drawn, check_size
 from restrap.compiler import Array, Key
 from restrap.inputs.alignment import by_name
 from restrap.inputs.arguments import flag, level, whole
 from restrap.inputs.columns import numbers_of
+from restrap.inputs.conditions import Condition
 from restrap.inputs.missing import NanPolicy
 from restrap.parents.reading import is_parent, parameters_of, parents_of
 from restrap.results.cells import Cell
@@ -124,11 +125,13 @@ def coverage(
         vectorized=vectorized,
         trace=trace,
     )
-    cells, simulations = [], []
-    for place, call in enumerate(grid.calls()):
-        with naming(call.condition):
-            simulations.append(_simulation(count, **call.arguments))
-            cells.append(_cell(call, grid, place, simulations[-1].procedure))
+    cells: list[Cell] = []
+    simulations = []
+    for condition, arguments in grid.calls():
+        with naming(condition):
+            simulations.append(simulation := _simulation(count, **arguments))
+            where = condition, list(grid.shape), len(cells)
+            cells.append(_cell(where, simulation.procedure, arguments))
     conditions = [cell.condition for cell in cells]
     runner = GridRunner(conditions, simulations, grid.parts("truth"), workers)
     return run_grid(runner, cells.__getitem__, **running)
@@ -149,12 +152,9 @@ def _simulation(
     **reading: Any,
 ) -> Simulation:
     scheme, statistic = scheme_of(scheme), preferring_built_in(statistic)
-    settings = Settings(
-        scheme,
-        None if methods is None else methods_of(methods),
-        level(confidence_level),
-        whole(n_resamples, "n_resamples", 1, 2**28),
-    )
+    methods = None if methods is None else methods_of(methods)
+    n_resamples = whole(n_resamples, "n_resamples", 1, 2**28)
+    settings = Settings(scheme, methods, level(confidence_level), n_resamples)
     reading |= {"labels": scheme.labels(), "floats": scheme.responses}
     reading["weights"] = weights_under(scheme, statistic, None)
     reading["paired"] = True if scheme.responses else paired
@@ -179,19 +179,17 @@ def _for_example(
     return intervals_of(problem, rows_of(problem), settings)
 
 
-def _cell(call: Call, grid: Grid, place: int, procedure: Procedure) -> Cell:
+def _cell(where: tuple[Condition, list[int], int], procedure: Procedure, arguments: Any) -> Cell:
     assert isinstance(procedure, Intervals)
     problem, settings = procedure.problem, procedure.settings
     return Cell(
-        call.condition,
-        list(grid.shape),
-        place,
+        *where,
         name=problem.name,
         shape=list(problem.shape),
         names=problem.labels(),
         level=settings.confidence_level,
         methods=list(procedure.methods),
-        truth=_truth(call.arguments, problem).tolist(),
+        truth=_truth(arguments, problem).tolist(),
         n_resamples=settings.n_resamples,
         direction=problem.contrast(),
     )

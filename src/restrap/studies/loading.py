@@ -89,10 +89,7 @@ def load_study(
         warn(gaps)
     if isinstance(tally, GridTally):
         return tally.result(key, gaps)
-    result = StudyResult(key, plan, tally, gaps)
-    for text in result._troubles:
-        warn(text)
-    return result
+    return StudyResult(key, plan, tally, gaps)
 
 
 def _cells(plan: Plan) -> dict[str, Cell]:

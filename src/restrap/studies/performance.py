@@ -8,11 +8,11 @@ import numpy as np
 
 from restrap.compiler import Array
 from restrap.inputs.arguments import choice, level, real
-from restrap.inputs.conditions import Condition, truths
+from restrap.inputs.conditions import truths
 from restrap.results.figures import Names, Roles, Series, draw_estimates, draw_zip_plot
 from restrap.results.tables import Table, digits
 from restrap.studies.measures import MEASURES, Measure, Trials
-from restrap.studies.tables import LongTable, frame
+from restrap.studies.tables import LongTable, Study, frame
 
 ByMethod = dict[str, Array]
 
@@ -75,10 +75,8 @@ class StudyPerformance(LongTable):
 
     def __init__(
         self,
-        conditions: list[Condition],
-        n_trials: int,
+        study: Study,
         outcomes: dict[str, Array],
-        notes: list[str],
         truth: Any,
         confidence_level: float,
         significance: float,
@@ -89,10 +87,10 @@ class StudyPerformance(LongTable):
             raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
         self._fields = _by_method(outcomes)
         self.methods = list(self._fields)
-        super().__init__(conditions, n_trials, self.methods, notes)
+        super().__init__(study, self.methods)
         if not isinstance(truth, Mapping):
             truth = {} if truth is None else dict.fromkeys(self.methods, truth)
-        self.truth = truths(truth, self.methods, "methods", conditions)
+        self.truth = truths(truth, self.methods, "methods", self.conditions)
         self.monte_carlo_error: dict[str, ByMethod] = {}
         self.n_values: dict[str, ByMethod] = {}
         for name in MEASURES:

@@ -1,11 +1,12 @@
 """What `study` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from restrap.analysis.diagnostics import warn
 from restrap.compiler import Array, Key
 from restrap.inputs.arguments import whole
 from restrap.inputs.conditions import describe, identity
@@ -64,26 +65,23 @@ class StudyResult(Printed):
         self._identities = list(plan.conditions)
         self._finished = tally.finished
         self._moments = {name: tally.moments[name] for name in names}
-        self._gaps = [gaps] if gaps else []
+        troubles = list(self._troubles())
+        for text in troubles:
+            warn(text)
+        self._study = self.conditions, self.n_trials, [gaps] * bool(gaps) + troubles
 
-    @property
-    def _troubles(self) -> list[str]:
+    def _troubles(self) -> Iterator[str]:
         """Say how many trials raised, and how many warned, with the first of each."""
         n_run = self.n_trials * len(self.conditions) - self.n_missing.sum()
-        kinds = [
+        for texts, counts, what in [
             (self.errors, self.n_errors, "raised and are left out of the means"),
             (self.warnings, self.n_warnings, "gave warnings"),
-        ]
-        return [
-            f"{counts.sum():,} of {n_run:,} trials {what}. The first was trial {number} of "
-            f"{describe(self.conditions[condition])}: {text:.200}"
-            for texts, counts, what in kinds
-            for (condition, number), text in islice(texts.items(), 1)
-        ]
-
-    @property
-    def _notes(self) -> list[str]:
-        return self._gaps + self._troubles
+        ]:
+            for (condition, number), text in islice(texts.items(), 1):
+                yield (
+                    f"{counts.sum():,} of {n_run:,} trials {what}. The first was trial {number} of "
+                    f"{describe(self.conditions[condition])}: {text:.200}"
+                )
 
     def _kept(self, advice: str) -> dict[str, Array]:
         if self.outcomes is None:
@@ -110,10 +108,7 @@ class StudyResult(Printed):
         >>> result.summary(truth={"guess": "mu"}).bias["guess"]
         array([0.5, 0.5])
         """
-        counts = self.n_errors, self.n_warnings
-        return StudySummary(
-            self.conditions, self.n_trials, self._moments, *counts, self._notes, truth
-        )
+        return StudySummary(self._study, self._moments, [self.n_errors, self.n_warnings], truth)
 
     def performance(
         self, truth: Any = None, *, confidence_level: float = 0.95, significance: float = 0.05
@@ -145,8 +140,7 @@ class StudyResult(Printed):
         {'wide': array([1., 1.]), 'off': array([1., 0.])}
         """
         outcomes = self._kept("Run it with keep=True, or read its checkpoint with load_study.")
-        study = self.conditions, self.n_trials, outcomes, self._notes
-        return StudyPerformance(*study, truth, confidence_level, significance)
+        return StudyPerformance(self._study, outcomes, truth, confidence_level, significance)
 
     def generator(self, condition: Mapping[str, Any], number: int) -> np.random.Generator:
         """Make the generator that one trial was given, to run that trial again alone.

@@ -22,11 +22,7 @@ _PILOT = 50
 
 
 class NoSuccess(RuntimeError):
-    """The first trials of every condition all raised. The attributes name the very first."""
-
-    key: Key
-    identity: str
-    number: int
+    """The first trials all raised. It holds a message, the key, an identity and a number."""
 
 
 def run_plan(
@@ -119,9 +115,8 @@ def _run(
             if awaited and len(errors) == len(awaited):
                 (condition, number), text = min(errors.items())
                 identity = list(plan.conditions)[condition]
-                stop = NoSuccess(
+                message = (
                     f"The study stopped, since its first {len(errors):,} trials all raised. Trial "
                     f"{number} of {describe(plan.conditions[identity])} gave {text:.200}"
                 )
-                stop.key, stop.identity, stop.number = key, identity, number
-                raise stop
+                raise NoSuccess(message, key, identity, number)

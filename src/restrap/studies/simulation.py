@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from restrap.analysis.diagnostics import warn
 from restrap.inputs.conditions import Condition, describe, expand
 from restrap.parallel import check_workers
 from restrap.studies import seeds
@@ -105,20 +104,17 @@ def study(
             runner, plan, tally, checkpoint=checkpoint, version=version, rng=rng, progress=progress
         )
     except NoSuccess as error:
-        stop = error
+        stop = error.args
     else:
-        result = StudyResult(key, plan, tally, plan.shard.note())
-        for text in result._troubles:
-            warn(text)
-        return result
+        return StudyResult(key, plan, tally, plan.shard.note())
     # Only the error's text came back from the worker. Running the trial here gives a traceback.
-    generator = seeds.generator(seeds.stem(stop.key, stop.identity), stop.number)
+    message, key, identity, number = stop
     try:
-        trial(generator, **cells[stop.identity])
+        trial(seeds.generator(seeds.stem(key, identity), number), **cells[identity])
     except Exception as error:
-        error.add_note(str(stop))
+        error.add_note(message)
         raise
-    raise stop
+    raise RuntimeError(message)
 
 
 def _check_trial(trial: Any, conditions: list[Condition]) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
-from restrap.inputs.conditions import Condition, truths
+from restrap.inputs.conditions import truths
 from restrap.results.figures import Names, Roles, Series, draw_estimates
 from restrap.results.tables import Table, digits
 from restrap.studies.moments import Moments
-from restrap.studies.tables import LongTable, frame
+from restrap.studies.tables import LongTable, Study, frame
 
 ByOutcome = dict[str, Array]
 
@@ -39,26 +39,18 @@ class StudySummary(LongTable):
     """
 
     def __init__(
-        self,
-        conditions: list[Condition],
-        n_trials: int,
-        moments: dict[str, list[Moments]],
-        n_errors: Array,
-        n_warnings: Array,
-        notes: list[str],
-        truth: Any,
+        self, study: Study, moments: dict[str, list[Moments]], troubles: list[Array], truth: Any
     ) -> None:
         names = list(moments)
-        # A condition has a row, for its errors, even if no trial gave an outcome.
-        super().__init__(conditions, n_trials, names or [""], notes)
-        self.n_errors, self.n_warnings = n_errors, n_warnings
+        super().__init__(study, names or [""])  # a condition with no outcome has a row for errors
+        self.n_errors, self.n_warnings = troubles
         if not isinstance(truth, Mapping | None):
             if len(names) != 1:
                 raise TypeError(
                     f"truth must be a dict that says which of {names} it is the truth of."
                 )
             truth = {names[0]: truth}
-        self.truth = truths(truth or {}, names, "outcomes", conditions)
+        self.truth = truths(truth or {}, names, "outcomes", self.conditions)
         self.n_values: ByOutcome = {}
         self.mean: ByOutcome = {}
         self.monte_carlo_error: ByOutcome = {}

@@ -10,6 +10,8 @@ from restrap.inputs.conditions import Condition, columns, distinct, label, level
 from restrap.inputs.extras import require
 from restrap.results.tables import Printed, Table
 
+Study = tuple[list[Condition], int, list[str]]  # the conditions, the trials of each, and any notes
+
 
 def frame(conditions: list[Condition], repeats: Any, own: Iterable[tuple[str, Any]]) -> Any:
     """A data frame with `repeats` rows for each condition: one number, or one for each."""
@@ -24,11 +26,8 @@ def frame(conditions: list[Condition], repeats: Any, own: Iterable[tuple[str, An
 class LongTable(Printed):
     """Estimates with a row for each condition and each of some `names`: outcomes, or methods."""
 
-    def __init__(
-        self, conditions: list[Condition], n_trials: int, names: list[str], notes: list[str]
-    ) -> None:
-        self.conditions, self.n_trials = conditions, n_trials
-        self._names, self._notes = names, notes
+    def __init__(self, study: Study, names: list[str]) -> None:
+        (self.conditions, self.n_trials, self._notes), self._names = study, names
 
     def _long(self, by_name: Mapping[str, Array]) -> Array:
         return long_column(by_name, self._names, len(self.conditions))

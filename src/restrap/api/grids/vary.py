@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -142,11 +142,6 @@ def check_fixed(**arguments: Any) -> None:
             raise TypeError(f"{name} cannot be a Vary, since it is for the grid as a whole.")
 
 
-class Call(NamedTuple):
-    condition: Condition  # the label of each value that varies
-    arguments: dict[str, Any]
-
-
 class Grid:
     """Its axes are in the order of the arguments, and the last varies fastest."""
 
@@ -162,11 +157,12 @@ class Grid:
         chosen = dict(zip(self.axes.values(), values, strict=True))
         return _replaced(self.arguments, "", lambda vary, _: chosen[vary])
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self) -> Iterator[tuple[Condition, dict[str, Any]]]:
+        """Give each cell's labels, and its arguments."""
         labels = itertools.product(*self.labels.values())
         values = itertools.product(*(vary.values for vary in self.axes.values()))
         for own, chosen in zip(labels, values, strict=True):
-            yield Call(dict(zip(self.axes, own, strict=True)), self._with(chosen))
+            yield dict(zip(self.axes, own, strict=True)), self._with(chosen)
 
     def parts(self, *ignored: str) -> dict[str, Any]:
         """Name all that a checkpoint's data sets depend on, so that values can be added to it."""
