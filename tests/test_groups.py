@@ -588,9 +588,9 @@ def test_a_metric_keeps_its_ties_beside_others(other):
 
 
 def test_a_formula_in_groups_of_a_polars_frame_that_holds_dates():
-    frame = FRAME.assign(day=pd.to_datetime(FRAME.week, unit="D"))
-    result = rs.bootstrap(pl.from_pandas(frame), rs.OLS("spend ~ visits"), within="day", rng=1)
-    fits = [np.polyfit(own.visits, own.spend, 1)[::-1] for _, own in frame.groupby("day")]
+    frame = FRAME[["spend", "weight", "arm"]].assign(day=pd.to_datetime(FRAME.week, unit="D"))
+    result = rs.bootstrap(pl.from_pandas(frame), rs.OLS("spend ~ weight"), within="day", rng=1)
+    fits = [np.polyfit(own.weight, own.spend, 1)[::-1] for _, own in frame.groupby("day")]
     assert_allclose(result.estimate, np.ravel(fits))
 
 

@@ -53,9 +53,7 @@ def warn_of_groups(causes: Mapping[str, list[int]], title: Callable[[int], str])
         if (more := len(names) - _MOST_NAMED) > 0:
             names[_MOST_NAMED:] = [f"and {more:,} more"]
         lines.append(f"{'; '.join(names)}: {text}")
-    if (
-        more := len(lines) - _MOST_CAUSES
-    ) > 0:  # the last are kept, as they are about the intervals
+    if (more := len(lines) - _MOST_CAUSES) > 0:  # keep the last, which are about the intervals
         first = _MOST_CAUSES // 2
         lines[first : first + more] = [f"And {more:,} more, which to_frame() gives under reason."]
     if lines:

@@ -182,10 +182,8 @@ class Grouped:
         self.answers = self._blank(self.analysis.width)
         self.counts, self.exact = np.zeros(cells.size, np.int64), np.zeros(cells.size, bool)
         for loop, answers in loops:
-            rows, replicators = (
-                self._rows(loop),
-                [setup.analysis.replicator for setup in loop.setups],
-            )
+            rows = self._rows(loop)
+            replicators = [setup.analysis.replicator for setup in loop.setups]
             own = loop.which.repeat(replicators[0].outputs)
             self.answers[rows] = answers
             self.counts[rows] = np.array([replicator.count for replicator in replicators])[own]

@@ -51,11 +51,8 @@ class _Largest(Counting):
             first, last = 0, self.observed.size
             while first < last:
                 half = (first + last) // 2
-                first, last = (
-                    (half + 1, last)
-                    if get(self.observed, half) <= get(largest, r)
-                    else (first, half)
-                )
+                reached = get(self.observed, half) <= get(largest, r)
+                first, last = (half + 1, last) if reached else (first, half)
             own[first] += get(largest, r) > -np.inf
         for step in range(own.size):
             if own[step]:

@@ -109,7 +109,7 @@ class GroupedData:
         else:
             (codes,), values = read_labels(given, name, used.shape)
             column = Numbered(codes, values)
-        if np.any(unlabelled(name, getattr(column, "codes", column), self.omit, used)):
+        if unlabelled(name, getattr(column, "codes", column), self.omit, used).size:
             self.plain_labels = False
         if name == "weights":  # some group's could be rescaled
             self.plain_labels &= ((column == 0) | (column > LIGHTEST) & (column < HEAVIEST)).all()

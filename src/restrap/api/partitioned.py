@@ -18,16 +18,11 @@ from restrap.api.grouping import Pending, Prepare, run_together
 from restrap.api.selecting import Selection, select
 from restrap.compiler import Array, Key
 from restrap.formulas.expressions import column
+from restrap.inputs.alignment import formula_of
 from restrap.inputs.labels import label_text
 from restrap.inputs.partitioned import load_advice, refuse_partitioned
 from restrap.kernels.stream import fold
-from restrap.partitions.arguments import (
-    Arguments,
-    Column,
-    arguments_of,
-    columns_in_a_sample,
-    formula_of,
-)
+from restrap.partitions.arguments import Arguments, Column, arguments_of, columns_in_a_sample
 from restrap.partitions.census import Census, census
 from restrap.partitions.features import Summation, is_of_sums
 from restrap.partitions.passes import Sample
@@ -166,9 +161,8 @@ class _Call:
         if formula_of(statistic):
             table = {name: self.pilots[0][0].table[name] for name in streams[0][2]}
             pilot = concatenate([take(table, own) for own in rows])
-            readers = [Design(statistic, pilot, self._label("weights", 0), problem.table)] * len(
-                rows
-            )
+            design = Design(statistic, pilot, self._label("weights", 0), problem.table)
+            readers = [design] * len(rows)
         together = problem.data.matched or bool(self.arguments.labels["clusters"])
         samples, sizes, tables = [], [], []
         for g, ((source, stream, _), reader) in enumerate(zip(streams, readers, strict=True)):
@@ -217,11 +211,9 @@ def _outcome(cell: Cell, setup: Setup, execution: Execution) -> Outcome | str:
     if cell.values is None:  # the pilot is all of its data
         return Outcome(setup.problem, setup.analysis, cell.key, execution, setup.plan)
     problem = dataclasses.replace(setup.problem, known_estimate=cell.values[:, 0].copy())
-    fields = {
-        field.name: getattr(setup.plan, field.name) for field in dataclasses.fields(setup.plan)
-    }
+    plan = _PilotPlan(*[getattr(setup.plan, each.name) for each in dataclasses.fields(setup.plan)])
     spans, given = np.array([[*cell.key, -1, setup.plan.count]]), cell.values[:, 1:].copy()
-    return Outcome(problem, setup.analysis, cell.key, execution, _PilotPlan(**fields), spans, given)
+    return Outcome(problem, setup.analysis, cell.key, execution, plan, spans, given)
 
 
 def _is_whole(cell: Cell) -> bool:

@@ -2,12 +2,12 @@
 
 import copy
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from restrap.inputs.alignment import is_frame
+from restrap.inputs.alignment import check_column, formula_of, is_frame
 from restrap.inputs.columns import name_of
 from restrap.inputs.data import entries_of
 from restrap.inputs.labels import is_by_sample, labels_of
@@ -47,12 +47,7 @@ def _column(frame: Any, name: Any, argument: str) -> Any:
         raise TypeError(
             f"{argument} names a column, {name!r}, so data must be a pandas or polars frame."
         )
-    names = list(frame.columns)
-    if not isinstance(name, Hashable) or names.count(name) != 1:
-        raise ValueError(
-            f"{argument} names {name!r}, but data has no single column of that name: it has "
-            f"{names[:20]}."
-        )
+    check_column(name, list(frame.columns), argument)
     return frame[name]
 
 
@@ -171,13 +166,9 @@ def _entries(frame: Any, names: Any, statistic: Any) -> Any:
         several = isinstance(name, list | tuple)
         found = [_column(frame, each, "columns") for each in (name if several else [name])]
         entries.append(frame[list(name)] if several else found[0])
-    if _has_formula(statistic):
+    if formula_of(statistic):
         return frame[list(names)]
     return tuple(entries)
-
-
-def _has_formula(statistic: Any) -> bool:
-    return bool(getattr(getattr(statistic, "inner", None), "formula", None))
 
 
 def _is_of_each(statistic: Any, data: Any, reading: Mapping[str, Any]) -> bool:
@@ -187,7 +178,7 @@ def _is_of_each(statistic: Any, data: Any, reading: Mapping[str, Any]) -> bool:
     if not isinstance(statistic, Definition):
         arity = _arity(statistic)
         return arity is not None and (arity == 1 or arity == len(entries_of(data)))
-    if statistic.samples != 1 or _has_formula(statistic):
+    if statistic.samples != 1 or formula_of(statistic):
         return statistic.samples == 1
     count = len(entries_of(data))
     if statistic.permutation_type == "samples":  # one column holds both values of each pair
@@ -215,7 +206,7 @@ def select(
     scheme, built_in = named_scheme(scheme, data), isinstance(statistic, Definition)
     if control is not None and reading["by"] is None:
         raise ValueError("control is one of the groups of by, but by is not given.")
-    if columns is None and taken and not _has_formula(statistic):
+    if columns is None and taken and not formula_of(statistic):
         rest = [name for name in data.columns if name not in taken]
         if not rest:
             raise ValueError("data has no columns but labels. Pass columns=.")

@@ -1,6 +1,6 @@
 """Match labelled data by its labels, or refuse it: never by position."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,19 @@ _BY_POSITION = "pass .to_numpy() to match by position"
 
 def is_frame(value: Any) -> bool:
     return hasattr(value, "columns")
+
+
+def formula_of(statistic: Any) -> str | None:
+    """Give the formula by which a model names a frame's columns, if it has one."""
+    return getattr(getattr(statistic, "inner", None), "formula", None)
+
+
+def check_column(name: Any, columns: list[Any], argument: str) -> None:
+    if not isinstance(name, Hashable) or columns.count(name) != 1:
+        raise ValueError(
+            f"{argument} names {name!r}, but data has no single column of that name: it has "
+            f"{columns[:20]}."
+        )
 
 
 def index_of(value: Any) -> Any:

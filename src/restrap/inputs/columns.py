@@ -103,6 +103,5 @@ def _from_objects(array: Array, name: str) -> Array:
         elif isinstance(value, int) and abs(value) > sys.float_info.max:
             raise ValueError(f"{name} holds an integer too large for a float (at position {i}).")
     converted = np.array(values)
-    return (converted.astype(float) if converted.dtype.kind == "O" else converted).reshape(
-        array.shape
-    )
+    converted = converted.astype(float) if converted.dtype.kind == "O" else converted
+    return converted.reshape(array.shape)

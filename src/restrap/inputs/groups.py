@@ -15,6 +15,7 @@ from restrap.inputs.arguments import whole
 from restrap.inputs.labels import Numbered, labels_of, read_labels
 from restrap.inputs.missing import unlabelled
 from restrap.kernels.labels import group_rows
+from restrap.kernels.lists import expand
 from restrap.kernels.stream import fold
 
 _MOST_CELLS = 1 << 24
@@ -31,10 +32,8 @@ class Members(NamedTuple):
 
     def rows(self, blocks: Array) -> Array:
         """List the rows of some blocks, end to end."""
-        stops = self.edges[1:][blocks.ravel()]
-        sizes = stops - self.edges[blocks.ravel()]
-        ends = sizes.cumsum()
-        return self.listed[(stops - ends).repeat(sizes) + np.arange(ends[-1])]
+        units = blocks.astype(np.int32).ravel()
+        return expand(units, np.array([0, units.size]), self.edges, self.listed)[0]
 
 
 @dataclasses.dataclass
@@ -71,7 +70,7 @@ def cells_of(
     for argument, name, column in given:
         called = argument if name == argument else f"{argument} column {name!r}"
         (codes,), values = read_labels(column, called, (n,))
-        missing |= unlabelled(called, codes, omit)
+        missing[unlabelled(called, codes, omit)] = True
         found.append((name, Numbered(codes, values)))
     used, arm = ~missing, None
     if by:

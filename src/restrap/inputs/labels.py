@@ -95,8 +95,9 @@ def _number_coded(column: Any, name: str) -> tuple[Array, list[Any]]:
     """Sort the library's distinct labels, and turn its own numbers into their ranks."""
     if not hasattr(column, "factorize"):
         numbers = column.cast(sys.modules["polars"].Categorical).to_physical().cast(int)
-        seen, firsts = number_keys(np.ascontiguousarray(numbers.fill_null(-1), np.int64))
-        used, found = np.arange(firsts.size), column.gather(firsts)
+        seen = np.array(numbers.fill_null(-1), np.int64)
+        found = column.gather(number_keys(seen, seen))
+        used = np.arange(len(found))
     elif column.dtype.name == "category":
         seen = np.array(getattr(column, "cat", column).codes, np.int64)
         used = distinct_in_range(seen)
@@ -163,8 +164,9 @@ def _number(array: Array, name: str) -> tuple[Array, list[Any]]:
     if array.dtype.kind in "biufmM":
         bits = (array + np.float64(0)).astype(float) if array.dtype.kind == "f" else array
         keys = bits.view(np.int64) if bits.itemsize == 8 else bits.astype(np.int64)
-        seen, firsts = number_keys(np.ascontiguousarray(keys))
-        found = array[firsts]
+        found = array[
+            number_keys(np.ascontiguousarray(keys), seen := np.empty(keys.size, np.int64))
+        ]
         order = np.flatnonzero(found == found)
         order, ranks = order[np.argsort(found[order])], np.full(found.size, -1)
         ranks[order] = np.arange(order.size)

@@ -52,15 +52,15 @@ def keep_rows(data: Data, sample: int, rows: Array) -> None:
         codes[sample] = codes[sample][rows]
 
 
-def unlabelled(name: str, codes: Array, omit: bool, used: Array | bool = True) -> Array | bool:
-    """Mark the `used` rows that lack a label, weight or count. Without `omit`, refuse any."""
+def unlabelled(name: str, codes: Array, omit: bool, used: Array | bool = True) -> Array:
+    """List the `used` rows that lack a label, weight or count. Without `omit`, refuse any."""
     if codes.min(initial=0) >= 0:
-        return False
+        return np.empty(0, int)
     missing = ~(codes >= 0) & used
     if not omit and missing.any():
         what = "NaN value" if codes.dtype.kind == "f" else "missing label"
         raise ValueError(describe_missing(name, missing, what))
-    return missing
+    return np.flatnonzero(missing)
 
 
 def drop_missing(data: Data, omit: bool) -> None:
@@ -68,7 +68,7 @@ def drop_missing(data: Data, omit: bool) -> None:
     for g, sample in enumerate(data.samples):
         missing = np.zeros(sample[0].shape[-1], bool)
         for name, codes in data.labels.items():
-            missing |= unlabelled(name, codes[g], omit)
+            missing[unlabelled(name, codes[g], omit)] = True
         if omit:
             gaps = gaps_of(sample, data.variables)
             missing |= gaps.all(axis=0)

@@ -19,23 +19,25 @@ def _slot(slots: Array, found: Array, key: int) -> int:
 
 
 @kernel
-def number_keys(keys: Ints) -> tuple[Ints, Ints]:
-    """Number 64-bit keys in order of appearance, and give each number's first row."""
-    codes, firsts = empty(keys.size, np.int64), empty(keys.size, np.int64)
-    found, slots, count = empty(keys.size, np.int64), empty(0, np.int32), 0
+def number_keys(keys: Ints, codes: Ints) -> Ints:
+    """Number 64-bit keys in order of appearance, perhaps in place. Give each number's first row."""
+    firsts, found = empty(keys.size, np.int64), empty(keys.size, np.int64)
+    slots, count, room = empty(0, np.int32), 0, 0
     for i in range(keys.size):
-        if 3 * count >= slots.size:
-            slots = empty(max(4 * slots.size, 64), np.int32)
+        if count >= room:
+            slots = empty(max(4 * slots.size, 256), np.int32)
+            # A collision is a mispredicted branch, so a table that fits in cache is kept sparse.
+            room = slots.size // (32 if slots.size <= 1 << 16 else 3)
             for slot in range(slots.size):
                 put(slots, slot, -1)
             for code in range(count):
                 put(slots, _slot(slots, found, found[code]), code)
-        slot = _slot(slots, found, keys[i])
+        slot = _slot(slots, found, get(keys, i))
         if get(slots, slot) < 0:
             slots[slot], found[count], firsts[count] = count, keys[i], i
             count += 1
-        codes[i] = get(slots, slot)
-    return codes, firsts[:count]
+        put(codes, i, get(slots, slot))
+    return firsts[:count]
 
 
 @kernel

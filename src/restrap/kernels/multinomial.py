@@ -92,9 +92,8 @@ class Totals(Visitor):
 
 @inline
 def _is_leaf(counted: Array, low: int, high: int) -> bool:
-    return high - low == 1 or get(counted, high) - get(counted, low) <= min(
-        _LEAF, _LIGHT * (high - low)
-    )
+    positions = get(counted, high) - get(counted, low)
+    return high - low == 1 or positions <= min(_LEAF, _LIGHT * (high - low))
 
 
 @inline
@@ -140,9 +139,8 @@ def _draw_leaves(key: Key, start: int, lanes: int, leaves: Ints, times: Indices)
             product = convert(fractions, np.uint32) * convert(sizes, np.uint32)
             used = (left != 0) & (fractions * sizes >= thresholds)
             left = where(used, left - 1, left)
-            store(
-                places, held, where(used, convert(product >> 16, np.uint16) << 3, spare) + columns
-            )
+            position = convert(product >> 16, np.uint16)
+            store(places, held, where(used, position << 3, spare) + columns)
             held += 4 * lanes
         for i in range(0, held, 4):
             for j in range(4):

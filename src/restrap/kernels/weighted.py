@@ -22,16 +22,7 @@ from restrap.compiler import (
     kernel,
     reshaped,
 )
-from restrap.kernels.vector import (
-    convert,
-    fma,
-    get,
-    load,
-    splat,
-    store,
-    two_registers,
-    width_of,
-)
+from restrap.kernels.vector import convert, fma, get, load, splat, store, two_registers, width_of
 
 _WINDOW = 128  # units a pass: their weights stay in cache, and rounding errors stay short
 

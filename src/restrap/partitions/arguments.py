@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from restrap.analysis.streaming import Execution
+from restrap.inputs.alignment import check_column, formula_of
 from restrap.inputs.columns import name_of
 from restrap.inputs.formulas import columns_used
 from restrap.inputs.labels import is_by_sample
@@ -35,10 +36,6 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, list | tuple) and not isinstance(value, Column):
         return tuple([_mapped(function, each) for each in value])
     return value if value is None else function(value)
-
-
-def formula_of(statistic: Any) -> str | None:
-    return getattr(getattr(statistic, "inner", None), "formula", None)
 
 
 def columns_in_a_sample(statistic: Any, count: int, paired: Any, by: Any) -> int:
@@ -91,11 +88,7 @@ def _of_frame(
         for name in named[argument]:
             if kind_of(name) or not isinstance(name, Hashable) or type(name).__name__ == "Expr":
                 raise TypeError(f"{argument} must name columns of data, which is partitioned.")
-            if known.count(name) != 1:
-                raise ValueError(
-                    f"{argument} names {name!r}, but data has no single column of that name: it "
-                    f"has {known[:20]}."
-                )
+            check_column(name, known, argument)
     labels = [name for argument in LABELS for name in named[argument]]
     values, factors = named["columns"] or [name for name in known if name not in labels], None
     if formula := formula_of(statistic):

@@ -53,23 +53,26 @@ class Stretch(NamedTuple):
             return None
         return part_of(self.partition.fingerprints, self.rows)
 
+    def sampler(self) -> Sampler:
+        return sampler_of(self.rows.size, self.first, self.clusters())
+
 
 def sampler_of(rows: int, first: int, clusters: Array | None) -> Sampler:
     if clusters is None:
         return by_position(rows, first)
-    codes, firsts = number_keys(clusters)
-    return by_label(codes, clusters[firsts])
+    firsts = number_keys(clusters, owners := np.empty(rows, np.int64))
+    return by_label(owners, clusters[firsts])
 
 
 class Pass:
     unit = "read"
 
     def find(self, samples: Sequence[Sample], stretch: Stretch) -> list[Any]:
-        """Summarise a stretch for each of some samples, which share their weights."""
-        raise NotImplementedError
+        """Summarise a stretch for each of some samples, which share their weights.
 
-    def combine(self, first: Any, later: Any) -> Any:
-        return first + later
+        Summaries of consecutive stretches merge by ``+``.
+        """
+        raise NotImplementedError
 
     def run(self, sources: Sequence[tuple[Source, Layout]], samples: Sequence[Sample]) -> list[Any]:
         found: dict[int, Any] = {}
@@ -80,7 +83,7 @@ class Pass:
                     wanted[sample.stream][i] = sample
             if wanted:
                 task = functools.partial(self._visit, layout, dict(wanted))
-                found |= source.fold(task, self.unit).values
+                found |= source.fold(task, self.unit)
         return [found[i] for i in range(len(samples))]
 
     def _visit(
@@ -92,7 +95,7 @@ class Pass:
         threads: int,
     ) -> tuple["_Findings", Counter[Stream]]:
         partition, counts = Partition(layout, table), Counter[Stream]()
-        values: dict[int, Any] = {}
+        found = _Findings()
         alike: dict[Any, tuple[Stretch, dict[int, Sample]]] = {}  # samples that share their weights
         for stream, rows, _ in partition.streams():
             counts[stream] = rows.size
@@ -101,19 +104,13 @@ class Pass:
                 _, samples = alike.setdefault((id(rows), stretch.first, sample.key), (stretch, {}))
                 samples[i] = sample
         for stretch, samples in alike.values():
-            values.update(zip(samples, self.find(list(samples.values()), stretch), strict=True))
-        return _Findings(self, values), counts
+            found.update(zip(samples, self.find(list(samples.values()), stretch), strict=True))
+        return found, counts
 
 
-@dataclasses.dataclass
-class _Findings:
-    owner: Pass
-    values: dict[int, Any]
-
+class _Findings(dict[int, Any]):
     def merge(self, later: "_Findings") -> "_Findings":
-        both = self.values.keys() & later.values.keys()
-        merged = {i: self.owner.combine(self.values[i], later.values[i]) for i in both}
-        return _Findings(self.owner, self.values | later.values | merged)
+        return _Findings(self | later | {i: self[i] + later[i] for i in self.keys() & later})
 
 
 @kernel
@@ -132,11 +129,6 @@ class _Tiles(Job):
         self.sums.add(self.key, number * _TILE, _TILE, self.out[number : number + 1])
 
 
-def _shorter(stretch: Stretch, most: int) -> Iterator[Stretch]:
-    for low in range(0, stretch.rows.size, most):
-        yield stretch._replace(rows=stretch.rows[low : low + most], first=stretch.first + low)
-
-
 @dataclasses.dataclass
 class Totals(Pass):
     """Finds each feature's sum and then the size (rows), in the data and each replicate."""
@@ -149,8 +141,10 @@ class Totals(Pass):
         tables = [sample.reader.read(stretch.partition, stretch.rows) for sample in samples]
         widths = [own.width(s.number) for own, s in zip(summations, samples, strict=True)]
         totals = np.zeros((sum(widths) + 1, 1 + self.count))
-        for part in _shorter(stretch, max(_STRETCH_VALUES // len(totals), 1024)):
-            span = slice(low := part.first - stretch.first, low + part.rows.size)
+        step = max(_STRETCH_VALUES // len(totals), 1024)
+        for low in range(0, stretch.rows.size, step):
+            span = slice(low, low + step)
+            part = stretch._replace(rows=stretch.rows[span], first=stretch.first + low)
             parts = [
                 own.describe(sample.number, np.ascontiguousarray(table[:, span]))
                 for own, sample, table in zip(summations, samples, tables, strict=True)
@@ -163,7 +157,7 @@ class Totals(Pass):
         return [np.vstack([own, totals[-1]]) for own in sums]
 
     def _resample(self, features: Array, stretch: Stretch, key: Key) -> Array:
-        sampler = sampler_of(stretch.rows.size, stretch.first, stretch.clusters())
+        sampler = stretch.sampler()
         out = np.empty((-(-self.count // _TILE), len(features) + 1, _TILE))
         own, memory = Features(features, False, None, features), Arena()
         job = _Tiles(_tabulate(sampler, own, arena=memory), (memory, sampler, own), key, out)  # type: ignore[call-arg]
@@ -180,9 +174,7 @@ class Summaries(Pass):
     """Writes out each resample that a sample wants, and finds a summary that adds up."""
 
     def find(self, samples: Sequence[Sample], stretch: Stretch) -> list[Any]:
-        @functools.cache
-        def sampler() -> Sampler:
-            return sampler_of(stretch.rows.size, stretch.first, stretch.clusters())
+        sampler = functools.cache(stretch.sampler)
 
         def summaries(sample: Sample) -> Iterator[Any]:
             table = sample.reader.read(stretch.partition, stretch.rows)
@@ -190,10 +182,7 @@ class Summaries(Pass):
                 rows = table if r < 0 else _resample(sampler(), table, sample.key, r)
                 yield summarise(sample.number, rows)
 
-        return [list(summaries(sample)) for sample in samples]
-
-    def combine(self, first: Any, later: Any) -> Any:
-        return [a + b for a, b in zip(first, later, strict=True)]
+        return [np.fromiter(summaries(sample), object) for sample in samples]
 
 
 class Gathering(Pass):

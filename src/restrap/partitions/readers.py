@@ -1,7 +1,7 @@
 """From some rows of a partition to the table that an estimator takes."""
 
 import dataclasses
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,6 @@ from restrap.inputs.formulas import ModelData
 from restrap.partitions.streams import Partition
 from restrap.partitions.tables import Table, concatenate, frame_of, length, part_of, take
 from restrap.statistics.definition import Definition
-
-
-class Reader(Protocol):
-    def read(self, partition: Partition, rows: Array) -> Array:
-        """Give a table of (variables and their columns x rows)."""
 
 
 def _table(arrays: list[Array], variables: tuple[int, ...]) -> Array:
@@ -65,3 +60,6 @@ class Design:
         if not np.isfinite(table).all():
             raise ValueError("formula has no finite value in some rows. Filter those out first.")
         return np.ascontiguousarray(table)
+
+
+Reader = Columns | Design  # which give tables of (variables and their columns x rows)

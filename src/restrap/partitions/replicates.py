@@ -146,9 +146,8 @@ def resample(sources: Sources, cells: list[Cell], count: int, execution: Executi
         cell.values, cancels = _finish(cell, cell.summation, totals)
         cell.cancelled = np.flatnonzero(cancels).tolist()
     room, small, large = MOST_GATHERED, list[Cell](), list[Cell]()
-    for cell in sorted(
-        (cell for cell in cells if cell.cancelled), key=lambda cell: sum(cell.sizes)
-    ):
+    doubtful = [cell for cell in cells if cell.cancelled]
+    for cell in sorted(doubtful, key=lambda cell: sum(cell.sizes)):
         room -= sum(cell.sizes) * len(cell.problem.table)
         (small if room >= 0 else large).append(cell)
     for cell, gathered in _by_cell(sources, Gathering(), small):

@@ -55,7 +55,8 @@ class Partition:
         gaps: Table = {name: codes < 0 for name, (codes, _) in self.labels.items()}
         for name, array in self.numbers.items():
             if array.dtype.kind == "f":
-                gaps[name] = np.isnan(array).reshape(len(array), -1).any(axis=1)
+                own = np.isnan(array)
+                gaps[name] = own if own.ndim == 1 else own.reshape(len(own), -1).any(axis=1)
         self.gaps = {name: own for name, own in gaps.items() if own.any()}
         if self.gaps and not layout.omit:
             raise ValueError(
@@ -64,7 +65,7 @@ class Partition:
             )
         self._cells, self.firsts = np.zeros(length(table), np.int64), np.zeros(1, np.int64)
         for codes, values in map(self.labels.__getitem__, layout.groups):
-            self._cells, self.firsts = number_keys(self._cells * (len(values) + 1) + codes + 1)
+            self.firsts = number_keys(self._cells * (len(values) + 1) + codes + 1, self._cells)
 
     @property
     def clusters(self) -> Array:

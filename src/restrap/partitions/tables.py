@@ -52,9 +52,8 @@ def plain_integers(column: Any) -> Array | None:
     if not str(column.dtype).lower().startswith(("int", "uint")) or np.ma.isMA(column):
         return None
     array = np.asarray(column)
-    return (
-        array.astype(np.int64) if array.ndim == 1 and np.can_cast(array.dtype, np.int64) else None
-    )
+    fits = array.ndim == 1 and np.can_cast(array.dtype, np.int64)
+    return np.ascontiguousarray(array, np.int64) if fits else None
 
 
 def holds_numbers(column: Any) -> bool:

@@ -24,6 +24,7 @@ from restrap.kernels.stream import MEMBERS, STATE, advance, resume, seed, suspen
 from restrap.kernels.vector import get, load, splat, store, view
 from restrap.kernels.weighted import RealWeights
 from restrap.schemes.base import Rows
+from restrap.schemes.clusters import check_clusters
 from restrap.schemes.features import Features
 from restrap.schemes.sampler import Sums, shape_of, whole_tiles
 from restrap.schemes.units import unit_sums
@@ -62,13 +63,12 @@ class Bayesian(WeightScheme):
 
     def weighting(self, rows: Rows) -> Weighting:
         if self.clusters is None:
-            return several_weightings(
-                [_dirichlet(np.arange(n), n) for n in rows.sizes], rows.paired
-            )
+            parts = [_dirichlet(np.arange(n), n) for n in rows.sizes]
+            return several_weightings(parts, rows.paired)
         clusters = dense(np.concatenate(rows.labels["clusters"]))
         owners = np.split(clusters, rows.edges()[1:-1])
-        if any(own.min() == own.max() for own in owners):
-            raise ValueError("clusters has only one cluster in a sample, which shows no variance.")
+        for own in owners:
+            check_clusters(np.bincount(own))
         return several_weightings([_dirichlet(own, clusters.max() + 1) for own in owners], True)
 
 

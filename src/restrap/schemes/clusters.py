@@ -51,6 +51,12 @@ class _Clustered(Grouped):
         return _Clustered(own, self.units.nested(key, replicate), in_order(1, n)[0], owners, starts)
 
 
+def check_clusters(sizes: Array) -> None:
+    """Refuse a sample that has these numbers of rows in the clusters, if it has only one."""
+    if np.count_nonzero(sizes) == 1:
+        raise ValueError("clusters has only one cluster in a sample, which shows no variance.")
+
+
 def cluster_starts(owners: Array, clusters: int) -> Array:
     return np.append(0, np.bincount(owners, minlength=clusters).cumsum())
 
@@ -195,8 +201,8 @@ class Clusters(Scheme):
         units = self._units(rows)
         if units.samplers:
             return units.samplers
-        if any(np.count_nonzero(own) == 1 for own in units.sizes):
-            raise ValueError("clusters has only one cluster in a sample, which shows no variance.")
+        for own in units.sizes:
+            check_clusters(own)
         units.samplers[:] = [
             self.strata.draw(units.strata[first:end], rows, "cluster")
             if self.strata

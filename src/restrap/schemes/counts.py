@@ -155,10 +155,8 @@ def decrements(
         rows, pools = (rows[:, None] + samples[:-1]).ravel(), np.array([0, count])
     else:
         own = samples.searchsorted(rows, "right") - 1
-        lists, pools = (
-            units * groups + own,
-            np.append(units[own.searchsorted(range(groups))], count),
-        )
+        lists = units * groups + own
+        pools = np.append(units[own.searchsorted(range(groups))], count)
     order, edges = group_rows(lists, count * groups)
     shape = shape_of(np.diff(counted[samples]), samples[-1], 1, 32, regular=False)
     layout = Jackknife(shape, samples, rows[order].astype(np.int32), edges, pools, pools, count)

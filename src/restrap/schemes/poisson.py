@@ -23,7 +23,7 @@ from restrap.kernels.shuffles import shuffle
 from restrap.kernels.stream import ORDER, fold
 from restrap.kernels.vector import get, put
 from restrap.schemes.base import Rows, Scheme
-from restrap.schemes.clusters import clustered_by
+from restrap.schemes.clusters import check_clusters, clustered_by
 from restrap.schemes.features import Features, add_weighted
 from restrap.schemes.sampler import Sampler, Shape, Sums, shape_of
 from restrap.schemes.several import several
@@ -106,11 +106,10 @@ def by_position(rows: int, first: int = 0) -> Sampler:
     return PoissonUnits(shape_of(rows, rows, 16, rows, regular=False), first, _BY_POSITION)
 
 
-def by_label(codes: Array, prints: Array) -> Sampler:
-    """Let row i belong to the cluster whose label has the fingerprint ``prints[codes[i]]``."""
-    used = prints[np.flatnonzero(np.bincount(codes))]
-    shape = shape_of(used.size, used.size, 16, used.size, regular=False)
-    return clustered_by(PoissonUnits(shape, 0, used), dense(codes))
+def by_label(owners: Array, prints: Array) -> Sampler:
+    """Let row i belong to the cluster whose label has the fingerprint ``prints[owners[i]]``."""
+    shape = shape_of(prints.size, prints.size, 16, prints.size, regular=False)
+    return clustered_by(PoissonUnits(shape, 0, prints), owners)
 
 
 class Poisson(Scheme):
@@ -143,7 +142,8 @@ class Poisson(Scheme):
     def bootstrap(self, rows: Rows) -> Sampler:
         if "clusters" not in rows.labels:
             return several([by_position(n) for n in rows.sizes], rows.paired)
-        if any(codes.min() == codes.max() for codes in rows.labels["clusters"]):
-            raise ValueError("clusters has only one cluster in a sample, which shows no variance.")
-        prints = fingerprints(rows.label_values["clusters"])
-        return several([by_label(codes, prints) for codes in rows.labels["clusters"]], True)
+        prints, parts = fingerprints(rows.label_values["clusters"]), []
+        for codes in rows.labels["clusters"]:
+            check_clusters(sizes := np.bincount(codes))
+            parts.append(by_label(dense(codes), prints[np.flatnonzero(sizes)]))
+        return several(parts, True)

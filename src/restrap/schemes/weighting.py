@@ -41,10 +41,8 @@ class Weighting(Sampler):
     def rows(self, key: Key, start: int, count: int, ordered: bool) -> tuple[Indices, Ints]:
         """Repeat the rows, in their own order. This is only for weights that are whole numbers."""
         weights, sizes = self.weights(key, start, count), self.shape.sizes
-        out, edges = (
-            empty(count * self.shape.length, np.int32),
-            zeros(count * sizes.size + 1, np.int64),
-        )
+        out = empty(count * self.shape.length, np.int32)
+        edges = zeros(count * sizes.size + 1, np.int64)
         samples, at = self.samples, 0
         for i in range(count * sizes.size):
             for row in range(samples[i % sizes.size], samples[i % sizes.size + 1]):
