@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import restrap as rs
+from restrap.estimators.expanded import plan_of
 from restrap.formulas import ranks
 from restrap.formulas.classical import Subset
 from restrap.formulas.expressions import column, where
+from restrap.formulas.summed import Resampling
 from restrap.kernels.selection import sorting_order
 
 
@@ -155,3 +157,9 @@ def test_any_size_matches_the_rows_drawn(seed, n, name):
     got = rs.bootstrap(matrices, built_in, n_resamples=19, rng=seed, method="percentile")
     want = [[function(x[i], v[i]) for i in rs.indices(n, 19, rng=seed)] for v in (y, abs(y))]
     assert_same(got.bootstrap_distribution, want)
+
+
+def test_all_the_groups_of_a_bootstrap_are_ranked_in_one_order():
+    formula = ranks.kruskal(*(column(0, g) for g in range(6)), samples=6)
+    plan = plan_of((formula,), 1, Resampling(6, pooled=False, regular=True))
+    assert (len(plan.scans.orders), len(plan.scans.ranks)) == (1, 12)
