@@ -235,3 +235,13 @@ def test_a_run_goes_on(scheme):
 def test_blocks_without_data_need_a_length():
     with pytest.raises(ValueError, match="give it a length"):
         rs.indices(50, 3, scheme=rs.Blocks())
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e200])
+def test_each_sample_may_have_weights_of_its_own_scale(scale):
+    expected = [
+        correlation(ranks(X[own], W[own]), ranks(Y[own], W[own]), W[own])
+        for own in (ARM == 0, ARM == 1)
+    ]
+    result = rs.jackknife((X, Y), rs.Difference(rs.spearman), by=ARM, weights=W * scale**ARM)
+    assert result.estimate == pytest.approx(expected[0] - expected[1])

@@ -70,6 +70,19 @@ def _settle(out: Array, at: int, total: Any, add: bool) -> None:
     store(out, at, load(out, at, total) + total if add else total)
 
 
+@inline
+def two_rows(
+    matrix: Array, at: int, step: int, lanes: Array, first: int, count: int, sums: Any
+) -> Any:
+    """Add to two `sums` the entries from `at`, and those `step` later, times rows of lanes."""
+    left, right = sums
+    for k in range(count):
+        own = load(lanes, 16 * (first + k), 16)
+        left = fma(own, get(matrix, at + k), left)
+        right = fma(own, get(matrix, at + step + k), right)
+    return left, right
+
+
 @kernel
 def _sum_few(
     features: Floats2, first: int, weights: Weights, unit: int, units: int, add: bool, out: Floats2
@@ -101,7 +114,16 @@ def _sum_many(
         length, origin = min(_WINDOW, units - low), first + low
         for r in range(0, count, 16):
             sheet = weights.sheet(unit + low, length, r, scratch)
-            for f in range(0, width, 6):
+            whole = (width + 1) // 6 * 6
+            for f in range(whole, width, 2):  # the last few, two at a time
+                at, step = origin + f * stride, stride if f + 1 < width else 0
+                two = two_rows(
+                    features, at, step, sheet, 0, length, (splat(0.0, 16), splat(0.0, 16))
+                )
+                _settle(out, f * count + r, two[0], add or low > 0)
+                if step:
+                    _settle(out, (f + 1) * count + r, two[1], add or low > 0)
+            for f in range(0, whole, 6):
                 f0, f1 = origin + f * stride, origin + min((f + 1) * stride, last)
                 f2, f3 = origin + min((f + 2) * stride, last), origin + min((f + 3) * stride, last)
                 f4, f5 = origin + min((f + 4) * stride, last), origin + min((f + 5) * stride, last)

@@ -13,7 +13,7 @@ from restrap.statistics.definition import Definition
 _KEYWORDS = ("weights", "sample_weight")  # NumPy's name, and scikit-learn's
 
 
-def weigh(statistic: Any, data: Data, splits_rows: bool, pooled: bool = True) -> tuple[Any, Data]:
+def weigh(statistic: Any, data: Data, splits_rows: bool, pooled: bool) -> tuple[Any, Data]:
     """Give the weighted form of a statistic, and the data with the weights as a column.
 
     `splits_rows` says that the resampling takes rows apart, as a test of pairs does, and `pooled`
