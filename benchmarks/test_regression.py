@@ -108,3 +108,16 @@ def test_regression(benchmark, report, title):
     if benchmark.enabled:
         seconds = best(peer, rounds=1 if replicates == COUNT else 3) * COUNT / replicates
         report.cost(title, 100 * benchmark.stats["min"] / seconds, "%", 100 / wanted)
+
+
+@pytest.mark.parametrize("n", [200, 3000])
+@pytest.mark.parametrize("predictors", [1, 2, 5, 10, 20, 50])
+def test_the_cost_of_studentizing(benchmark, report, predictors, n):
+    data = RNG.normal(size=(n, predictors)), RNG.normal(size=n)
+    count = min(COUNT, 10**9 // (n * (predictors + 6) ** 2))
+    call = partial(rs.bootstrap, data, rs.ols, n_resamples=count, rng=1, workers=1)
+    result = benchmark.pedantic(partial(call, method="studentized"), rounds=5, warmup_rounds=1)
+    assert result.n_resamples == count
+    if benchmark.enabled:
+        ratio = benchmark.stats["min"] / best(partial(call, method="percentile"), rounds=5)
+        report.cost(f"studentized over percentile, OLS, {n:,} x {predictors}", ratio, "x", 4)

@@ -566,7 +566,7 @@ def test_predictors_that_coincide_far_from_zero_leave_the_intercept():
     assert list(result.n_undefined) == [0, absent, absent]
 
 
-@pytest.mark.parametrize("size", [1e7, 1e11])
+@pytest.mark.parametrize("size", [1e7, 1e11, 1e100])
 def test_an_outlier_that_the_other_rows_predict_is_no_separation(size):
     X, y, _, _ = outcomes("binomial")
     X[0, 0], y[0] = size, 1
@@ -574,3 +574,67 @@ def test_an_outlier_that_the_other_rows_predict_is_no_separation(size):
     found = np.column_stack([result.estimate, result.bootstrap_distribution])
     for own, rows in zip(found.T, [np.arange(150), *rs.indices(150, 8, rng=1)], strict=True):
         close(own, glm("binomial", X[rows[rows > 0]], y[rows[rows > 0]]).fit().params, 1e-7)
+
+
+@pytest.mark.parametrize("size", [1e13, 1e100])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_an_outlier_against_the_trend_is_no_separation(family, size):
+    """Its slope is all but 0, and leaves the outlier the mean that balances the others' score."""
+    X, y, _, _ = outcomes(family)
+    X[0, 0], y[0] = size, 0
+    result = rs.bootstrap((X, y), rs.GLM(family=family), **QUICK | {"n_resamples": 8})
+    found = np.column_stack([result.estimate, result.bootstrap_distribution])
+    for own, rows in zip(found.T, [np.arange(150), *rs.indices(150, 8, rng=1)], strict=True):
+        rest, times = rows[rows > 0], np.sum(rows == 0)
+        fit = glm(family, X[rest, min(times, 1) :], y[rest]).fit(tol=1e-12)
+        if times:
+            predictor = np.log(fit.resid_response @ X[rest, 0] / (times * size))
+            close(own[1] * size + np.delete(own, 1) @ [1, *X[0, 1:]], predictor, 1e-7)
+        close(np.delete(own, 1) if times else own, fit.params, 1e-7)
+
+
+@pytest.mark.parametrize("scheme", ["rows", "years"])
+def test_an_outlying_response_costs_absorbed_resamples_that_lack_it_no_digits(scheme):
+    frame = panel()
+    frame.loc[0, "y"], scheme = 1e15, ROW_SCHEMES[scheme](frame)
+    result = rs.bootstrap(frame, model_of(FACTORS[2]), scheme=scheme, **QUICK)
+    times, X = rs.weights(len(frame), 40, scheme=scheme, rng=1), dummies(frame, FACTORS[2])
+    lacking = times[:, 0] == 0
+    expected = [refit(X, frame.y.to_numpy(), each) for each in times[lacking]]
+    close(result.bootstrap_distribution.T[lacking], expected)
+
+
+def hc3(X, y, w, strata):
+    """Give coefficients and their errors, from influences that are centred within any strata."""
+    Q, R = np.linalg.qr(X * np.sqrt(w)[:, None])
+    y = y * np.sqrt(w)
+    influences = np.linalg.solve(R, Q.T) * (y - Q @ (Q.T @ y)) / (1 - (Q * Q).sum(axis=1))
+    variances = (influences**2).sum(axis=1)
+    if strata is not None:
+        parts = [influences[:, strata == each] for each in np.unique(strata)]
+        variances = sum(own.var(axis=1, ddof=1) * own.shape[1] for own in parts)
+    return np.linalg.solve(R, Q.T @ y), np.sqrt(variances)
+
+
+@pytest.mark.parametrize("kind", ["plain", "weighted", "collinear", "quiet group", "strata"])
+@pytest.mark.parametrize(("n", "predictors"), [(99, 1), (99, 2), (1111, 6), (2111, 11), (222, 41)])
+def test_studentized_intervals_by_row_use_hc3(n, predictors, kind):
+    rng = np.random.default_rng(6)
+    X, w = rng.normal(size=(n, predictors)), rng.uniform(0.2, 3, n) ** (kind == "weighted")
+    y, strata = X[:, 0] * (1 + rng.normal(size=n)), np.arange(n) % 7 if kind == "strata" else None
+    if kind == "collinear":
+        X = 10 + X[:, :1] + X / 1000
+    if kind == "quiet group":  # the intercept's variance is 1e-12 of the others'
+        X[:, 0] = X[:, 0] > 0
+        X, y = X * X[:, :1], y * np.where(X[:, 0], 1, 1e-6)
+    scheme = None if strata is None else rs.Strata(strata, small_sample=False)
+    options = {"scheme": scheme, "weights": w if kind == "weighted" else None, "n_resamples": 19}
+    result = rs.bootstrap((X, y), rs.ols, method="studentized", **options, rng=1)
+    design = np.column_stack([np.ones(n), X])
+    (estimate, error), pivots = hc3(design, y, w, strata), []
+    for rows in rs.indices(n, 19, scheme=scheme, rng=1):
+        values, errors = hc3(design[rows], y[rows], w[rows], scheme and strata[rows])
+        pivots.append((values - estimate) / errors)
+    for level, ranks in (0.9, [-1, 0]), (0.5, [-5, 4]):
+        found = (estimate - np.array(result.interval(level))) / error
+        close(found, np.sort(pivots, axis=0)[ranks], 1e-6)

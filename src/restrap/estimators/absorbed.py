@@ -11,14 +11,16 @@ import numpy as np
 from restrap.compiler import Floats, Floats2, Ints, empty, kernel, zeros
 from restrap.estimators.base import Estimator, Gathered, Reducer
 from restrap.estimators.models import Fitter
-from restrap.estimators.refits import Refitted, refits_of
-from restrap.estimators.regression import from_sums, plain_fitter
+from restrap.estimators.refits import Refitted, refits_of, typical_size
+from restrap.estimators.regression import from_sums
+from restrap.estimators.residual_scores import plain_fitter
 from restrap.estimators.sandwich import owners_of
 from restrap.estimators.within import within_fitter
 from restrap.kernels.designs import AbsorbedDesign, Design, fit_within, level_numbers, sorted_roots
 from restrap.kernels.effects import demean, projector_for
 from restrap.kernels.factors import effects_of, is_direct, is_main_nested
 from restrap.kernels.lists import columns
+from restrap.kernels.selection import middle
 from restrap.kernels.symmetric import reciprocal, triangle
 from restrap.kernels.vector import get, put
 from restrap.schemes.sampler import Sampler, Shape
@@ -26,6 +28,9 @@ from restrap.schemes.several import Grouped
 
 _MOST_DUMMIES = 1 << 23  # values that may be written out for the minor factors
 _ROUNDING = 2.0**-50  # what subtracting a mean can leave of a value that equals it
+# Refits start from the data's residuals. A response this many times further out than is typical
+# leaves too few digits in those for a resample that lacks it, so each is fitted from its rows.
+_FAR = 2.0**22
 _NO_CLUSTERS = np.empty(0, np.int64)
 
 
@@ -50,13 +55,17 @@ class AbsorbedCoefficients(Refitted):
 
     @kernel
     def fitter(self, table: Floats2, starts: Ints) -> Fitter:
-        if not starts.size:
-            return within_fitter(fit_within(self.absorbed, table, False), self.owners, 0)
-        owners = owners_of(starts)
-        plain = _demeaned(self.absorbed, table, owners)
+        owners = owners_of(starts) if starts.size else self.owners
+        plain = _demeaned(self.absorbed, table, owners) if starts.size else table[:0]
         if plain.size:
             return plain_fitter(plain, plain.shape[0] - 1, False, False, starts)
-        return within_fitter(fit_within(self.absorbed, table, False), owners, starts.size - 1)
+        response = table[table.shape[0] - 1 - self.absorbed.weighted]
+        centre, spoilt = middle(response), False
+        limit = _FAR * typical_size(response, centre)
+        for value in response:
+            spoilt |= abs(value - centre) > limit
+        within = fit_within(self.absorbed, table, False)
+        return within_fitter(within, owners, max(starts.size - 1, 0), 0xFFFF * spoilt)
 
     def under(self, sampler: Sampler) -> Estimator:
         own, shape = super().under(sampler), sampler.shape

@@ -24,15 +24,14 @@ from restrap.kernels.least_squares import (
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.selection import middle
 from restrap.kernels.symmetric import add_to, factorise, list_products, reciprocals, solve, triangle
-from restrap.kernels.vector import bits, fma, get, load, magnitude, put, store, where
-from restrap.schemes.features import MOST_STORED, Features, Recipe
+from restrap.kernels.vector import bits, fma, get, load, put, store, where
+from restrap.schemes.features import Features, Recipe
 
 _DISTINCT = 0.5  # a predictor is left alone if those before it leave this share of its norm
 _SOUND = 2.0**-7  # a pivot with a smaller share of its diagonal has lost too many digits
 # A pivot is judged as if each row added so much to its diagonal. A column that was made orthogonal
 # has a mean square of 1 but carries the rounding of larger ones; any other must only not underflow.
 _MIXED, _UNMIXED = 2.0**-9, 2.0**-400
-_TINY = 2.0**-500  # stands for anything smaller but 0, so that only zeros have squares of 0
 
 
 @inline
@@ -47,22 +46,12 @@ class CrossProducts(Recipe):
     skipped: int  # 1 if the first product is left out
 
     @kernel
-    def block(self, table: Floats2, low: int, rows: int, out: Floats2) -> None:
-        """Write up to `BLOCK` rows of the columns whose products these are."""
-        block_in(self.basis, table, low, rows, out)
-        for at in range(0, self.floors.size * BLOCK, BLOCK):
-            for i in range(at, at + rows, 8):
-                value = load(out, i, 8)
-                lift = where(value == 0, 0.0, 2 * _TINY)
-                store(out, i, value + where(magnitude(value) < _TINY, lift, 0.0))
-
-    @kernel
     def describe(self, table: Floats2) -> Floats2:
         size, n = self.floors.size + 1, table.shape[1]
         out = empty((triangle(size) - 1 - self.skipped, n), np.float64)
         block = empty((size, BLOCK), np.float64)
         for low in range(0, n, BLOCK):
-            self.block(table, low, min(BLOCK, n - low), block)
+            block_in(self.basis, table, low, min(BLOCK, n - low), block)
             list_products(block, 0, min(BLOCK, n - low), self.skipped, out, low)
         return out
 
@@ -100,9 +89,10 @@ def cross_products(fitted: Fit, rows: int, table: Floats2) -> CrossProducts:
 
 
 @kernel
-def features_of(products: CrossProducts, table: Floats2) -> Features:
+def features_of(products: CrossProducts, table: Floats2, most: int) -> Features:
+    """Store them if they are narrow, or have no more than so many values."""
     width = triangle(products.floors.size + 1) - 1 - products.skipped
-    if width <= 4 or width * table.shape[1] <= MOST_STORED:
+    if width <= 4 or width * table.shape[1] <= most:
         return Features(products.describe(table), False, None, table)
     return Features(empty((width, 0), np.float64), False, products, table)
 

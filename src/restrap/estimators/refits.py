@@ -14,6 +14,7 @@ from restrap.estimators.models import Fitter, ModelFit, Tiled
 from restrap.estimators.sandwich import RobustErrors
 from restrap.kernels.least_squares import coefficients_of
 from restrap.kernels.lists import columns, copy_columns, take_rows
+from restrap.kernels.selection import middle
 from restrap.kernels.vector import get, put
 from restrap.kernels.weighted import CountWeights, RealWeights, Weights
 from restrap.schemes.sampler import Sampler, Shape, is_dense
@@ -21,6 +22,16 @@ from restrap.schemes.weighting import SumsOnly, Weighting
 
 NEARLY_SINGULAR = 2.0**-14  # a pivot's share of that in the data's own fit
 NO_VARIANCE = 2.0**-80  # what rounding leaves of scores that all vanish, in an orthonormal basis
+
+
+@kernel
+def typical_size(values: Floats, centre: float) -> float:
+    """Give a middling distance from a centre, among the values that are not at it."""
+    distances, count = empty(values.size, np.float64), 0
+    for i in range(values.size):
+        put(distances, count, abs(get(values, i) - centre))
+        count += get(distances, count) > 0
+    return middle(distances[:count])
 
 
 class Refitted(ModelFit):

@@ -25,16 +25,37 @@ from restrap.compiler import (
 from restrap.estimators.base import Estimator, Reducer
 from restrap.estimators.linearised import drawn, regained, stratum_variance
 from restrap.estimators.models import Fitter, ModelFit, Solution, Tiled
-from restrap.kernels.least_squares import coefficients_of, largest
+from restrap.kernels.least_squares import add_multiple, coefficients_of, product, scaled_rows
 from restrap.kernels.lists import copy_columns, gather, take_rows
-from restrap.kernels.symmetric import add_to, backward_lanes, forward_lanes, reciprocals
-from restrap.kernels.totals import power_of_two
-from restrap.kernels.vector import bits, get, load, magnitude, put, root, splat, store, where
+from restrap.kernels.symmetric import (
+    add_outer_products,
+    add_to,
+    dot,
+    forward_lanes,
+    invert,
+    reciprocals,
+    triangle,
+)
+from restrap.kernels.vector import (
+    bits,
+    convert,
+    fma,
+    get,
+    load,
+    magnitude,
+    put,
+    root,
+    splat,
+    store,
+    where,
+)
 from restrap.kernels.weighted import CountWeights
 from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Shape
 
-_UNITS = 64  # whose scores are held at a time
+_UNITS = 88  # that are worked on at a time
+_CACHED = 176  # the coordinates of clusters' scores that stay in L1 cache
+_CANCELLED = 2.0**-14  # a variance with a smaller share of its terms has lost too many digits
 _INVOLVED = 1e-6  # a smaller part of a coefficient in a vanished pivot is mere rounding
 
 
@@ -79,7 +100,9 @@ class _Sample(Record):
     starts: Ints  # of the units, in that table
     fitter: Fitter
     units: Indices  # of the rows in the fitter's `order`; none if that is each unit in turn
-    first: int  # of its units, among those of the layout
+    strata: Ints  # their edges among its units
+    directions: Floats2  # each coefficient's row of the transform, over its scale
+    scales: Floats
 
 
 @kernel
@@ -107,15 +130,21 @@ def _fit_samples(errors: RobustErrors, table: Floats2) -> list[_Sample]:
         for i in range(members.size):
             in_order &= get(members, i) == i
         own = table if in_order else gather(table, members)
-        samples[g] = _fit_sample(errors.model, own, starts, first)
+        strata, count = empty(layout.strata.size, np.int64), 0
+        for edge in layout.strata:
+            strata[count] = edge - first
+            count += first <= edge <= end
+        samples[g] = _fit_sample(errors.model, own, starts, strata[:count])
     return samples
 
 
 @kernel
-def _fit_sample(model: ModelFit, table: Floats2, starts: Ints, first: int) -> _Sample:
+def _fit_sample(model: ModelFit, table: Floats2, starts: Ints, strata: Ints) -> _Sample:
     fitter = model.fitter(table, starts)
     units = empty(fitter.order.size if fitter.order.size else table.shape[1], np.int32)
-    return _Sample(table, starts, fitter, units[: _list_units(fitter.order, starts, units)], first)
+    units = units[: _list_units(fitter.order, starts, units)]
+    directions, scales = scaled_rows(fitter.transform.matrix[: model.terms])
+    return _Sample(table, starts, fitter, units, strata, directions, scales)
 
 
 @kernel
@@ -173,10 +202,24 @@ def _refit(errors: RobustErrors, sample: _Sample, counts: Bytes3, out: Floats3) 
     """Give sixteen replicates' errors and then coefficients, and a bit for each not to trust."""
     weights = CountWeights(take_rows(counts, sample.units) if sample.units.size else counts)
     solution = sample.fitter.refit(weights, 0)
-    _sandwich(errors, sample, solution, counts, out[0])
+    _sandwich(errors, sample, solution, _in_variance(sample, counts), out[0])
     if errors.lift:
         coefficients_of(sample.fitter.transform, solution.coordinates, out[1])
     return solution.singular
+
+
+@kernel
+def _in_variance(sample: _Sample, counts: Bytes3) -> Bytes3:
+    """Give the units' weights in the variance, which in some strata are not their counts."""
+    strata, units = sample.strata, sample.starts.size - 1
+    if strata.size == 2:
+        return counts
+    out = empty(counts.shape, np.uint8)
+    for s in range(strata.size - 1):
+        for unit in range(strata[s], strata[s + 1]):
+            weights = convert(drawn(counts, 0, unit, strata[s + 1] - strata[s], units), np.int32)
+            store(out, 16 * unit, convert(weights, np.uint8))
+    return out
 
 
 @kernel
@@ -188,18 +231,15 @@ def _refit_alone(
     A row that it lacks is replaced by one that it holds. That keeps the units' places, and does no
     harm since its weight is 0.
     """
-    starts, strata, n = sample.starts, errors.layout.strata, sample.table.shape[1]
-    rows, held, count, s = empty(n, np.int32), empty(n, np.int32), 0, 0
+    starts, n, weights = (sample.starts, sample.table.shape[1], _in_variance(sample, counts))
+    rows, held, count = empty(n, np.int32), empty(n, np.int32), 0
     for unit in range(starts.size - 1):
-        while strata[s + 1] <= sample.first + unit:
-            s += 1
-        counted = bits(drawn(counts, 0, unit, strata[s + 1] - strata[s], starts.size - 1) > 0)
         for row in range(starts[unit], starts[unit + 1]):
-            rows[row], held[count] = row if counted >> lane & 1 else -1, row
-            count += counted >> lane & 1
+            rows[row], held[count] = row if weights[0, unit, lane] else -1, row
+            count += rows[row] >= 0
     for row in range(n):
         rows[row] = rows[row] if rows[row] >= 0 else held[row % count]
-    own = _fit_sample(errors.model, gather(sample.table, rows), starts, sample.first)
+    own = _fit_sample(errors.model, gather(sample.table, rows), starts, sample.strata)
     values = empty(out.shape, np.float64)
     _refit(errors, own, counts, values)
     for i in range(lane, out.size, 16):
@@ -210,48 +250,152 @@ def _refit_alone(
 def _sandwich(
     errors: RobustErrors, sample: _Sample, solution: Solution, counts: Bytes3, out: Floats2
 ) -> None:
-    layout, transform = errors.layout, sample.fitter.transform
-    wanted, terms, units = out.shape[0], transform.origin.size, sample.starts.size - 1
-    bread, scales = empty((wanted, terms, 16), np.float64), empty(wanted, np.float64)
-    for j in range(wanted):
-        put(scales, j, _bread(transform.matrix[j], solution.factor, bread[j]))
-    variances, sums = zeros((wanted, 16), np.float64), zeros((wanted, 2, 16), np.float64)
-    weights = empty((_UNITS, 16), np.float64)
-    for s in range(layout.strata.size - 1):
-        low, high = get(layout.strata, s) - sample.first, get(layout.strata, s + 1) - sample.first
-        if not 0 <= low < units:
-            continue
-        for first in range(low, high, _UNITS):
-            own = weights[: min(_UNITS, high - first)]
-            for i in range(own.shape[0]):
-                store(own, 16 * i, drawn(counts, 0, first + i, high - low, units))
-            solution.add_influences(bread, first, own, sums)
-        for j in range(wanted):
-            added = load(sums, 32 * j + 16, 16)
-            if not errors.hc3 or high - low < units:
-                added = stratum_variance(load(sums, 32 * j, 16), added, high - low)
-                added = added * regained(layout, high - low)
-            add_to(variances, j, added, 1.0)
-            store(sums, 32 * j, splat(0.0, 32))
-    for j in range(wanted):
-        variance, undefined = load(variances, 16 * j, 16), get(sample.fitter.coefficients, j) * 0.0
-        error = root(where(variance < sample.fitter.negligible, 0.0, variance))
-        store(out, 16 * j, error * get(scales, j) * transform.unit + undefined)
+    fitter, directions, variances = sample.fitter, sample.directions, empty(out.shape, np.float64)
+    for j in range(out.shape[0]):
+        store(variances, 16 * j, splat(-1.0, 16))
+    quick = errors.hc3 and sample.strata.size == 2
+    if quick:
+        solution.hc3(directions, counts, variances)
+    if _are_wanting(variances):
+        inverse = invert(solution.factor, directions.shape[1])
+        scored, bread = solution.given(inverse, counts), bread_of(directions, inverse)
+        if not quick and 3 * directions.shape[0] > directions.shape[1]:
+            _by_meat(errors.layout, sample, scored, counts, bread, variances)
+        if _are_wanting(variances):
+            _by_influences(errors.layout, sample, scored, counts, bread, quick, variances)
+    _mark_undetermined(directions, solution.factor, variances)
+    for j in range(out.shape[0]):
+        variance, undefined = load(variances, 16 * j, 16), get(fitter.coefficients, j) * 0.0
+        error = root(where(variance < fitter.negligible, 0.0, variance))
+        store(out, 16 * j, error * get(sample.scales, j) * fitter.transform.unit + undefined)
 
 
 @kernel
-def _bread(row: Floats, factor: Floats2, out: Floats2) -> float:
-    """Multiply one row of a transform by the inverse Hessians, and give the product's unit.
+def _are_wanting(variances: Floats2) -> bool:
+    found = 0
+    for at in range(0, variances.size, 16):
+        found |= bits(load(variances, at, 16) < 0)
+    return found != 0
 
-    The result is NaN where a pivot that has vanished leaves that coefficient undetermined.
+
+@kernel
+def bread_of(directions: Floats2, inverse: Floats3) -> Floats3:
+    """Give what turns a score into its influence along each direction."""
+    wanted, terms = directions.shape
+    return reshaped(
+        product(directions, reshaped(inverse, (terms, 16 * terms))), (wanted, terms, 16)
+    )
+
+
+@kernel
+def assemble(bread: Floats3, meat: Floats2, squares: Floats2, out: Floats2) -> None:
+    """Put the meat between the bread, and give -1 where that cancels.
+
+    The diagonal of the triangle `squares` holds the sizes of the meat's terms.
     """
-    scale, zero = power_of_two(largest(row)), splat(0.0, 16)
-    for k in range(row.size):
-        store(out, 16 * k, zero + get(row, k) / scale)
-    forward_lanes(factor, out, zero)
-    for k in range(row.size):
-        own = load(out, 16 * k, 16)
-        lost = (reciprocals(factor, k) == 0) & (magnitude(own) > _INVOLVED)
-        store(out, 16 * k, where(lost, np.nan, own))
-    backward_lanes(factor, out, zero)
-    return scale
+    (wanted, terms, _), zero = bread.shape, splat(0.0, 16)
+    for j in range(wanted):
+        variance = size = zero
+        for b in range(terms):
+            own, row = load(bread, 16 * (j * terms + b), 16), triangle(b)
+            before = dot(bread, j * terms, meat, row, b, zero) * 2.0
+            variance = fma(fma(own, load(meat, 16 * (row + b), 16), before), own, variance)
+            size = fma(own * own, load(squares, 16 * (row + b), 16), size)
+        store(out, 16 * j, where(variance < size * _CANCELLED, -1.0, variance))
+
+
+@kernel
+def _by_meat(
+    layout: Jackknife,
+    sample: _Sample,
+    solution: Solution,
+    counts: Bytes3,
+    bread: Floats3,
+    out: Floats2,
+) -> None:
+    """Sum the scores' outer products, less those of each stratum's total."""
+    terms, units, strata = bread.shape[1], sample.starts.size - 1, sample.strata
+    totals, ends, s = (
+        zeros((min(_UNITS, strata.size) + 1, terms, 16), np.float64),
+        empty(_UNITS, np.int64),
+        0,
+    )
+    weights, shares = empty((_UNITS, 16), np.float64), empty((_UNITS, 16), np.float64)
+    squares, meat = (
+        zeros((triangle(terms), 16), np.float64),
+        zeros((triangle(terms), 16), np.float64),
+    )
+    step = _UNITS if units == sample.table.shape[1] else min(_UNITS, max(_CACHED // terms, 12))
+    for low in range(0, units, step):
+        count, runs, ended, end = min(step, units - low), 0, 0, 0
+        while end < count:
+            n, start, end = strata[s + 1] - strata[s], end, min(strata[s + 1] - low, count)
+            factor = regained(layout, n) * n / max(n - 1, 1)
+            for i in range(start, end):
+                store(weights, 16 * i, drawn(counts, 0, low + i, n, units) * factor)
+            store(shares, 16 * runs, splat(-1 / (factor * n), 16))
+            ends[runs], runs = end, runs + 1
+            s, ended = (s + 1, runs) if low + end == strata[s + 1] else (s, ended)
+        solution.add_meat(low, weights[:count], ends[:runs], squares, totals)
+        if ended:  # a stratum that goes on brings its total to the next block
+            add_outer_products(totals[:ended], shares, meat)
+            for i in range(0, (ended + 1) * terms * 16, 16):
+                store(
+                    totals,
+                    i,
+                    load(totals, i + ended * terms * 16, 16) if i < 16 * terms else splat(0.0, 16),
+                )
+    add_multiple(reshaped(meat, meat.size), 1.0, reshaped(squares, meat.size))
+    assemble(bread, meat, squares, out)
+
+
+@kernel
+def _by_influences(
+    layout: Jackknife,
+    sample: _Sample,
+    solution: Solution,
+    counts: Bytes3,
+    bread: Floats3,
+    plain: bool,
+    out: Floats2,
+) -> None:
+    """Replace the variances that are negative. This is slower, unless few of them are wanted."""
+    (wanted, terms, _), strata, zero = bread.shape, sample.strata, splat(0.0, 16)
+    variances, sums = zeros((wanted, 16), np.float64), zeros((wanted, 2, 16), np.float64)
+    room, weights, s = empty((16, terms, 16), np.float64), empty(256, np.float64), 0
+    for unit in range(strata[strata.size - 1]):
+        i, n = unit & 15, strata[s + 1] - strata[s]
+        if not i:
+            scores = room[: strata[strata.size - 1] - unit]
+            solution.scores(unit, scores)
+            CountWeights(counts).sheet(unit, scores.shape[0], 0, weights)
+        for j in range(wanted):
+            influence = dot(bread, j * terms, room, i * terms, terms, zero)
+            weighted = influence * load(weights, 16 * i, 16)
+            add_to(sums, 2 * j, weighted, 1.0)
+            add_to(sums, 2 * j + 1, weighted, influence)
+        if unit + 1 == strata[s + 1]:
+            for j in range(wanted):
+                total, added = load(sums, 32 * j, 16), load(sums, 32 * j + 16, 16)
+                added = added if plain else stratum_variance(total, added, n) * regained(layout, n)
+                add_to(variances, j, added, 1.0)
+                store(sums, 32 * j, splat(0.0, 32))
+            s += 1
+    for at in range(0, out.size, 16):
+        store(out, at, where(load(out, at, 16) < 0, load(variances, at, 16), load(out, at, 16)))
+
+
+@kernel
+def _mark_undetermined(directions: Floats2, factor: Floats2, out: Floats2) -> None:
+    """Put NaN in `out` where a pivot that has vanished leaves a coefficient undetermined."""
+    (wanted, terms), vanished, zero = directions.shape, 0, splat(0.0, 16)
+    parts = empty((terms, 16), np.float64)
+    for k in range(terms):
+        vanished |= bits(reciprocals(factor, k) == 0)
+    for j in range(wanted if vanished else 0):
+        for k in range(terms):
+            store(parts, 16 * k, zero + get(directions, j * terms + k))
+        forward_lanes(factor, parts, zero)
+        for k in range(terms):
+            lost = (reciprocals(factor, k) == 0) & (magnitude(load(parts, 16 * k, 16)) > _INVOLVED)
+            add_to(out, j, where(lost, np.nan, 0.0), 1.0)

@@ -23,7 +23,7 @@ from restrap.kernels.within_products import REDUNDANT, add_by_level, add_by_row,
 
 
 @kernel
-def within_fitter(within: Within, clusters: Ints, units: int) -> Fitter:
+def within_fitter(within: Within, clusters: Ints, units: int, spoilt: int) -> Fitter:
     """`clusters` holds each row's, or is empty. `units` counts them if scores are wanted."""
     effects, coefficients = within.effects, within.fitted.coefficients
     own, order = within.fitted.basis.transform, effects.order
@@ -33,13 +33,17 @@ def within_fitter(within: Within, clusters: Ints, units: int) -> Fitter:
         put(owners, i, get(clusters, get(order, i)))
     if not is_direct(effects.levels, order.size):
         divide_by_roots(within.columns, within.roots)
-        return _Iterative(coefficients, transform, order, NO_VARIANCE, within, owners, units)
+        return _Iterative(
+            coefficients, transform, order, NO_VARIANCE, within, owners, units, spoilt
+        )
     whole = clusters.size > 0 and has_small_levels(effects) and is_main_nested(effects, clusters)
     if whole:
         order = empty(effects.starts.size - 1, np.int32)
         for g in range(order.size):
             put(order, g, get(effects.order, get(effects.starts, g)))
-    return _Direct(coefficients, transform, order, NO_VARIANCE, within, owners, units, whole)
+    return _Direct(
+        coefficients, transform, order, NO_VARIANCE, within, owners, units, spoilt, whole
+    )
 
 
 class _Absorber(Fitter):
@@ -48,6 +52,7 @@ class _Absorber(Fitter):
     within: Within
     owners: Indices  # each sorted row's unit
     units: int  # 0 if no scores are wanted
+    spoilt: int  # bits for the fits that are never to be trusted
 
 
 @kernel
@@ -99,7 +104,7 @@ class _Direct(_Absorber):
                     explained = fma(effect, load(matrix, 16 * (row + level), 16), explained)
                 rest = load(matrix, 16 * (row + levels + a), 16) - explained
                 store(products, 16 * (triangle(b) + a), rest)
-        singular = _solve_for_change(products, terms)
+        singular = _solve_for_change(products, terms) | self.spoilt
         change = products[triangle(terms) : triangle(terms) + terms]
         scores = zeros((self.units, terms, 16), np.float64)
         if self.units:
@@ -170,7 +175,7 @@ class _Iterative(_Absorber):
         scores = zeros((units, terms, 16), np.float64)
         for first in range(0, 16, 4):
             _refit_four(self, weights, column, first, products, scores)
-        singular = _solve_for_change(products, terms)
+        singular = _solve_for_change(products, terms) | self.spoilt
         return _Stored(products[triangle(terms) :][:terms], products, singular, scores)
 
 

@@ -12,11 +12,12 @@ import numpy as np
 from restrap.compiler import Floats, Floats2, Record, empty, inline, kernel, zeros
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.totals import add_lanes, power_of_two
-from restrap.kernels.vector import fma, get, load, load_some, put, splat, store
+from restrap.kernels.vector import fma, get, load, load_some, magnitude, put, splat, store, where
 
 BLOCK = 128  # rows that are worked on at a time
 MOST_LEVERAGE = 1 - 1e-10  # a row with more is taken to be fitted exactly
 _NEGLIGIBLE = 2.0**-900  # a sum of squares so near underflow that it has lost digits
+_TINY = 2.0**-500  # stands for any smaller predictor but 0, so that only zeros have squares of 0
 _MARGIN = 4  # by which a term must beat rounding, to have a part in a dependence between columns
 
 
@@ -72,8 +73,19 @@ def product(left: Floats2, right: Floats2) -> Floats2:
     out = zeros((left.shape[0], right.shape[1]), np.float64)
     for j in range(left.shape[0]):
         for k in range(left.shape[1]):
-            add_multiple(out[j], get(left, j * left.shape[1] + k), right[k])
+            if get(left, j * left.shape[1] + k):
+                add_multiple(out[j], get(left, j * left.shape[1] + k), right[k])
     return out
+
+
+@kernel
+def scaled_rows(matrix: Floats2) -> tuple[Floats2, Floats]:
+    """Divide each row by a power of two near its largest size, and give those powers too."""
+    out, scales = zeros(matrix.shape, np.float64), empty(matrix.shape[0], np.float64)
+    for j in range(scales.size):
+        scales[j] = power_of_two(largest(matrix[j]))
+        add_multiple(out[j], 1 / scales[j], matrix[j])
+    return out, scales
 
 
 @kernel
@@ -284,6 +296,10 @@ def block_in(basis: Basis, table: Floats2, low: int, rows: int, block: Floats2) 
             for i in range(0, rows if factor != 1 - kept else 0, 8):
                 own = load(block, k * BLOCK + i, 8) * kept
                 store(block, k * BLOCK + i, fma(load(block, j * BLOCK + i, 8), factor, own))
+        for i in range(k * BLOCK, k * BLOCK + rows if k < size - 1 else 0, 8):
+            value = load(block, i, 8)
+            lift = where(value == 0, 0.0, 2 * _TINY)
+            store(block, i, value + where(magnitude(value) < _TINY, lift, 0.0))
 
 
 @kernel

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from restrap.compiler import Array, Floats, Floats2, empty, inline, kernel
-from restrap.kernels.vector import fma, get, load, put, splat, store, where, width_of
+from restrap.compiler import Array, Floats, Floats2, Floats3, empty, inline, kernel
+from restrap.kernels.vector import fma, get, load, put, splat, store, two_registers, where, width_of
 from restrap.kernels.weighted import Weights
 
 
@@ -27,16 +27,24 @@ def add_to(array: Array, row: int, vector: Any, factor: Any) -> None:
 
 
 @inline
+def dot(left: Array, first: int, right: Array, second: int, count: int, total: Any) -> Any:
+    """Add to `total` the products of so many rows of lanes, from `first` and from `second`."""
+    lanes = width_of(total)
+    for k in range(count):
+        own = load(left, lanes * (first + k), total)
+        total = fma(own, load(right, lanes * (second + k), total), total)
+    return total
+
+
+@inline
 def factorise_lanes(matrix: Array, floors: Array, zero: Any) -> None:
     lanes = width_of(zero)
     scaled = empty(floors.size, np.float64)
     for b in range(floors.shape[0]):
         row = triangle(b)
         for a in range(b + 1):
-            other, total = triangle(a), load(matrix, lanes * (row + a), zero)
-            for k in range(a):
-                entry = load(matrix, lanes * (other + k), zero)
-                total = fma(load(scaled, lanes * k, zero), entry, total)
+            other = triangle(a)
+            total = dot(scaled, 0, matrix, other, a, load(matrix, lanes * (row + a), zero))
             if a < b:
                 store(scaled, lanes * a, total * -1.0)
                 total = total * load(matrix, lanes * (other + a), zero)
@@ -48,12 +56,8 @@ def factorise_lanes(matrix: Array, floors: Array, zero: Any) -> None:
 @inline
 def forward_lanes(factor: Array, values: Array, zero: Any) -> None:
     """Multiply `values` by the inverse of L, in place."""
-    lanes = width_of(zero)
     for b in range(1, values.shape[0]):
-        row, total = triangle(b), zero
-        for a in range(b):
-            total = fma(load(factor, lanes * (row + a), zero), load(values, lanes * a, zero), total)
-        add_to(values, b, total, -1.0)
+        add_to(values, b, dot(factor, triangle(b), values, 0, b, zero), -1.0)
 
 
 @inline
@@ -85,6 +89,63 @@ def solve(factor: Floats2, values: Floats2) -> None:
     backward_lanes(factor, values, splat(0.0, 16))
 
 
+@kernel
+def inverse_factor(factor: Floats2, size: int) -> Floats3:
+    """Give the inverse of L' (size x size x 16), in which nothing is set below the diagonal."""
+    out, zero = empty((size, size, 16), np.float64), splat(0.0, 16)
+    for b in range(size):
+        store(out, 16 * (b * size + b), zero + 1.0)
+        for a in range(b):
+            total = dot(factor, triangle(b) + a, out, a * size + a, b - a, zero)
+            store(out, 16 * (a * size + b), zero - total)
+    return out
+
+
+@kernel
+def invert(factor: Floats2, size: int) -> Floats3:
+    upper, out = inverse_factor(factor, size), empty((size, size, 16), np.float64)
+    scaled = empty((size, 16), np.float64)
+    for b in range(size):
+        for k in range(b, size):
+            store(scaled, 16 * k, load(upper, 16 * (b * size + k), 16) * reciprocals(factor, k))
+        for a in range(b + 1):
+            total = dot(upper, a * size + b, scaled, b, size - b, splat(0.0, 16))
+            store(out, 16 * (a * size + b), total)
+            store(out, 16 * (b * size + a), total)
+    return out
+
+
+@kernel
+def add_outer_products(vectors: Floats3, weights: Floats2, out: Floats2) -> None:
+    """Add to the triangle `out` the weighted outer products of vectors (units x size x 16)."""
+    (units, size, _), zero = vectors.shape, two_registers()
+    weighted = empty((units, 2, 16), np.float64)
+    for b in range(size - 1, -1, -2):  # two rows by two columns at a time
+        c = max(b - 1, 0)
+        for i in range(units):
+            own = load(weights, 16 * i, 16)
+            store(weighted, 32 * i, own * load(vectors, 16 * (i * size + b), 16))
+            store(weighted, 32 * i + 16, own * load(vectors, 16 * (i * size + c), 16))
+        for a in range(0, b + 1, 2):
+            for r in range(0, 16, width_of(zero)):
+                ba = bd = ca = cd = zero
+                for i in range(units):
+                    below, above = (
+                        load(weighted, 32 * i + r, zero),
+                        load(weighted, 32 * i + 16 + r, zero),
+                    )
+                    own = load(vectors, 16 * (i * size + a) + r, zero)
+                    ba, ca = fma(below, own, ba), fma(above, own, ca)
+                    own = load(vectors, 16 * (i * size + min(a + 1, b)) + r, zero)
+                    bd, cd = fma(below, own, bd), fma(above, own, cd)
+                sums = (ba, bd, ca, cd)
+                for j in range(4):
+                    row, column = b - j // 2, a + j % 2
+                    if column <= row:
+                        at = 16 * (triangle(row) + column) + r
+                        store(out, at, load(out, at, zero) + sums[j])
+
+
 @inline
 def reciprocals(factor: Array, pivot: int) -> Any:
     return load(factor, 16 * (triangle(pivot) + pivot), 16)
@@ -101,6 +162,16 @@ class Unweighted(Weights):
         for i in range(16 * length):
             put(scratch, i, 1.0)
         return scratch
+
+
+@kernel
+def combine(lanes: Floats2, columns: Floats2, first: int, out: Floats2) -> None:
+    """Give `two_products` for as many rows from `first` as `out` has."""
+    for i in range(0, out.shape[0], 2):
+        j = min(i + 1, out.shape[0] - 1)
+        left, right = two_products(lanes, columns, first + i, first + j)
+        store(out, 16 * i, left)
+        store(out, 16 * j, right)
 
 
 @inline
@@ -120,12 +191,15 @@ def list_products(
     columns: Floats2, first: int, rows: int, skip: int, out: Floats2, to: int
 ) -> None:
     """Write for some rows the products that make up a triangle, as many as `out` has room for."""
-    n, stride, f = columns.shape[1], out.shape[1], -skip
+    n, stride, f, whole = columns.shape[1], out.shape[1], -skip, rows & -8
     for b in range(columns.shape[0]):
         for a in range(b + 1):
-            left, right = a * n + first, b * n + first
-            for i in range(rows if 0 <= f < out.shape[0] else 0):
-                put(out, f * stride + to + i, get(columns, left + i) * get(columns, right + i))
+            if 0 <= f < out.shape[0]:
+                left, right, at = a * n + first, b * n + first, f * stride + to
+                for i in range(0, whole, 8):
+                    store(out, at + i, load(columns, left + i, 8) * load(columns, right + i, 8))
+                for i in range(whole, rows):
+                    put(out, at + i, get(columns, left + i) * get(columns, right + i))
             f += 1
 
 

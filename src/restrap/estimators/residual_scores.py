@@ -1,0 +1,307 @@
+"""The scores of least squares: for HC3 (MacKinnon and White, 1985) by row, or CR1 by cluster."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from restrap.compiler import (
+    Array,
+    Bytes3,
+    Floats2,
+    Floats3,
+    Ints,
+    empty,
+    inline,
+    kernel,
+    reshaped,
+    zeros,
+)
+from restrap.estimators.many_predictors import (
+    LEAST_FOR_ERRORS,
+    LEAST_TERMS,
+    hc3_of_drawn_rows,
+    rows_of,
+    sum_drawn_rows,
+)
+from restrap.estimators.models import ByResiduals, Fitter, Solution
+from restrap.estimators.normal_equations import (
+    CrossProducts,
+    cross_products,
+    features_of,
+    mark_undetermined,
+    place_of,
+    solve_sheet,
+)
+from restrap.estimators.sandwich import assemble, bread_of
+from restrap.kernels.least_squares import MOST_LEVERAGE, columns_in, fit
+from restrap.kernels.lists import in_order
+from restrap.kernels.symmetric import add_products, add_to, combine, invert, list_products, triangle
+from restrap.kernels.vector import convert, fma, get, load, put, splat, store, where
+from restrap.kernels.weighted import RealWeights, Weights
+from restrap.schemes.features import MOST_STORED
+from restrap.schemes.units import unit_sums
+
+_VANISHED = 2.0**-26  # a pivot's share of its diagonal; a standard error needs few digits
+_CACHED = 1 << 17  # features beyond so many are quicker to compute again than to read
+_BLOCK = 88  # rows whose products stay in cache; a power of two would crowd a few of its sets
+_TINY = 2.0**-200  # keeps a row that a resample lacks, and would fit exactly, from dividing by 0
+
+
+@inline
+def are_too_many(terms: int, clusters: int, rows: int) -> bool:
+    """Say whether the clusters' cross-products would take far more memory than the data."""
+    return triangle(terms + 1) * clusters > max(MOST_STORED, 2 * (terms + 1) * rows)
+
+
+@kernel
+def plain_fitter(
+    table: Floats2, terms: int, intercept: bool, weighted: bool, starts: Ints
+) -> Fitter:
+    n, units = table.shape[1], starts.size - 1
+    fitted = fit(table, 0, n, terms, intercept, weighted)
+    products = cross_products(fitted, n, table)
+    transform, correction = products.basis.transform, math.sqrt((n - 1) / (n - terms))
+    if units < n and not are_too_many(terms, units, n):
+        features = features_of(products, table, _CACHED)
+        sums, order = unit_sums(features, in_order(1, n)[0], starts), empty(units, np.int32)
+        for unit in range(units):
+            put(order, unit, get(starts, unit))
+        squares = _squares(products, sums)
+        return _Clusters(
+            fitted.coefficients, transform, order, 0.0, products, correction, sums, squares
+        )
+    columns, none = empty((terms + 1, n), np.float64), empty(0, np.int32)
+    columns_in(products.basis, table, columns)
+    rows = rows_of(products, table) if terms >= LEAST_FOR_ERRORS else table[:0]
+    stored = features_of(products, table, _CACHED).stored
+    return _Rows(
+        fitted.coefficients,
+        transform,
+        none,
+        0.0,
+        products,
+        correction,
+        stored,
+        columns,
+        rows,
+        starts,
+    )
+
+
+@kernel
+def _squares(products: CrossProducts, sums: Floats2) -> Floats2:
+    """Write out each cluster's X'[X y] in full, one below the other."""
+    terms, (height, units) = products.floors.size, sums.shape
+    out = empty((units * terms, terms + 1), np.float64)
+    for first in range(0, units, 8):
+        for a in range(terms):
+            for b in range(terms + 1):
+                at = place_of(products, triangle(max(a, b)) + min(a, b), height) * units
+                for unit in range(first, min(first + 8, units)):
+                    put(out, (unit * terms + a) * (terms + 1) + b, get(sums, at + unit))
+    return out
+
+
+class _PlainFitter(Fitter):
+    products: CrossProducts
+    correction: float  # of CR1, for the degrees of freedom
+    features: Floats2
+
+
+@kernel
+def _solve(products: CrossProducts, sums: Floats2) -> Solution:
+    terms = products.floors.size
+    solved = empty((triangle(terms + 1) - 1, 16), np.float64)
+    solve_sheet(products, sums, 0, _VANISHED, solved)
+    singular = mark_undetermined(products, sums, 0, solved, empty((terms, 16), np.float64))
+    return Solution(solved[triangle(terms) :], solved, singular)
+
+
+class _Clusters(_PlainFitter):
+    """Its features are the clusters' sums, and then their sizes."""
+
+    squares: Floats2
+
+    @kernel
+    def refit(self, weights: Weights, column: int) -> Solution:
+        sums = empty((self.features.shape[0], 16), np.float64)
+        weights.multiply(self.features, 0, 0, self.order.size, False, sums)
+        fits = _solve(self.products, sums)
+        return _ByClusterSums(fits.coordinates, fits.factor, fits.singular, self)
+
+
+class _Rows(_PlainFitter):
+    """It has features only if they stay in cache."""
+
+    columns: Floats2
+    rows: Floats2  # from `rows_of`, if the terms are many
+    starts: Ints  # of the units
+
+    @kernel
+    def refit(self, weights: Weights, column: int) -> Solution:
+        (size, n), skip = self.columns.shape, self.products.skipped
+        sums = empty((triangle(size), 16), np.float64)
+        store(sums, sums.size - 16, splat(float(n), 16))
+        if size > LEAST_TERMS:
+            sum_drawn_rows(self.products, self.rows, weights, 0, sums[skip:])
+        elif self.features.size:
+            weights.multiply(self.features, 0, 0, n, False, sums[skip : sums.shape[0] - 1])
+        else:
+            add_products(self.columns, 0, weights, n, False, sums[: sums.shape[0] - 1])
+        fits = _solve(self.products, sums[skip:])
+        at, factor, singular = fits.coordinates, fits.factor, fits.singular
+        if self.starts.size <= n:
+            return _ByClusterRows(at, factor, singular, self.columns, self.starts, self.correction)
+        return _ByRow(at, factor, singular, self)
+
+
+class _ByClusterSums(Solution):
+    fitter: _Clusters
+
+    @kernel
+    def scores(self, first: int, out: Floats3) -> None:
+        (count, terms, _), correction = out.shape, self.fitter.correction
+        factors = empty((1, terms + 1, 16), np.float64)
+        for k in range(terms):
+            store(factors, 16 * k, load(self.coordinates, 16 * k, 16) * -correction)
+        store(factors, 16 * terms, splat(correction, 16))
+        rows = self.fitter.squares[first * terms : (first + count) * terms]
+        RealWeights(factors).multiply(
+            rows, 0, 0, terms + 1, False, reshaped(out, (count * terms, 16))
+        )
+
+
+class _ByClusterRows(ByResiduals):
+    correction: float
+
+    @kernel
+    def residuals(self, first: int, out: Floats2) -> None:
+        response = self.columns[self.coordinates.shape[0]][first:]
+        combine(self.coordinates, self.columns, first, out)
+        for i in range(out.shape[0]):
+            store(out, 16 * i, (load(out, 16 * i, 16) - get(response, i)) * -self.correction)
+
+
+class _ByRow(Solution):
+    """A score is a row's predictors times its residual, over one minus its leverage."""
+
+    fitter: _Rows
+
+    @kernel
+    def given(self, inverse: Floats3, counts: Bytes3) -> Solution:
+        columns, starts = self.fitter.columns, self.fitter.starts
+        return _Inflated(
+            self.coordinates, self.factor, 0, columns, starts, _doubled(inverse), counts
+        )
+
+    @kernel
+    def hc3(self, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
+        terms, fitter = self.coordinates.shape[0], self.fitter
+        if terms >= LEAST_FOR_ERRORS:
+            hc3_of_drawn_rows(fitter.rows, counts, self.coordinates, self.factor, directions, out)
+        elif terms == 2 and fitter.products.skipped:
+            _hc3_of_line(self, directions, counts, out)
+        else:
+            inverse = invert(self.factor, terms)
+            meat = _meat(self, _doubled(inverse), counts)
+            assemble(bread_of(directions, inverse), meat, meat, out)
+
+
+@kernel
+def _doubled(inverse: Floats3) -> Floats2:
+    """Give the triangle that turns the products of a row's predictors into its leverage."""
+    out = empty((triangle(inverse.shape[0]), 16), np.float64)
+    for b in range(inverse.shape[0]):
+        for a in range(b + 1):
+            store(out, 16 * (triangle(b) + a), load(inverse[b], 16 * a, 16) * (1 + (a < b)))
+    return out
+
+
+class _Inflated(ByResiduals):
+    inverse: Floats2  # from `_doubled`
+    counts: Bytes3
+
+    @kernel
+    def residuals(self, first: int, out: Floats2) -> None:
+        count, response = out.shape[0], self.columns[self.coordinates.shape[0]][first:]
+        products, leverages = (
+            empty((self.inverse.shape[0], count), np.float64),
+            empty(out.shape, np.float64),
+        )
+        list_products(self.columns, first, count, 0, products, 0)
+        combine(self.inverse, products, 0, leverages)
+        combine(self.coordinates, self.columns, first, out)
+        for i in range(count):
+            leverage = load(leverages, 16 * i, 16)
+            residual = (load(out, 16 * i, 16) - get(response, i)) / (leverage - 1.0)
+            residual = where(leverage < MOST_LEVERAGE, residual, np.nan)
+            store(out, 16 * i, where(load(self.counts, 16 * (first + i), 16) > 0, residual, 0.0))
+
+
+@inline
+def _inflated(counts: Array, at: int, gap: Any) -> Any:
+    """Divide some counts of a row by the square of its leverage less one."""
+    return convert(convert(load(counts, at, gap), np.int32), np.float64) / fma(gap, gap, _TINY)
+
+
+@inline
+def _unless_exact(inflated: Any, value: Any) -> Any:
+    """Give NaN where a sum of `_inflated` counts shows a row that is fitted exactly."""
+    return where(inflated * (1 - MOST_LEVERAGE) ** 2 < 1, value, np.nan)
+
+
+@kernel
+def _hc3_of_line(fits: _ByRow, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
+    """Keep in registers all that the two coefficients of a straight line need."""
+    x, y, factor, zero = fits.fitter.columns[1], fits.fitter.columns[2], fits.factor, splat(0.0, 4)
+    for r in range(0, 16, 4):
+        share, mean, precision = (
+            load(factor, r, 4),
+            load(factor, 16 + r, 4),
+            load(factor, 32 + r, 4),
+        )
+        level, slope = load(fits.coordinates, r, 4), load(fits.coordinates, 16 + r, 4)
+        # A row's influence on the intercept is `flat + tilt * (x - mean)`, times its residual.
+        flat, tilt = (
+            share * directions[0, 0],
+            fma(mean, -directions[0, 0], directions[0, 1]) * precision,
+        )
+        first = second = worst = zero
+        for i in range(x.size):
+            distance, excess = mean - get(x, i), fma(slope, get(x, i), level) - get(y, i)
+            square, pull = distance * distance, fma(distance, tilt * -1.0, flat)
+            weight = _inflated(counts, 16 * i + r, fma(square, precision, share - 1.0))
+            worst, weight = worst + weight, weight * (excess * excess)
+            first, second = fma(weight, pull * pull, first), fma(weight, square, second)
+        scale = precision * directions[1, 1]
+        store(out, r, _unless_exact(worst, first))
+        store(out, 16 + r, _unless_exact(worst, second * scale * scale))
+
+
+@kernel
+def _meat(fits: _ByRow, inverse: Floats2, counts: Bytes3) -> Floats2:
+    """Sum the scores' outer products. The ones of an intercept need no multiplying."""
+    skip, n, zero = fits.fitter.products.skipped, fits.fitter.columns.shape[1], splat(0.0, 16)
+    columns, slopes = fits.fitter.columns[skip:], fits.coordinates[skip:]
+    terms, size = slopes.shape[0], inverse.shape[0] - skip
+    products, squares = empty((size, _BLOCK), np.float64), empty((1, _BLOCK, 16), np.float64)
+    least, level = load(inverse, 0, 16) * skip - 1.0, load(fits.coordinates, 0, 16) * skip
+    out, total, worst = zeros(inverse.shape, np.float64), zero, zero
+    for low in range(0, n, _BLOCK):
+        count = min(_BLOCK, n - low)
+        list_products(fits.fitter.columns, low, count, skip, products, 0)
+        for i in range(count):
+            gap = least
+            for k in range(size):
+                gap = fma(load(inverse, 16 * (skip + k), 16), get(products, k * _BLOCK + i), gap)
+            weight = _inflated(counts, 16 * (low + i), gap)
+            excess = level - get(columns, terms * n + low + i)
+            for k in range(terms):
+                excess = fma(load(slopes, 16 * k, 16), get(columns, k * n + low + i), excess)
+            worst, weight = worst + weight, weight * (excess * excess)
+            total = total + weight
+            store(squares, 16 * i, weight)
+        RealWeights(squares).multiply(products, 0, 0, count, True, out[skip:])
+    add_to(out, 0, _unless_exact(worst, total * skip), 1.0)
+    return out
