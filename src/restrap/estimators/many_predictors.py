@@ -42,7 +42,7 @@ from restrap.kernels.weighted import CountWeights, Weights, two_rows
 from restrap.schemes.sampler import Sampler, Sums
 
 # The terms from which this way is the quicker, for the fit and for its standard errors.
-LEAST_TERMS, LEAST_FOR_ERRORS = 40, 7
+LEAST_TERMS, LEAST_FOR_ERRORS = 27, 7
 _SPARE = 5  # rows beyond the last, so that vectors and tiles may run over the end
 _STRETCH = 1024  # rows that stay in cache while sixteen resamples' errors are added up
 
@@ -107,29 +107,40 @@ def sum_drawn_rows(
                 put(out, at + r, get(matrices, r * each + b * padded + a))
 
 
+@inline
+def _add_tile(
+    rows: Array, places: Array, panel: Array, b: int, a: int, six: bool, out: Array
+) -> None:
+    """Add to six rows of `out` from `b`, or to four, in two registers' columns from `a`."""
+    s0 = s1 = s2 = s3 = s4 = s5 = zero = two_registers()
+    for k in range(places.size):
+        own, at = load(panel, k * width_of(zero), zero), get(places, k) + b
+        s0, s1 = fma(own, get(rows, at), s0), fma(own, get(rows, at + 1), s1)
+        s2, s3 = fma(own, get(rows, at + 2), s2), fma(own, get(rows, at + 3), s3)
+        if six:
+            s4, s5 = fma(own, get(rows, at + 4), s4), fma(own, get(rows, at + 5), s5)
+    found = (s0, s1, s2, s3, s4, s5)
+    for j in range(6 if six else 4):
+        at = (b + j) * out.shape[1] + a
+        store(out, at, load(out, at, zero) + found[j])
+
+
 @kernel
 def _add_rows(rows: Floats2, places: Ints, times: Floats, out: Floats2) -> None:
-    """Add to the lower triangle of `out`, six rows by two registers at a time."""
-    size, padded, zero = rows.shape[1], out.shape[1], two_registers()
-    lanes = width_of(zero)
-    panel = empty((places.size, lanes), np.float64)
-    for a in range(0, size - 1, lanes):
+    """Add to the lower triangle of `out`."""
+    size, zero = rows.shape[1], two_registers()
+    panel = empty((places.size, width_of(zero)), np.float64)
+    for a in range(0, size - 1, width_of(zero)):
         for k in range(places.size):
-            store(panel, k * lanes, load(rows, get(places, k) + a, zero) * get(times, k))
-        for b in range(a, size, 6):
-            s0 = s1 = s2 = s3 = s4 = s5 = zero
-            for k in range(places.size):
-                own, at = load(panel, k * lanes, zero), get(places, k) + b
-                s0 = fma(own, get(rows, at), s0)
-                s1 = fma(own, get(rows, at + 1), s1)
-                s2 = fma(own, get(rows, at + 2), s2)
-                s3 = fma(own, get(rows, at + 3), s3)
-                s4 = fma(own, get(rows, at + 4), s4)
-                s5 = fma(own, get(rows, at + 5), s5)
-            found = (s0, s1, s2, s3, s4, s5)
-            for j in range(6):
-                at = (b + j) * padded + a
-                store(out, at, load(out, at, zero) + found[j])
+            store(panel, k * width_of(zero), load(rows, get(places, k) + a, zero) * get(times, k))
+        b = a
+        while b < size:
+            if size - b > 8 or 4 < size - b <= 6:
+                _add_tile(rows, places, panel, b, a, True, out)
+                b += 6
+            else:
+                _add_tile(rows, places, panel, b, a, False, out)
+                b += 4
 
 
 @kernel

@@ -24,6 +24,7 @@ from restrap.schemes.responses import Choices, Responses
 from restrap.schemes.sampler import Sampler, Shape, rounded_to_tiles
 
 STRETCH = 2048  # units whose weights are written out at a time
+_CACHED = 128  # units whose weights stay in L1 cache
 _MOST_DRAWN = 1 << 24  # positions of residuals that are held at once
 
 
@@ -41,18 +42,21 @@ class Linear(Tiled):
 
 @inline
 def spread(linear: Linear, choices: Choices, low: int, room: Array) -> Array:
-    weights = reshaped(room, (room.shape[0], min(STRETCH, linear.loadings.shape[1] - low), 16))
+    weights = reshaped(
+        room, (room.shape[0], min(room.shape[1], linear.loadings.shape[1] - low), 16)
+    )
     choices.spread(linear.values, low, weights)
     return weights
 
 
 @kernel
 def weigh(linear: Linear, choices: Choices, out: Floats2) -> Floats3:
-    """Compute the sums, and give the last stretch of weights."""
+    """Compute the sums, and give room for a stretch of weights, which holds them if that is all."""
     units = linear.loadings.shape[1]
     room = empty((out.shape[1] // 16, min(STRETCH, units), 16), np.float64)
-    for low in range(0, units, STRETCH):
-        weights = spread(linear, choices, low, room)
+    step = units if units <= STRETCH else _CACHED
+    for low in range(0, units, step):
+        weights = spread(linear, choices, low, reshaped(room, (room.shape[0], step, 16)))
         RealWeights(weights).multiply(linear.loadings, low, 0, weights.shape[1], low > 0, out)
     return room
 

@@ -30,7 +30,8 @@ from restrap.kernels.bernoulli import spread_bits
 from restrap.kernels.designs import Design
 from restrap.kernels.labels import dense, members_of
 from restrap.kernels.least_squares import one_minus_leverage
-from restrap.kernels.lists import look_up, regular_edges, unstack
+from restrap.kernels.lists import regular_edges, unstack
+from restrap.kernels.vector import get, joined, load, store
 from restrap.schemes.base import Rows, Scheme
 from restrap.schemes.clusters import cluster_starts
 from restrap.schemes.flips import Flips, flips
@@ -71,7 +72,19 @@ class _Positions(Choices):
 
     @kernel
     def spread(self, values: Floats, first: int, out: Floats3) -> None:
-        look_up(values, self.positions, first, out)
+        positions, (sheets, units, _) = self.positions, out.shape
+        count, length = positions.shape
+        for r in range(0, 16 * sheets, 4):  # lanes beyond the last replicate repeat it
+            a, b = min(r, count - 1) * length + first, min(r + 1, count - 1) * length + first
+            c, d = min(r + 2, count - 1) * length + first, min(r + 3, count - 1) * length + first
+            for i in range(units):
+                one = joined(
+                    load(values, get(positions, a + i), 1), load(values, get(positions, b + i), 1)
+                )
+                two = joined(
+                    load(values, get(positions, c + i), 1), load(values, get(positions, d + i), 1)
+                )
+                store(out, (r & -16) * units + 16 * i + (r & 15), joined(one, two))
 
 
 class Responses(Sampler):
