@@ -607,6 +607,19 @@ def test_order_means_the_same_with_and_without_segments(within):
         rs.permutation_test(values, rs.mean_difference, order=set(order), **options)
 
 
+def test_subjects_of_unlisted_groups_are_not_counted_as_omitted():
+    options = {"by": list("AAABBBC"), "pairs": [1, 2, 3, 1, 2, 3, 4], "order": ["B", "A"]}
+    assert rs.jackknife([1, 2, 4, 2, 5, 6, 0], rs.paired_t, **options).n_omitted == 0
+
+
+def test_the_gaps_of_a_control_count_once():
+    frame = FRAME.assign(spend=FRAME.spend.where(FRAME.user > 2))
+    options = {"by": "arm", "control": "B", "nan_policy": "omit", "n_resamples": 999, "rng": 1}
+    lines = rs.bootstrap(frame, rs.Difference(rs.ols), columns=["visits", "spend"], **options)
+    means = rs.bootstrap(frame, rs.mean_difference, columns=[(["visits", "spend"],)], **options)
+    assert lines.n_omitted == means.n_omitted == frame.spend.isna().sum()
+
+
 def test_a_result_does_not_see_later_changes_to_the_labels():
     strata, options = FRAME.half.to_numpy(copy=True), {"n_resamples": 999, "rng": 1}
     expected = rs.bootstrap(FRAME.spend, rs.mean, scheme=rs.Strata(strata), **options)

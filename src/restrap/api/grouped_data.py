@@ -40,8 +40,12 @@ class Batch:
 
     metrics: Metrics
     members: Members
-    n_omitted: int
+    omitted: dict[int, int] = dataclasses.field(default_factory=dict)  # in binding, by block
     failures: dict[int, Exception] = dataclasses.field(default_factory=dict)  # by group
+
+    def n_omitted(self) -> int:
+        dropped = self.metrics.dropped
+        return int(sum(self.omitted.values()) + (0 if dropped is None else dropped.sum()))
 
 
 class GroupedData:
@@ -84,7 +88,7 @@ class GroupedData:
             for name, data in chosen.metrics.items()
         ]
         self.batches = [
-            Batch(own, self.cells.members(own.dropped), _count(own.dropped))
+            Batch(own, self.cells.members(own.dropped))
             for own in (batched(metrics) if built_in and joins else metrics)
         ]
 
@@ -152,7 +156,7 @@ class GroupedData:
         """Bind a group and set up each of its parts, or note why that cannot be done."""
         try:
             problem, set_up = self._bind(batch, group)
-            setups = [set_up(part) for part in [part for _, part in problem.parts] or [problem]]
+            setups = list(map(set_up, parts := [part for _, part in problem.parts] or [problem]))
         except TOO_SMALL as error:
             if self._has_gaps(batch, group):
                 where = ", ".join(f"{n}={own[group]}" for n, own in self.cells.labels.items())
@@ -160,7 +164,13 @@ class GroupedData:
                 raise ValueError(f"In {where}: {error}") from error
             batch.failures[group] = error
             return None
-        batch.n_omitted += problem.data.n_omitted
+        blocks, lost = self.cells.blocks[group], problem.data.n_omitted
+        if lost and self.chosen.control is not None and "pairs" not in self.labels:
+            # The control is in several groups, but its rows must count only once.
+            worst = max((part.data for part in parts), key=lambda data: data.n_omitted)
+            batch.omitted[blocks[1]] = batch.members.sizes(blocks)[1] - worst.sizes[1]
+            lost -= batch.omitted[blocks[1]]
+        batch.omitted[blocks[0]] = lost
         return problem, setups
 
     def _has_gaps(self, batch: Batch, group: int) -> bool:
@@ -174,7 +184,7 @@ class GroupedData:
     def described(self, grouped: Grouped) -> Grouped:
         """Make the joint `Problem` speak of the whole call, and not of its first group."""
         chosen, data = self.chosen, grouped.problem.data
-        data.n_omitted = self.cells.n_unlabelled + max(batch.n_omitted for batch in self.batches)
+        data.n_omitted = self.cells.n_unlabelled + max(map(Batch.n_omitted, self.batches))
         data.groups, data.named, grouped.scheme = None, False, chosen.scheme
         if chosen.control is not None:
             data.groups = [self.by_name if self.by_name != "by" else "group", str(chosen.control)]
@@ -184,7 +194,3 @@ class GroupedData:
             names = [name_of(entry, "") for entry in columns_of(chosen.data)]
             data.groups = names if all(names) and len(names) == len(data.sample_names) else None
         return grouped
-
-
-def _count(marks: Array | None) -> int:
-    return 0 if marks is None else int(marks.sum())

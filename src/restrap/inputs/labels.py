@@ -24,7 +24,7 @@ class Numbered:
     def __len__(self) -> int:
         return self.codes.size
 
-    def take(self, rows: Array) -> "Numbered":
+    def take(self, rows: Array | slice) -> "Numbered":
         """Keep some rows, and only the values that those have."""
         codes = self.codes[rows]
         if codes.size < _FEW:
@@ -73,8 +73,8 @@ def labels_of(columns: list[Any], name: str) -> tuple[Array, list[Any]]:
     # No result is listed by stratum, so strata resample alike however their labels are held.
     levels = [None if name == "strata" else _levels(column) for column in columns]
     if levels[0] and all(each == levels[0] for each in levels):
-        codes, used = _number(np.concatenate([_level_numbers(column) for column in columns]), name)
-        return codes, [levels[0][int(number)] for number in used]
+        used = Numbered(np.concatenate(list(map(_codes, columns))), levels[0]).take(slice(None))
+        return used.codes, used.values
     if len(columns) == 1 and _is_coded(columns[0]) and len(columns[0]) >= _LONG:
         return _number_coded(columns[0], name)
     arrays = [_array_of(column, name) for column in columns]
@@ -94,13 +94,11 @@ def _is_coded(column: Any) -> bool:
 def _number_coded(column: Any, name: str) -> tuple[Array, list[Any]]:
     """Sort the library's distinct labels, and turn its own numbers into their ranks."""
     if not hasattr(column, "factorize"):
-        numbers = column.cast(sys.modules["polars"].Categorical).to_physical().cast(int)
-        seen = np.array(numbers.fill_null(-1), np.int64)
+        seen = _codes(column.cast(sys.modules["polars"].Categorical))
         found = column.gather(number_keys(seen, seen))
         used = np.arange(len(found))
     elif column.dtype.name == "category":
-        seen = np.array(getattr(column, "cat", column).codes, np.int64)
-        used = distinct_in_range(seen)
+        used = distinct_in_range(seen := _codes(column))
         used = used if used.size else np.unique(seen)
         found = column.dtype.categories.take(used[used >= 0])
         found = found if used[0] >= 0 else [None, *found]
@@ -128,12 +126,11 @@ def _levels(column: Any) -> list[Any] | None:
     return dtype.categories.to_list() if ordered else None
 
 
-def _level_numbers(column: Any) -> Array:
-    """Give each row's place among the `_levels`, or NaN."""
+def _codes(column: Any) -> Array:
+    """Copy the numbers by which a categorical column holds its labels, with -1 for none."""
     if hasattr(column, "to_physical"):
-        return np.asarray(column.to_physical(), np.float64)
-    codes = np.asarray(getattr(column, "cat", column).codes)
-    return np.where(codes < 0, np.nan, codes)
+        return np.array(column.to_physical().cast(int).fill_null(-1), np.int64)
+    return np.array(getattr(column, "cat", column).codes, np.int64)
 
 
 def _array_of(column: Any, name: str) -> Array:

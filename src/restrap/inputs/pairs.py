@@ -41,9 +41,9 @@ def read_pairs(
     counts = np.array([np.bincount(own, minlength=len(subjects)) for own in codes], int)
     complete = (counts == 1).all(axis=0)
     faults = counts > 1 if nan_policy == "omit" and complete.any() else counts != 1
-    if reading.get("order") is not None:  # which may have left out the groups that some are in
-        faults &= counts.any(axis=0)
-    if faults.any():
+    # An `order` may have left out the only groups that some subjects are in.
+    wanted = counts.any(axis=0) | (reading.get("order") is None)
+    if (faults := faults & wanted).any():
         g, subject = np.argwhere(faults)[0]
         assert data.groups
         advice = _ADVICE if source != "pairs" else "Each pair needs one row in each group"
@@ -62,7 +62,7 @@ def read_pairs(
         rows[own] = np.arange(own.size)
         keep_rows(data, g, rows[chosen])
     _check_shared(data, [subjects[code] for code in chosen] if data.labels else [])
-    data.n_omitted, data.matched = max(len(subjects), fewest_pairs) - chosen.size, True
+    data.n_omitted, data.matched = max(int(wanted.sum()), fewest_pairs) - chosen.size, True
     return data
 
 
