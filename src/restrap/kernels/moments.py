@@ -10,6 +10,9 @@ from restrap.kernels.vector import bits, fma, get, load_some, magnitude, popcoun
 
 # The first columns of a summary: defined values, their mean minus a reference, root of squares
 COUNT, OFFSET, NORM = range(3)
+_STRETCH = 2048  # values that are summed together
+_KEPT = 2.0**-6  # the share of a sum of squares that centring must leave, for one pass to serve
+_SAFE = 1e-250  # a sum of squares between this and its inverse has lost nothing to the range
 
 
 @kernel
@@ -39,25 +42,40 @@ def merge(summary: Floats2, parts: Floats3) -> None:
 @kernel
 def add_moments(values: Floats2, low: int, high: int, references: Floats, summary: Floats2) -> None:
     """Add some columns to each row's summary. A reference that is not finite stands for 0."""
-    missing = splat(np.nan, 16)
     for row in range(values.shape[0]):
         origin, centre = row * values.shape[1], get(references, row)
         centre = centre if math.isfinite(centre) else 0.0
-        for first in range(origin + low, origin + high, 2048):
-            end, count = min(first + 2048, origin + high), 0
-            total = sizes = squares = splat(0.0, 16)
-            for i in range(first, end, 16):
-                some = load_some(values, i, end - i, missing)
-                count += popcount(bits(some == some))
-                some = where(some == some, some - centre, 0)
-                total, sizes = total + some, sizes + magnitude(some)
-            offset, unit = add_lanes(total) / count, power_of_two(add_lanes(sizes))
-            for i in range(first, end, 16):
-                some = load_some(values, i, end - i, missing)
-                some = where(some == some, (some - centre - offset) * (1 / unit), 0)
-                squares = fma(some, some, squares)
-            norm = math.sqrt(add_lanes(squares)) * unit if math.isfinite(offset) else np.inf
-            _merge(summary[row], float(count), offset, norm)
+        for first in range(origin + low, origin + high, _STRETCH):
+            count, anchor = min(_STRETCH, origin + high - first), get(values, first)
+            total = squares = splat(0.0, 16)
+            for i in range(0, count, 16):
+                some = load_some(values, first + i, count - i, splat(anchor, 16)) - anchor
+                total, squares = total + some, fma(some, some, squares)
+            mean, about_anchor = add_lanes(total) / count, add_lanes(squares)
+            about_mean = about_anchor - count * mean * mean
+            if _SAFE + _KEPT * about_anchor < about_mean < 1 / _SAFE:
+                _merge(summary[row], float(count), anchor - centre + mean, math.sqrt(about_mean))
+            else:
+                _add_with_care(values[row][first - origin :][:count], centre, summary[row])
+
+
+@kernel
+def _add_with_care(values: Floats, centre: float, summary: Floats) -> None:
+    """Take two passes, for values that have gaps, an extreme scale, or an outlier first."""
+    missing, count = splat(np.nan, 16), 0
+    total = sizes = squares = splat(0.0, 16)
+    for i in range(0, values.size, 16):
+        some = load_some(values, i, values.size - i, missing)
+        count += popcount(bits(some == some))
+        some = where(some == some, some - centre, 0)
+        total, sizes = total + some, sizes + magnitude(some)
+    offset, unit = add_lanes(total) / count, power_of_two(add_lanes(sizes))
+    for i in range(0, values.size, 16):
+        some = load_some(values, i, values.size - i, missing)
+        some = where(some == some, (some - centre - offset) * (1 / unit), 0)
+        squares = fma(some, some, squares)
+    norm = math.sqrt(add_lanes(squares)) * unit if math.isfinite(offset) else np.inf
+    _merge(summary, float(count), offset, norm)
 
 
 @inline

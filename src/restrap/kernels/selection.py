@@ -7,7 +7,6 @@ import numpy as np
 from restrap.compiler import Array, Floats, Floats2, Indices, empty, inline, interpreted, kernel
 from restrap.kernels.vector import (
     bits,
-    exchange,
     get,
     lane,
     load,
@@ -74,35 +73,33 @@ def select(values: Floats, rank: int) -> float:
     return get(values, rank)
 
 
-@inline
-def _total(counts: Array) -> int:
-    counts = counts + exchange(counts, 4)
-    counts = counts + exchange(counts, 2)
-    return lane(counts, 0) + lane(counts, 1)
-
-
 @kernel
 def sift(values: Floats, low: float, high: float, inside: Floats) -> tuple[int, int, int, int]:
     """Count the values < low, <= low, strictly between, and <= high.
 
     Those between are copied to `inside` for as long as they fit.
     """
-    below = up_to_low = up_to_high = splat(0, 8)
-    padding, kept = splat(np.nan, 8), 0
-    for first in range(0, values.size, 64):
-        between = 0
-        for i in range(first, min(first + 64, values.size), 8):
+    padding, below, at_low, kept, within = splat(np.nan, 8), 0, 0, 0, 0
+    masks = empty(16, np.int64)
+    for first in range(0, values.size, 512):
+        less = at_most = splat(0, 8)  # each lane gathers a bit from every eighth value
+        last = min(first + 511, values.size - 1) & -8
+        for i in range(first, last + 8, 8):
             some = load_some(values, i, values.size - i, padding)
-            below = where(some < low, below + 1, below)
-            up_to_low = where(some <= low, up_to_low + 1, up_to_low)
-            up_to_high = where(some <= high, up_to_high + 1, up_to_high)
-            between |= bits((some > low) & (some < high)) << i - first
-        while between:
-            if kept < inside.size:
-                put(inside, kept, get(values, first + lowest_bit(between)))
-            kept += 1
-            between &= between - 1
-    return _total(below), _total(up_to_low), kept, _total(up_to_high)
+            less = less + less + where(some < low, splat(1, 8), 0)
+            at_most = at_most + at_most + where(some <= high, splat(1, 8), 0)
+        store(masks, 0, less)
+        store(masks, 8, at_most ^ (at_most & less))
+        for k in range(8):
+            places = get(masks, 8 + k)
+            below, within = below + popcount(get(masks, k)), within + popcount(places)
+            while places:
+                value = get(values, last + k - 8 * lowest_bit(places))
+                if kept < inside.size:
+                    put(inside, kept, value)
+                at_low, kept = at_low + (value == low), kept + ((value > low) & (value < high))
+                places &= places - 1
+    return below, below + at_low, kept, below + within
 
 
 @inline

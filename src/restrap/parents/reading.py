@@ -141,10 +141,8 @@ class Unseeded(Parent):
         return (np.arange(1.0, size + 1),)  # drawing one would move the user's generator
 
     def generate(self, key: Key, start: int, count: int, size: int) -> Array:
-        values, fresh = (
-            numbers_of(self.source(size=(count, size)), f"what {self.name} returned"),
-            [],
-        )
+        values = numbers_of(self.source(size=(count, size)), f"what {self.name} returned")
+        fresh = object()
         # An array that the function still holds may change, and must not be changed by a statistic.
         if sys.getrefcount(values) > sys.getrefcount(fresh) or not values.flags.owndata:
             values = values.copy()
