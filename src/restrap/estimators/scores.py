@@ -26,19 +26,18 @@ from restrap.estimators.responses import STRETCH, Linear, OfResponses, by_unit, 
 from restrap.kernels.designs import Decomposition
 from restrap.kernels.effects import Projector, sweep
 from restrap.kernels.factors import is_main_nested
-from restrap.kernels.least_squares import add_multiple, largest, one_minus_leverage, product
-from restrap.kernels.lists import copy_columns
-from restrap.kernels.symmetric import (
-    add_products,
-    factorise,
-    reciprocals,
-    solve,
-    triangle,
-    two_products,
+from restrap.kernels.least_squares import (
+    add_multiple,
+    largest,
+    one_minus_leverage,
+    product,
+    scaled_rows,
 )
+from restrap.kernels.lists import copy_columns
+from restrap.kernels.symmetric import add_products, factorise, reciprocals, solve, triangle
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, load, put, splat, store, where
-from restrap.kernels.weighted import RealWeights
+from restrap.kernels.weighted import RealWeights, two_rows
 from restrap.schemes.responses import Choices, Responses
 from restrap.schemes.sampler import Sampler, Shape
 
@@ -81,11 +80,7 @@ def _directions(scores: Scores, fitted: Decomposition) -> tuple[Floats2, Floats,
     """
     given, terms, tested = scores.combinations, fitted.coefficients.size, scores.null.size
     rows = product(given, fitted.transform) if given.size else fitted.transform
-    out, scales = zeros(rows.shape, np.float64), empty(rows.shape[0], np.float64)
-    gaps = zeros(tested, np.float64)
-    for j in range(rows.shape[0]):
-        scales[j] = power_of_two(largest(rows[j]))
-        add_multiple(out[j], 1 / scales[j], rows[j])
+    (out, scales), gaps = scaled_rows(rows), zeros(tested, np.float64)
     for j in range(tested):
         for k in range(terms):
             gaps[j] += given[j, k] * fitted.coefficients[k]
@@ -158,7 +153,11 @@ def _variances(
         squares = empty((0 if joint else wanted, n), np.float64)
         for i in range(squares.size):
             put(squares, i, get(influence, i) ** 2)
-        return _ByRow(parts, squares)
+        rows = empty((n, terms), np.float64)
+        for i in range(n):
+            for k in range(terms):
+                put(rows, i * terms + k, -get(parts.coordinates, k * n + i))
+        return _ByRow(parts, rows, squares)
     own, shared = empty((wanted, units), np.float64), empty((wanted, terms, units), np.float64)
     by_unit(sampler, influence, parts.multipliers, own)
     for j in range(wanted):
@@ -292,14 +291,14 @@ class _ByRow(_Variances):
     """A row's score is its influence times its residual, which all the combinations share."""
 
     parts: _Parts
+    rows: Floats2  # their coordinates, negated
     squared_influence: Floats2  # none, for an F
 
     @kernel
     def add(
         self, linear: Linear, choices: Choices, room: Floats3, shift: Floats2, out: Floats2
     ) -> None:
-        coordinates, multipliers = self.parts.coordinates, self.parts.multipliers
-        (terms, n), width = coordinates.shape, out.shape[1]
+        (n, terms), width, multipliers = self.rows.shape, out.shape[1], self.parts.multipliers
         own = empty((terms, 16), np.float64)
         for low in range(0, n, STRETCH):
             weights = spread(linear, choices, low, room) if n > STRETCH else room
@@ -308,13 +307,10 @@ class _ByRow(_Variances):
                 copy_columns(shift, r, 16, own, 0)
                 for i in range(0, units, 2):
                     j = min(i + 1, units - 1)
-                    first, second = two_products(own, coordinates, low + i, low + j)
-                    first = fma(
-                        load(weights, r * units + 16 * i, 16), -get(multipliers, low + i), first
-                    )
-                    second = fma(
-                        load(weights, r * units + 16 * j, 16), -get(multipliers, low + j), second
-                    )
+                    first = load(weights, r * units + 16 * i, 16) * get(multipliers, low + i)
+                    second = load(weights, r * units + 16 * j, 16) * get(multipliers, low + j)
+                    at, step = (low + i) * terms, (j - i) * terms
+                    first, second = two_rows(self.rows, at, step, own, 0, terms, (first, second))
                     store(weights, r * units + 16 * i, first * first)
                     store(weights, r * units + 16 * j, second * second)
             _add_rows(self, low, weights, out)

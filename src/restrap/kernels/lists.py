@@ -13,7 +13,6 @@ import numpy as np
 from restrap.compiler import (
     Array,
     Bytes3,
-    Floats,
     Floats2,
     Floats3,
     Indices,
@@ -143,19 +142,6 @@ def fronts(rows: Indices2, length: int) -> Indices:
         for j in range(length):
             put(rows, r * length + j, get(rows, r * rows.shape[1] + j))
     return reshaped(rows, rows.shape[0] * length)
-
-
-@kernel
-def look_up(values: Floats, rows: Indices2, first: int, out: Floats3) -> None:
-    """Give replicate r and unit i, in sheets, ``values[rows[r, first + i]]``; pad with the last."""
-    (sheets, units, _), (count, length) = out.shape, rows.shape
-    starts = empty(16, np.int64)
-    for sheet in range(sheets):
-        for r in range(16):
-            put(starts, r, min(16 * sheet + r, count - 1) * length + first)
-        for i in range(units):
-            for r in range(16):
-                put(out, 16 * (sheet * units + i) + r, get(values, get(rows, get(starts, r) + i)))
 
 
 @kernel

@@ -1,10 +1,12 @@
 """Runs of consecutive rows on a circle, for block bootstraps. A run is (first, length)."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from restrap.compiler import (
+    Array,
     Floats2,
     Floats3,
     Indices,
@@ -19,21 +21,26 @@ from restrap.compiler import (
 from restrap.kernels.stream import MEMBERS, STATE, accepted, resume, scale, seed, suspend, tile_size
 from restrap.kernels.totals import two_sum
 from restrap.kernels.variates import EXPONENTIAL, standard_variates
-from restrap.kernels.vector import convert, get, lane, load, put, splat, store, where
+from restrap.kernels.vector import convert, get, lane, load, put, splat, store, where, width_of
 
 _BATCH = 256  # runs drawn at once. It is part of the stream: another length changes the draws
 
 
 @kernel
 def prefix_sums(features: Floats2) -> Floats3:
-    """Accumulate each feature twice round the circle, as (sum, rounding error) pairs."""
+    """Accumulate each feature twice round the circle, as (sum, rounding error) pairs.
+
+    Many features go four together, which fills a cache line.
+    """
     width, n = features.shape
-    out = zeros((width, 2 * n + 1, 2), np.float64)
+    together = 4 if width > 6 else 1
+    out = zeros(((width + together - 1) // together, 2 * n + 1, 2 * together), np.float64)
     for f in range(width):
         total = error = 0.0
+        own, at = out[f // together], 2 * (f % together)
         for i in range(2 * n):
             total, error = two_sum(total, error, features[f, i if i < n else i - n])
-            out[f, i + 1, 0], out[f, i + 1, 1] = total, error
+            own[i + 1, at], own[i + 1, at + 1] = total, error
     return out
 
 
@@ -88,18 +95,33 @@ def geometric_runs(
     return runs, edges
 
 
-@kernel
-def sum_runs(prefix: Floats3, runs: Indices2, edges: Ints, out: Floats2) -> None:
-    """Sum the features of each replicate's runs into `out` (features x replicates)."""
-    for f in range(prefix.shape[0]):
-        origin = f * prefix.shape[1]
+@inline
+def _sum_runs(prefix: Array, runs: Array, edges: Array, out: Array, width: int, zero: Any) -> None:
+    lanes = width_of(zero)
+    for f in range(0, width, lanes // 2):
+        origin = f // (lanes // 2) * prefix.shape[1]
         for r in range(edges.size - 1):
-            total = splat(0.0, 2)
+            total = zero
             for j in range(get(edges, r), get(edges, r + 1)):
                 first = origin + get(runs, j)
                 end = first + get(runs, runs.shape[1] + j)
-                total = total + (load(prefix, 2 * end, 2) - load(prefix, 2 * first, 2))
-            put(out, f * out.shape[1] + r, lane(total, 0) + lane(total, 1))
+                total = total + (
+                    load(prefix, lanes * end, zero) - load(prefix, lanes * first, zero)
+                )
+            for k in range(lanes // 2):
+                if f + k < width:
+                    put(
+                        out, (f + k) * out.shape[1] + r, lane(total, 2 * k) + lane(total, 2 * k + 1)
+                    )
+
+
+@kernel
+def sum_runs(prefix: Floats3, width: int, runs: Indices2, edges: Ints, out: Floats2) -> None:
+    """Sum so many features of each replicate's runs into `out` (features x replicates)."""
+    if prefix.shape[2] == 2:
+        _sum_runs(prefix, runs, edges, out, width, splat(0.0, 2))
+    else:
+        _sum_runs(prefix, runs, edges, out, width, splat(0.0, 8))
 
 
 @kernel

@@ -110,7 +110,7 @@ class _FixedLength(Sampler):
         if not may_subtract(features, 1 / 8, True):  # a block's sum is a difference of prefix sums
             return ListedSums(self, features)
         summed = empty((features.stored.shape[0], self.runs.shape[1]), np.float64)
-        sum_runs(prefix_sums(features.stored), self.runs, self.singly, summed)
+        sum_runs(prefix_sums(features.stored), summed.shape[0], self.runs, self.singly, summed)
         return self.units.tabulate(replaced(features, summed))
 
 
@@ -126,16 +126,17 @@ class _Stationary(Sampler):
     def tabulate(self, features: Features) -> Sums:
         if not may_subtract(features, 1 / 8, True):
             return ListedSums(self, features)
-        return _RunSums(self, prefix_sums(features.stored))
+        return _RunSums(self, prefix_sums(features.stored), features.stored.shape[0])
 
 
 class _RunSums(Sums):
     sampler: _Stationary
     prefix: Floats3
+    width: int
 
     @kernel
     def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
         runs, edges = geometric_runs(
             self.sampler.shape.length, self.sampler.length, key, start, count
         )
-        sum_runs(self.prefix, runs, edges, out[0])
+        sum_runs(self.prefix, self.width, runs, edges, out[0])

@@ -59,7 +59,9 @@ class WithReplacement(Sampler):
         if not features.recipe and features.stored.shape[0] <= NARROW:
             plain = self.segments.shape[0] == 1 and self.segments[0, 3] == 0
             return _NarrowSums(self, row_table(features.stored, plain), features.stored.shape[0])
-        return _WideSums(self, features) if is_dense(self.shape) else ListedSums(self, features)
+        if is_dense(self.shape):
+            return _WideSums(self, features)
+        return ListedSums(self, features) if features.recipe else _in_panels(self, features)
 
     @kernel
     def counts(self, group: int, key: Key, start: int, count: int, width: int) -> Bytes3:
@@ -82,6 +84,26 @@ class _NarrowSums(Sums):
         sink = sums_into(table, shape.tile, reshaped(out, (self.width, out.shape[2])))
         tuples = table.shape[0] > shape.source + 1
         draw_tiles(self.sampler.segments, shape.tile, shape.source, tuples, key, start, count, sink)
+
+
+@kernel
+def _in_panels(sampler: WithReplacement, features: Features) -> Sums:
+    """Where too few units are drawn for counting them, draw again for each few features."""
+    panels = empty((features.stored.shape[0] + NARROW - 1) // NARROW, Sums)
+    for j in range(len(panels)):
+        own = features.stored[j * NARROW : (j + 1) * NARROW]
+        panels[j] = _NarrowSums(sampler, row_table(own, False), own.shape[0])
+    return _Panels(panels)
+
+
+class _Panels(Sums):
+    panels: list[Sums]
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        for j in range(len(self.panels)):
+            own = out[0][j * NARROW :]
+            self.panels[j].add(key, start, count, reshaped(own, (1, own.shape[0], own.shape[1])))
 
 
 class _WideSums(Sums):
