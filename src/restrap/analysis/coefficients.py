@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, kernel
-from restrap.kernels.designs import Design
+from restrap.kernels.designs import Design, level_numbers
+from restrap.kernels.factors import MOST_FACTORISED, count_levels
 from restrap.kernels.least_squares import one_minus_leverage
 from restrap.schemes.responses import Responses
 
@@ -18,8 +19,13 @@ def _leverages(design: Design, table: Floats2, by_row: bool) -> Floats:
 def check_leverage(sampler: Responses, table: Array) -> None:
     """Refuse a regression that leaves no residual to redraw, or none for a row that needs one."""
     design, clustered = sampler.design, sampler.clustered
-    if not clustered:
-        design.check_rows(table)
+    minor = sum(sorted(map(count_levels, level_numbers(design, table)))[:-1])
+    if not clustered and minor > MOST_FACTORISED:
+        raise ValueError(
+            f"scheme redraws single rows, which needs their leverages, and those allow at most "
+            f"{MOST_FACTORISED:,} absorbed levels beside the largest factor's, not {minor:,}. "
+            "Use Wild(clusters=...)."
+        )
     leverage = _leverages(design, table, not clustered)
     if not np.isfinite(leverage).all():
         raise ValueError("data has predictors that are rank-deficient or not finite.")

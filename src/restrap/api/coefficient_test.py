@@ -89,15 +89,20 @@ def coefficient_test(
     """
     own, execution = key(rng), Execution(keep, workers, progress)
     problem, test, null, terms = _plan(
-        data, term, value, scheme, alternative, n_resamples, model, weights, nan_policy, False
+        data, term, value, scheme, alternative, n_resamples, model, weights, nan_policy
     )
     return CoefficientTestResult(Outcome(problem, test, own, execution), null, terms)
 
 
-def plan_coefficient(
+def plan_coefficient(*given: Any, **options: Any) -> tuple[Problem, Callable[[Problem], Test], str]:
+    """Like `plan_permutation`. The statistic of the data that it gives is the t or the F."""
+    problem, test, null, _ = _plan(*given, **options)
+    return problem, lambda _: test, null
+
+
+def _plan(
     data: Any,
     term: Any,
-    *,
     value: Any = 0,
     scheme: Any = None,
     alternative: str | None = None,
@@ -106,25 +111,6 @@ def plan_coefficient(
     weights: Any = None,
     nan_policy: str | None = None,
     simulated: bool = False,
-) -> tuple[Problem, Callable[[Problem], Test], str]:
-    """Like `plan_permutation`. The statistic of the data that it gives is the t or the F."""
-    problem, test, null, _ = _plan(
-        data, term, value, scheme, alternative, n_resamples, model, weights, nan_policy, simulated
-    )
-    return problem, lambda _: test, null
-
-
-def _plan(
-    data: Any,
-    term: Any,
-    value: Any,
-    scheme: Any,
-    alternative: str | None,
-    n_resamples: Any,
-    model: Any,
-    weights: Any,
-    nan_policy: str | None,
-    simulated: bool,
 ) -> tuple[Problem, Test, str, list[str]]:
     scheme = Wild() if scheme is None else scheme
     (asked, most), side = resamples_of(n_resamples), side_of(alternative)

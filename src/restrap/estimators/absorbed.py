@@ -16,10 +16,10 @@ from restrap.estimators.regression import from_sums
 from restrap.estimators.residual_scores import plain_fitter
 from restrap.estimators.sandwich import owners_of
 from restrap.estimators.within import within_fitter
-from restrap.kernels.designs import AbsorbedDesign, Design, fit_within, level_numbers, sorted_roots
+from restrap.kernels.designs import AbsorbedDesign, Design, fit_within, level_numbers, roots_of
 from restrap.kernels.effects import demean, projector_for
-from restrap.kernels.factors import effects_of, is_direct, is_main_nested
-from restrap.kernels.lists import columns
+from restrap.kernels.factors import Effects, effects_of, is_direct, is_main_nested
+from restrap.kernels.lists import columns, gather
 from restrap.kernels.selection import middle
 from restrap.kernels.symmetric import reciprocal, triangle
 from restrap.kernels.vector import get, put
@@ -88,33 +88,28 @@ def _demeaned(design: AbsorbedDesign, table: Floats2, owners: Ints) -> Floats2:
     Drawing clusters moves no mean of a level that lies within one. So if the main factor's levels
     do, it is taken out once, and replicates need only the clusters' sums.
     """
-    terms, n = table.shape[0] - 1 - design.weighted - design.factors, table.shape[1]
-    levels = _count_dummies(design, table, owners) if owners.size else -1
-    out = empty((terms + levels + 1 if levels >= 0 else 0, n), np.float64)
-    return out[: _demean(design, table, out)] if out.size else out
-
-
-@kernel
-def _count_dummies(design: AbsorbedDesign, table: Floats2, owners: Ints) -> int:
-    """Count the minor levels, or give -1 if `_demeaned` would be wrong or slow."""
+    if not owners.size:
+        return table[:0]
     effects, n, clusters = effects_of(level_numbers(design, table)), table.shape[1], 0
     terms, levels = table.shape[0] - 1 - design.weighted - design.factors, effects.levels
     for i in range(n):
         clusters = max(clusters, get(owners, i) + 1)
     products = clusters * triangle(terms + levels)
     pays = levels * n <= _MOST_DUMMIES and products <= min(_MOST_DUMMIES, 4 * n * (1 + terms))
-    right = (not levels or (pays and is_direct(levels, n))) and is_main_nested(effects, owners)
-    return levels if right else -1
+    if (levels and not (pays and is_direct(levels, n))) or not is_main_nested(effects, owners):
+        return table[:0]
+    out = empty((terms + levels + 1, n), np.float64)
+    return out[: _demean(design, table, effects, out)]
 
 
 @kernel
-def _demean(design: AbsorbedDesign, table: Floats2, out: Floats2) -> int:
+def _demean(design: AbsorbedDesign, table: Floats2, effects: Effects, out: Floats2) -> int:
     """Write the predictors, the dummies that are not redundant and the response, and count them."""
-    effects, n = effects_of(level_numbers(design, table)), table.shape[1]
-    terms, roots = out.shape[0] - 1 - effects.levels, sorted_roots(design, table, effects)
-    projector, order, minor = projector_for(effects, roots, True), effects.order, effects.minor
-    values, kept, size = zeros((n, 4), np.float64), empty(out.shape[0], np.int64), 0
-    for c in range(out.shape[0]):
+    (height, n), order, minor = out.shape, effects.order, effects.minor
+    roots = roots_of(gather(table[table.shape[0] - 1 :], order), design.weighted)
+    terms, projector = height - 1 - effects.levels, projector_for(effects, roots, True)
+    values, kept, size = zeros((n, 4), np.float64), empty(height, np.int64), 0
+    for c in range(height):
         level = c - terms  # which no row has, unless this is a dummy
         put(kept, size, level)
         size += not 0 <= level < effects.levels or reciprocal(projector.factor, level, 0) > 0

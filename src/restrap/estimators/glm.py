@@ -11,9 +11,10 @@ import math
 import numpy as np
 
 from restrap.compiler import Floats, Floats2, Ints, Record, empty, kernel, zeros
-from restrap.estimators.models import ByResiduals, Fitter, Solution
+from restrap.estimators.models import Fitter
 from restrap.estimators.normal_equations import cross_products
 from restrap.estimators.refits import NEARLY_SINGULAR, NO_VARIANCE, Refitted, typical_size
+from restrap.estimators.solutions import ByResiduals, Solution
 from restrap.kernels.designs import divide_by_roots, roots_of
 from restrap.kernels.least_squares import Transform, coefficients_of, columns_in, fit, largest
 from restrap.kernels.likelihoods import Observations, derivatives, weighted_residuals

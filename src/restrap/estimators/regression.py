@@ -47,9 +47,8 @@ class Coefficients(ModelFit):
         return FromSums(self.columns, terms, self.intercept, self.weighted, by_rows)
 
     def errors(self, units: Units) -> Estimator:
-        by_row = units.layout.n_units == units.layout.members.size
         each = units.layout.n_units * (1 + 0.2 * self.terms**2) + self.terms**3 / 4 + 30
-        return RobustErrors(self.columns, self.terms, self, *units, each, hc3=by_row)
+        return RobustErrors(self.columns, self.terms, self, *units, each, corrected=True)
 
     def design(self) -> Design:
         return Design(self.intercept, self.weighted)

@@ -1,6 +1,5 @@
-"""The scores of least squares: for HC3 (MacKinnon and White, 1985) by row, or CR1 by cluster."""
+"""The scores of least squares: for HC3 (MacKinnon and White, 1985) by row, or by cluster."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from restrap.estimators.many_predictors import (
     rows_of,
     sum_drawn_rows,
 )
-from restrap.estimators.models import ByResiduals, Fitter, Solution
+from restrap.estimators.models import Fitter
 from restrap.estimators.normal_equations import (
     CrossProducts,
     cross_products,
@@ -33,9 +32,9 @@ from restrap.estimators.normal_equations import (
     place_of,
     solve_sheet,
 )
-from restrap.estimators.sandwich import assemble, bread_of
+from restrap.estimators.solutions import ByResiduals, Solution, assemble, bread_of
 from restrap.kernels.least_squares import MOST_LEVERAGE, columns_in, fit
-from restrap.kernels.lists import in_order
+from restrap.kernels.lists import copy_columns, in_order
 from restrap.kernels.symmetric import add_products, add_to, combine, invert, list_products, triangle
 from restrap.kernels.vector import convert, fma, get, load, put, splat, store, where
 from restrap.kernels.weighted import RealWeights, Weights
@@ -61,32 +60,18 @@ def plain_fitter(
     n, units = table.shape[1], starts.size - 1
     fitted = fit(table, 0, n, terms, intercept, weighted)
     products = cross_products(fitted, n, table)
-    transform, correction = products.basis.transform, math.sqrt((n - 1) / (n - terms))
+    coefficients, transform = fitted.coefficients, products.basis.transform
+    features = features_of(products, table, _CACHED)
     if units < n and not are_too_many(terms, units, n):
-        features = features_of(products, table, _CACHED)
         sums, order = unit_sums(features, in_order(1, n)[0], starts), empty(units, np.int32)
         for unit in range(units):
             put(order, unit, get(starts, unit))
         squares = _squares(products, sums)
-        return _Clusters(
-            fitted.coefficients, transform, order, 0.0, products, correction, sums, squares
-        )
-    columns, none = empty((terms + 1, n), np.float64), empty(0, np.int32)
+        return _Clusters(coefficients, transform, order, 0.0, products, sums, squares)
+    columns, order = empty((terms + 1, n), np.float64), empty(0, np.int32)
     columns_in(products.basis, table, columns)
-    rows = rows_of(products, table) if terms >= LEAST_FOR_ERRORS else table[:0]
-    stored = features_of(products, table, _CACHED).stored
-    return _Rows(
-        fitted.coefficients,
-        transform,
-        none,
-        0.0,
-        products,
-        correction,
-        stored,
-        columns,
-        rows,
-        starts,
-    )
+    stored, rows = features.stored, rows_of(products, table) if terms >= LEAST_FOR_ERRORS else table
+    return _Rows(coefficients, transform, order, 0.0, products, stored, columns, rows, starts)
 
 
 @kernel
@@ -103,37 +88,47 @@ def _squares(products: CrossProducts, sums: Floats2) -> Floats2:
     return out
 
 
-class _PlainFitter(Fitter):
-    products: CrossProducts
-    correction: float  # of CR1, for the degrees of freedom
-    features: Floats2
-
-
 @kernel
-def _solve(products: CrossProducts, sums: Floats2) -> Solution:
+def _solve(products: CrossProducts, sums: Floats2) -> tuple[Floats2, Floats2, int]:
+    """Give the parts of a `Solution`."""
     terms = products.floors.size
     solved = empty((triangle(terms + 1) - 1, 16), np.float64)
     solve_sheet(products, sums, 0, _VANISHED, solved)
     singular = mark_undetermined(products, sums, 0, solved, empty((terms, 16), np.float64))
-    return Solution(solved[triangle(terms) :], solved, singular)
+    return solved[triangle(terms) :], solved, singular
 
 
-class _Clusters(_PlainFitter):
-    """Its features are the clusters' sums, and then their sizes."""
-
+class _Clusters(Fitter):
+    products: CrossProducts
+    sums: Floats2  # of each cluster's features, and then its size
     squares: Floats2
 
     @kernel
     def refit(self, weights: Weights, column: int) -> Solution:
-        sums = empty((self.features.shape[0], 16), np.float64)
-        weights.multiply(self.features, 0, 0, self.order.size, False, sums)
-        fits = _solve(self.products, sums)
-        return _ByClusterSums(fits.coordinates, fits.factor, fits.singular, self)
+        sums = empty((self.sums.shape[0], 16), np.float64)
+        weights.multiply(self.sums, 0, 0, self.order.size, False, sums)
+        coordinates, factor, singular = _solve(self.products, sums)
+        return _BySquares(coordinates, factor, singular, self.squares)
 
 
-class _Rows(_PlainFitter):
-    """It has features only if they stay in cache."""
+class _BySquares(Solution):
+    squares: Floats2
 
+    @kernel
+    def scores(self, first: int, out: Floats3) -> None:
+        (count, terms, _), factors = out.shape, empty((1, out.shape[1] + 1, 16), np.float64)
+        copy_columns(self.coordinates, 0, 16, factors[0], 0)
+        store(factors, 16 * terms, splat(-1.0, 16))
+        rows, flat = (
+            self.squares[first * terms :][: count * terms],
+            reshaped(out, (count * terms, 16)),
+        )
+        RealWeights(factors).multiply(rows, 0, 0, terms + 1, False, flat)
+
+
+class _Rows(Fitter):
+    products: CrossProducts
+    features: Floats2  # none, unless they stay in cache
     columns: Floats2
     rows: Floats2  # from `rows_of`, if the terms are many
     starts: Ints  # of the units
@@ -149,51 +144,23 @@ class _Rows(_PlainFitter):
             weights.multiply(self.features, 0, 0, n, False, sums[skip : sums.shape[0] - 1])
         else:
             add_products(self.columns, 0, weights, n, False, sums[: sums.shape[0] - 1])
-        fits = _solve(self.products, sums[skip:])
-        at, factor, singular = fits.coordinates, fits.factor, fits.singular
-        if self.starts.size <= n:
-            return _ByClusterRows(at, factor, singular, self.columns, self.starts, self.correction)
-        return _ByRow(at, factor, singular, self)
+        coordinates, factor, singular = _solve(self.products, sums[skip:])
+        return _ByRows(coordinates, factor, singular, self.columns, self.starts, self)
 
 
-class _ByClusterSums(Solution):
-    fitter: _Clusters
-
-    @kernel
-    def scores(self, first: int, out: Floats3) -> None:
-        (count, terms, _), correction = out.shape, self.fitter.correction
-        factors = empty((1, terms + 1, 16), np.float64)
-        for k in range(terms):
-            store(factors, 16 * k, load(self.coordinates, 16 * k, 16) * -correction)
-        store(factors, 16 * terms, splat(correction, 16))
-        rows = self.fitter.squares[first * terms : (first + count) * terms]
-        RealWeights(factors).multiply(
-            rows, 0, 0, terms + 1, False, reshaped(out, (count * terms, 16))
-        )
-
-
-class _ByClusterRows(ByResiduals):
-    correction: float
-
-    @kernel
-    def residuals(self, first: int, out: Floats2) -> None:
-        response = self.columns[self.coordinates.shape[0]][first:]
-        combine(self.coordinates, self.columns, first, out)
-        for i in range(out.shape[0]):
-            store(out, 16 * i, (load(out, 16 * i, 16) - get(response, i)) * -self.correction)
-
-
-class _ByRow(Solution):
-    """A score is a row's predictors times its residual, over one minus its leverage."""
-
+class _ByRows(ByResiduals):
     fitter: _Rows
 
     @kernel
+    def residuals(self, first: int, out: Floats2) -> None:
+        _excesses(self, first, out)
+
+    @kernel
     def given(self, inverse: Floats3, counts: Bytes3) -> Solution:
-        columns, starts = self.fitter.columns, self.fitter.starts
-        return _Inflated(
-            self.coordinates, self.factor, 0, columns, starts, _doubled(inverse), counts
-        )
+        if self.starts.size <= self.columns.shape[1]:  # the units are clusters
+            return self
+        at, doubled = self.coordinates, _doubled(inverse)
+        return _Inflated(at, self.factor, 0, self.columns, self.starts, doubled, counts)
 
     @kernel
     def hc3(self, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
@@ -209,6 +176,15 @@ class _ByRow(Solution):
 
 
 @kernel
+def _excesses(fits: ByResiduals, first: int, out: Floats2) -> None:
+    """Give residuals with the opposite sign, which makes no difference to a variance."""
+    response = fits.columns[fits.coordinates.shape[0]][first:]
+    combine(fits.coordinates, fits.columns, first, out)
+    for i in range(out.shape[0]):
+        store(out, 16 * i, load(out, 16 * i, 16) - get(response, i))
+
+
+@kernel
 def _doubled(inverse: Floats3) -> Floats2:
     """Give the triangle that turns the products of a row's predictors into its leverage."""
     out = empty((triangle(inverse.shape[0]), 16), np.float64)
@@ -219,22 +195,21 @@ def _doubled(inverse: Floats3) -> Floats2:
 
 
 class _Inflated(ByResiduals):
+    """Its residuals are over one minus their leverages."""
+
     inverse: Floats2  # from `_doubled`
     counts: Bytes3
 
     @kernel
     def residuals(self, first: int, out: Floats2) -> None:
-        count, response = out.shape[0], self.columns[self.coordinates.shape[0]][first:]
-        products, leverages = (
-            empty((self.inverse.shape[0], count), np.float64),
-            empty(out.shape, np.float64),
-        )
+        count, leverages = out.shape[0], empty(out.shape, np.float64)
+        products = empty((self.inverse.shape[0], count), np.float64)
         list_products(self.columns, first, count, 0, products, 0)
         combine(self.inverse, products, 0, leverages)
-        combine(self.coordinates, self.columns, first, out)
+        _excesses(self, first, out)
         for i in range(count):
             leverage = load(leverages, 16 * i, 16)
-            residual = (load(out, 16 * i, 16) - get(response, i)) / (leverage - 1.0)
+            residual = load(out, 16 * i, 16) / (leverage - 1.0)
             residual = where(leverage < MOST_LEVERAGE, residual, np.nan)
             store(out, 16 * i, where(load(self.counts, 16 * (first + i), 16) > 0, residual, 0.0))
 
@@ -252,25 +227,19 @@ def _unless_exact(inflated: Any, value: Any) -> Any:
 
 
 @kernel
-def _hc3_of_line(fits: _ByRow, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
+def _hc3_of_line(fits: _ByRows, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
     """Keep in registers all that the two coefficients of a straight line need."""
-    x, y, factor, zero = fits.fitter.columns[1], fits.fitter.columns[2], fits.factor, splat(0.0, 4)
+    x, y, factor, zero = fits.columns[1], fits.columns[2], fits.factor, splat(0.0, 4)
     for r in range(0, 16, 4):
-        share, mean, precision = (
-            load(factor, r, 4),
-            load(factor, 16 + r, 4),
-            load(factor, 32 + r, 4),
-        )
+        share, mean = load(factor, r, 4), load(factor, 16 + r, 4)
+        precision, flat = load(factor, 32 + r, 4), share * directions[0, 0]
         level, slope = load(fits.coordinates, r, 4), load(fits.coordinates, 16 + r, 4)
-        # A row's influence on the intercept is `flat + tilt * (x - mean)`, times its residual.
-        flat, tilt = (
-            share * directions[0, 0],
-            fma(mean, -directions[0, 0], directions[0, 1]) * precision,
-        )
+        # A row's influence on the intercept is `flat + tilt * (mean - x)`, times its residual.
+        tilt = fma(mean, directions[0, 0], -directions[0, 1]) * precision
         first = second = worst = zero
         for i in range(x.size):
             distance, excess = mean - get(x, i), fma(slope, get(x, i), level) - get(y, i)
-            square, pull = distance * distance, fma(distance, tilt * -1.0, flat)
+            square, pull = distance * distance, fma(distance, tilt, flat)
             weight = _inflated(counts, 16 * i + r, fma(square, precision, share - 1.0))
             worst, weight = worst + weight, weight * (excess * excess)
             first, second = fma(weight, pull * pull, first), fma(weight, square, second)
@@ -280,17 +249,17 @@ def _hc3_of_line(fits: _ByRow, directions: Floats2, counts: Bytes3, out: Floats2
 
 
 @kernel
-def _meat(fits: _ByRow, inverse: Floats2, counts: Bytes3) -> Floats2:
+def _meat(fits: _ByRows, inverse: Floats2, counts: Bytes3) -> Floats2:
     """Sum the scores' outer products. The ones of an intercept need no multiplying."""
-    skip, n, zero = fits.fitter.products.skipped, fits.fitter.columns.shape[1], splat(0.0, 16)
-    columns, slopes = fits.fitter.columns[skip:], fits.coordinates[skip:]
+    skip, n, zero = fits.fitter.products.skipped, fits.columns.shape[1], splat(0.0, 16)
+    columns, slopes = fits.columns[skip:], fits.coordinates[skip:]
     terms, size = slopes.shape[0], inverse.shape[0] - skip
     products, squares = empty((size, _BLOCK), np.float64), empty((1, _BLOCK, 16), np.float64)
     least, level = load(inverse, 0, 16) * skip - 1.0, load(fits.coordinates, 0, 16) * skip
     out, total, worst = zeros(inverse.shape, np.float64), zero, zero
     for low in range(0, n, _BLOCK):
         count = min(_BLOCK, n - low)
-        list_products(fits.fitter.columns, low, count, skip, products, 0)
+        list_products(fits.columns, low, count, skip, products, 0)
         for i in range(count):
             gap = least
             for k in range(size):

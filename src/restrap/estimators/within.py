@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array, Floats2, Floats3, Indices, Ints, empty, inline, kernel, zeros
-from restrap.estimators.models import Fitter, Solution
+from restrap.estimators.models import Fitter
 from restrap.estimators.refits import NEARLY_SINGULAR, NO_VARIANCE
+from restrap.estimators.solutions import Solution
 from restrap.kernels.designs import Within, divide_by_roots
 from restrap.kernels.effects import Projector, projector_of, sweep
 from restrap.kernels.factors import fitted_effects, is_direct, is_main_nested

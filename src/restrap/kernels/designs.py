@@ -9,13 +9,7 @@ import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Ints, Record, empty, inline, kernel, zeros
 from restrap.kernels.effects import Projector, add_leverages, projector_for, sweep
-from restrap.kernels.factors import (
-    MOST_FACTORISED,
-    Effects,
-    count_levels,
-    effects_of,
-    number_levels,
-)
+from restrap.kernels.factors import Effects, effects_of
 from restrap.kernels.least_squares import (
     Fit,
     columns_in,
@@ -27,6 +21,7 @@ from restrap.kernels.least_squares import (
     solve_triangle,
     triangle_of,
 )
+from restrap.kernels.lists import gather_into
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import get, put
 
@@ -48,6 +43,7 @@ class Decomposition(Record):
 class Design(Record):
     intercept: bool
     weighted: bool = False
+    factors: int = 0  # that are absorbed
 
     @kernel
     def decompose(self, table: Floats2, by_row: bool) -> Decomposition:
@@ -58,42 +54,35 @@ class Design(Record):
         columns_in(fitted.basis, table, columns)
         return _decomposition(self, table, fitted, columns, None)
 
-    def first_redundant(self, table: Array) -> int:
+    @kernel
+    def first_redundant(self, table: Floats2) -> int:
         """Find the first term that adds nothing to those before it, or -1."""
-        terms = len(table) - 1 - self.weighted + self.intercept
+        terms = table.shape[0] - 1 - self.weighted + self.intercept
         return first_redundant(table, terms, self.intercept, self.weighted)
 
     @kernel
     def sizes(self, table: Floats2, clusters: Ints) -> tuple[int, int, int]:
         """Count the rows, parameters and clusters that degrees of freedom go by.
 
-        `clusters` holds each row's, or is empty.
+        `clusters` holds each row's, or is empty. As in fixest, rows that are alone in a level are
+        dropped, and a factor within clusters counts as 1.
         """
-        rows, count = _count(_weightless(self, table), clusters)
-        return rows, table.shape[0] - 1 - self.weighted + self.intercept, count
-
-    def check_rows(self, table: Array) -> None:
-        """Refuse data whose leverages would take too long."""
-
-
-@kernel
-def _weightless(design: Design, table: Floats2) -> Ints:
-    out = zeros(table.shape[1], np.int64)
-    for i in range(out.size if design.weighted else 0):
-        out[i] = table[table.shape[0] - 1, i] == 0
-    return out
-
-
-@kernel
-def _count(dropped: Ints, clusters: Ints) -> tuple[int, int]:
-    """Count the rows that are left, and their clusters."""
-    seen, rows, count = zeros(clusters.size, np.int64), 0, 0
-    for i in range(dropped.size):
-        rows += not dropped[i]
-        if clusters.size and not dropped[i]:
-            count += 1 - seen[clusters[i]]
-            seen[clusters[i]] = 1
-    return rows, count
+        codes, (height, n), changed = level_numbers(self, table), table.shape, True
+        dropped, seen = zeros(n, np.int64), zeros(clusters.size, np.int64)
+        for i in range(n if self.weighted else 0):
+            dropped[i] = table[height - 1, i] == 0
+        while changed:
+            changed = False
+            for f in range(self.factors):
+                changed |= _drop_singletons(codes[f], dropped)
+        parameters, rows, count = height - 1 - self.weighted + self.intercept - self.factors, 0, 0
+        for f in range(self.factors):
+            parameters += _count_effects(codes[f], dropped, clusters) - (f > 0)
+        for i in range(n):
+            rows += not dropped[i]
+            if clusters.size and not dropped[i]:
+                count, seen[clusters[i]] = count + 1 - seen[clusters[i]], 1
+        return rows, parameters, count
 
 
 @kernel
@@ -143,8 +132,6 @@ class Within(Record):
 
 
 class AbsorbedDesign(Design):
-    factors: int = 1
-
     @kernel
     def decompose(self, table: Floats2, by_row: bool) -> Decomposition:
         within = fit_within(self, table, by_row)
@@ -167,45 +154,13 @@ class AbsorbedDesign(Design):
                     columns[j, i] = 0.0
         return found
 
-    def first_redundant(self, table: Array) -> int:
-        return _first_absorbed(self, table)
-
     @kernel
-    def sizes(self, table: Floats2, clusters: Ints) -> tuple[int, int, int]:
-        """As in fixest: singletons are dropped, and a factor within clusters counts as 1."""
-        codes, (n, factors) = level_numbers(self, table), (table.shape[1], self.factors)
-        dropped, changed = _weightless(self, table), True
-        while changed:
-            changed = False
-            for f in range(factors):
-                changed |= _drop_singletons(codes[f], dropped)
-        parameters = table.shape[0] - 1 - self.weighted - factors - (factors - 1)
-        for f in range(factors):
-            numbers, most = number_levels(codes[f])
-            owners, levels, nested = zeros(most, np.int64), 0, clusters.size > 0
-            for i in range(n):
-                if not dropped[i]:
-                    owner = clusters[i] + 1 if clusters.size else 1
-                    levels += owners[numbers[i]] == 0
-                    nested &= owners[numbers[i]] == 0 or owners[numbers[i]] == owner
-                    owners[numbers[i]] = owner
-            parameters += 1 if nested else levels
-        rows, count = _count(dropped, clusters)
-        return rows, parameters, count
-
-    def check_rows(self, table: Array) -> None:
-        last = len(table) - 1 - self.weighted
-        counts = sorted(count_levels(codes) for codes in table[last - self.factors : last])
-        if sum(counts[:-1]) > MOST_FACTORISED:
-            raise ValueError(
-                f"scheme redraws single rows, which needs their leverages, and those allow at most "
-                f"{MOST_FACTORISED:,} absorbed levels beside the largest factor's, not "
-                f"{sum(counts[:-1]):,}. Use Wild(clusters=...)."
-            )
+    def first_redundant(self, table: Floats2) -> int:
+        return fit_within(self, table, False).fitted.redundant
 
 
 @inline
-def level_numbers(design: AbsorbedDesign, table: Array) -> Array:
+def level_numbers(design: Design, table: Array) -> Array:
     last = table.shape[0] - 1 - design.weighted
     return table[last - design.factors : last]
 
@@ -223,31 +178,40 @@ def _drop_singletons(codes: Floats, dropped: Ints) -> bool:
 
 
 @kernel
-def sorted_roots(design: AbsorbedDesign, table: Floats2, effects: Effects) -> Floats:
-    given, out = table[table.shape[0] - 1], empty(table.shape[1], np.float64)
-    for i in range(out.size):
-        put(out, i, math.sqrt(get(given, get(effects.order, i))) if design.weighted else 1.0)
+def _count_effects(codes: Floats, dropped: Ints, clusters: Ints) -> int:
+    owners, levels, nested = zeros(int(largest(codes)) + 1, np.int64), 0, clusters.size > 0
+    for i in range(codes.size):
+        if not dropped[i]:
+            level, owner = int(codes[i]), clusters[i] + 1 if clusters.size else 1
+            levels += owners[level] == 0
+            nested &= owners[level] == 0 or owners[level] == owner
+            owners[level] = owner
+    return 1 if nested else levels
+
+
+@kernel
+def sorted_columns(design: Design, table: Floats2, effects: Effects) -> Floats2:
+    """Give the table without its factors, and in the order of their effects."""
+    out = empty((table.shape[0] - design.factors, table.shape[1]), np.float64)
+    terms = out.shape[0] - 1 - design.weighted
+    gather_into(table[:terms], effects.order, out)
+    gather_into(table[terms + design.factors :], effects.order, out[terms:])
     return out
 
 
 @kernel
-def fit_within(design: AbsorbedDesign, table: Floats2, direct: bool) -> Within:
-    effects, n = effects_of(level_numbers(design, table)), table.shape[1]
-    terms, weighted = table.shape[0] - 1 - design.weighted - design.factors, design.weighted
-    columns, order = empty((terms + 1 + weighted, n), np.float64), effects.order
-    for c in range(columns.shape[0]):
-        given = table[c if c < terms else c + design.factors]
-        for i in range(n):
-            put(columns, c * n + i, get(given, get(order, i)))
+def fit_within(design: Design, table: Floats2, direct: bool) -> Within:
+    effects, n, weighted = effects_of(level_numbers(design, table)), table.shape[1], design.weighted
+    columns = sorted_columns(design, table, effects)
+    terms, roots = columns.shape[0] - 1 - weighted, roots_of(columns, weighted)
     before = scaling_of(columns, 0, n, terms, False, weighted)
-    roots = sorted_roots(design, table, effects)
     noise = empty(terms, np.float64)  # goes by the columns as they were, effects and all
     for c in range(terms):
         total, scale = 0.0, get(before.scales, c)
         for i in range(n):
             total += (get(columns, c * n + i) * get(roots, i) * scale) ** 2
         put(noise, c, _ROUNDING * math.sqrt(total) / scale)
-    _sweep_all(effects, roots, direct, columns[: terms + 1])
+    sweep_columns(effects, roots, direct, columns[: terms + 1])
     scaling = scaling_of(columns, 0, n, terms, False, weighted)
     for c in range(terms):
         put(noise, c, get(noise, c) * get(scaling.scales, c))
@@ -257,29 +221,20 @@ def fit_within(design: AbsorbedDesign, table: Floats2, direct: bool) -> Within:
 
 
 @kernel
-def _sweep_all(effects: Effects, roots: Floats, direct: bool, columns: Floats2) -> None:
-    projector = projector_for(effects, roots, direct)
-    for c in range(0, columns.shape[0], 4):
-        _sweep_columns(projector, columns[c : c + 4])
-
-
-@kernel
-def _sweep_columns(projector: Projector, columns: Floats2) -> None:
-    """Sweep up to four columns twice, since the first time leaves the rounding of large effects."""
-    count, n = columns.shape
+def sweep_columns(effects: Effects, roots: Floats, direct: bool, columns: Floats2) -> None:
+    """Sweep each column twice, since the first time leaves the rounding of large effects."""
+    projector, n = projector_for(effects, roots, direct), roots.size
     values = zeros((n, 4), np.float64)
-    for c in range(count):
-        scale = 1 / power_of_two(largest(columns[c]))
-        for i in range(n):
-            put(values, 4 * i + c, get(columns, c * n + i) * scale)
-    sweep(projector, values)
-    sweep(projector, values)
-    for c in range(count):
-        unit = power_of_two(largest(columns[c]))
-        for i in range(n):
-            put(columns, c * n + i, get(values, 4 * i + c) * unit)
-
-
-@kernel
-def _first_absorbed(design: AbsorbedDesign, table: Floats2) -> int:
-    return fit_within(design, table, False).fitted.redundant
+    for first in range(0, columns.shape[0], 4):
+        four = columns[first : first + 4]
+        for c in range(4):
+            own = four[min(c, four.shape[0] - 1)]
+            scale = 1 / power_of_two(largest(own))
+            for i in range(n):
+                put(values, 4 * i + c, get(own, i) * scale)
+        sweep(projector, values)
+        sweep(projector, values)
+        for c in range(four.shape[0]):
+            unit = power_of_two(largest(four[c]))
+            for i in range(n):
+                put(four, c * n + i, get(values, 4 * i + c) * unit)

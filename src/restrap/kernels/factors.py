@@ -62,28 +62,16 @@ def effects_of(codes: Floats2) -> Effects:
     (factors, n), main, most, levels = codes.shape, 0, 0, 0
     for f in range(factors):
         count = count_levels(codes[f])
-        levels += count
         if count > most:
             main, most = f, count
-    order, minor = empty(n, np.int32), empty((n, factors - 1), np.int32)
-    effects = Effects(order, empty(most + 1, np.int64), minor, levels - most)
-    _sort(codes, main, effects)
-    return effects
-
-
-@kernel
-def _sort(codes: Floats2, main: int, out: Effects) -> None:
-    numbers, count = number_levels(codes[main])
-    (order, starts), minor, levels = group_rows(numbers, count), out.minor, 0
-    for i in range(order.size):
-        put(out.order, i, get(order, i))
-    for g in range(starts.size):
-        put(out.starts, g, get(starts, g))
-    for k in range(minor.shape[1]):
+    order, starts = group_rows(number_levels(codes[main])[0], most)
+    minor = empty((n, factors - 1), np.int32)
+    for k in range(factors - 1):
         numbers, count = number_levels(codes[k + (k >= main)])
-        for i in range(order.size):
+        for i in range(n):
             minor[i, k] = levels + get(numbers, get(order, i))
         levels += count
+    return Effects(order, starts, minor, levels)
 
 
 @kernel

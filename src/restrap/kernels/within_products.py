@@ -17,7 +17,7 @@ from restrap.kernels.vector import fma, get, load, put, store, where, width_of
 from restrap.kernels.weighted import RealWeights, Weights
 
 REDUNDANT = 2.0**-36  # a level with less than this share of its weight left adds nothing
-_MOST_PAIRS = 24  # for each row, beyond which `add_by_row` is the quicker
+_MOST_PAIRS = 10  # for each row, beyond which `add_by_row` is the quicker
 
 
 @inline

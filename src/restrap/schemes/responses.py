@@ -4,7 +4,6 @@ Row i of a resample has the response ``fitted[i] + multipliers[i] * weight[owner
 is one of some values: wild weights, or the residuals themselves.
 """
 
-import dataclasses
 import math
 from typing import Any, Literal
 
@@ -30,7 +29,7 @@ from restrap.kernels.bernoulli import spread_bits
 from restrap.kernels.designs import Design
 from restrap.kernels.labels import dense, members_of
 from restrap.kernels.least_squares import one_minus_leverage
-from restrap.kernels.lists import regular_edges, unstack
+from restrap.kernels.lists import copy_columns, regular_edges, unstack
 from restrap.kernels.vector import get, joined, load, store
 from restrap.schemes.base import Rows, Scheme
 from restrap.schemes.clusters import cluster_starts
@@ -139,56 +138,31 @@ class Responses(Sampler):
         multipliers, values = self.adjust(residuals, found.leverage)
         out = empty((height, count * n), np.float64)
         weights = self.weights(values, key, start, count)
-        for c in range(height):
-            for r in range(count):
-                for i in range(n):
-                    out[c, r * n + i] = table[c, i]
-        response = out[height - 1 - self.design.weighted]
         for r in range(count):
+            copy_columns(table, 0, n, out, r * n)
+            response = out[height - 1 - self.design.weighted][r * n :]
             for i in range(n):
                 if roots[i]:
-                    response[r * n + i] += (multipliers[i] * weights[r, i] - residuals[i]) / roots[
-                        i
-                    ]
+                    response[i] += (multipliers[i] * weights[r, i] - residuals[i]) / roots[i]
         return out, regular_edges(self.shape.sizes, count)
 
 
-def _responses(
-    inner: Sampler, values: Array, owners: Array, power: float, clustered: bool, intercept: bool
-) -> Responses:
+def _responses(inner: Sampler, values: Array, owners: Array, *more: Any) -> Responses:
     n, units = owners.size, inner.shape.length
     signs, positions = (inner, None) if isinstance(inner, Flips) else (None, inner)
     shape, starts = shape_of(n, n, inner.shape.tile, units), cluster_starts(owners, units)
-    return Responses(
-        shape,
-        signs,
-        positions,
-        values,
-        owners,
-        starts,
-        members_of(owners),
-        power,
-        clustered,
-        Design(intercept),
-    )
+    return Responses(shape, signs, positions, values, owners, starts, members_of(owners), *more)
 
 
 class ResponseScheme(Scheme):
     responses = True
 
-    def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
+    def redraw_for(self, rows: Rows, design: Design, most: float) -> tuple[Responses, float]:
         """Give the sampler and the number of patterns; enumerate if there are at most `most`."""
         raise NotImplementedError
 
-    def redraw_for(self, rows: Rows, design: Design, most: float) -> tuple[Responses, float]:
-        """Like `redraw`, for any kind of least squares."""
-        sampler, patterns = self.redraw(rows, design.intercept, most)
-        if design.weighted and not sampler.values.size:
-            raise ValueError(
-                f"weights cannot go with scheme {self}, which moves residuals away from the rows "
-                "that their weights belong to. Use Wild()."
-            )
-        return dataclasses.replace(sampler, design=design), patterns
+    def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
+        return self.redraw_for(rows, Design(intercept), most)
 
 
 class Residuals(ResponseScheme):
@@ -213,13 +187,18 @@ class Residuals(ResponseScheme):
     def __repr__(self) -> str:
         return "Residuals()" if self.replace else "Residuals(replace=False)"
 
-    def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
+    def redraw_for(self, rows: Rows, design: Design, most: float) -> tuple[Responses, float]:
+        if design.weighted:
+            raise ValueError(
+                f"weights cannot go with scheme {self}, which moves residuals away from the rows "
+                "that their weights belong to. Use Wild()."
+            )
         (n,) = rows.sizes
         inner, patterns = (
             (with_replacement(n, n), np.inf) if self.replace else orders(n, None, most)
         )
         power = 0.5 * self.replace
-        return _responses(inner, np.empty(0), np.arange(n), power, False, intercept), patterns
+        return _responses(inner, np.empty(0), np.arange(n), power, False, design), patterns
 
 
 class Wild(ResponseScheme):
@@ -252,7 +231,7 @@ class Wild(ResponseScheme):
     def labels(self) -> dict[str, Any]:
         return {} if self.clusters is None else {"clusters": self.clusters}
 
-    def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
+    def redraw_for(self, rows: Rows, design: Design, most: float) -> tuple[Responses, float]:
         clustered = self.clusters is not None
         owners = dense(rows.labels["clusters"][0]) if clustered else np.arange(rows.sizes[0])
         units = int(owners.max()) + 1
@@ -266,4 +245,4 @@ class Wild(ResponseScheme):
                 units, 1, most, _MAMMEN_PROBABILITY if self.weights == "mammen" else 0.5
             )
         values = _WILD_VALUES[self.weights]
-        return _responses(inner, values, owners, 1.0 - clustered, clustered, intercept), patterns
+        return _responses(inner, values, owners, 1.0 - clustered, clustered, design), patterns
