@@ -127,3 +127,12 @@ def test_a_lag_never_reaches_across_an_omitted_row(frame):
     assert_allclose(model(frame({"x": x, "y": [0.0, 2, 4, 8, 16, np.nan]}), nan_policy="omit"), [2])
     with pytest.raises(ValueError, match="reads x in neighbouring rows"):
         model(frame({"x": x, "y": [0.0, 2, np.nan, 8, 16, 6]}), nan_policy="omit")
+
+
+@FRAMES
+def test_float32_is_transformed_in_doubles_but_compared_as_it_was_typed(frame):
+    year, share = np.float32(1990 + X / 3), np.float32(Z / 100)
+    data = frame({"y": Y, "year": year, "share": share})
+    found = rs.OLS("y ~ year + I(year**2) + I(share > 0.1)")(data)
+    centred = year.astype(float) - 2000
+    assert_allclose(found[2:], fit(Y, centred, centred**2, Z > 10)[2:], rtol=1e-7)

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Floats, Floats2, Ints, Record, empty, kernel, zeros
+from restrap.compiler import Floats, Floats2, Ints, Record, empty, kernel, reshaped, zeros
 from restrap.estimators.models import Fitter
 from restrap.estimators.normal_equations import cross_products
 from restrap.estimators.refits import NEARLY_SINGULAR, NO_VARIANCE, Refitted, typical_size
@@ -18,6 +18,7 @@ from restrap.estimators.solutions import ByResiduals, Solution
 from restrap.kernels.designs import divide_by_roots, roots_of
 from restrap.kernels.least_squares import Transform, coefficients_of, columns_in, fit, largest
 from restrap.kernels.likelihoods import Observations, derivatives, weighted_residuals
+from restrap.kernels.lists import columns
 from restrap.kernels.symmetric import (
     Unweighted,
     add_products,
@@ -49,12 +50,12 @@ class GLMCoefficients(Refitted):
     def fitter(self, table: Floats2, starts: Ints) -> Fitter:
         n, terms, place = table.shape[1], self.terms, self.terms - self.intercept
         fitted = fit(table, 0, n, terms, self.intercept, self.weighted)
-        basis, columns = cross_products(fitted, n, table).basis, empty((terms + 1, n), np.float64)
-        columns_in(basis, table, columns)
+        basis, room = cross_products(fitted, n, table).basis, empty((terms + 1, n), np.float64)
+        columns_in(basis, table, room)
         offset = table[place + 1] if self.offset else zeros(n, np.float64)
         weights = roots_of(table, self.weighted)
-        rows = Observations(columns[:terms], table[place], offset, weights, self.binomial)
-        start = _first_guess(rows, columns)
+        rows = Observations(room[:terms], table[place], offset, weights, self.binomial)
+        start = _first_guess(rows, room)
         solution = _newton(rows, Unweighted(), 0, start)
         origin, values = empty(terms, np.float64), empty((terms, 16), np.float64)
         estimate, pivots = empty(terms, np.float64), empty(terms, np.float64)
@@ -62,13 +63,9 @@ class GLMCoefficients(Refitted):
             origin[k] = np.nan if solution.singular else 0 * fitted.coefficients[k]
             estimate[k] = np.nan if solution.singular else solution.coordinates[k, 0]
             pivots[k] = 1 / reciprocal(solution.factor, k, 0)
-        transform, coefficients = (
-            Transform(basis.transform.matrix, 1.0, origin),
-            empty(terms, np.float64),
-        )
+        transform = Transform(basis.transform.matrix, 1.0, origin)
         coefficients_of(transform, solution.coordinates, values)
-        for k in range(terms):
-            coefficients[k] = values[k, 0]
+        coefficients = reshaped(columns(values, 0, 1), terms)
         again = _Start(estimate, start.reach, start.bulk, pivots, _FINE if n <= _SMALL else _COARSE)
         order, negligible = empty(0, np.int32), NO_VARIANCE * largest(weights)
         return _Newton(coefficients, transform, order, negligible, rows, again, starts)
@@ -88,30 +85,27 @@ class _Start(Record):
 
 
 @kernel
-def _first_guess(rows: Observations, columns: Floats2) -> _Start:
-    """Regress the link of the responses on the basis, which has a spare row in `columns`.
+def _first_guess(rows: Observations, room: Floats2) -> _Start:
+    """Regress the link of the responses on the basis, which is `room` but for its last row.
 
     The rows arrive with the roots of their weights, and multiplied by those. This undoes both.
     """
     (terms, n), roots = rows.basis.shape, rows.weights
     for i in range(n):
         odds = (rows.response[i] + 0.5) / (1.5 - rows.response[i] if rows.binomial else 1.0)
-        columns[terms, i] = (math.log(odds) - rows.offset[i]) * roots[i]
+        room[terms, i] = (math.log(odds) - rows.offset[i]) * roots[i]
     products = empty((triangle(terms + 1) - 1, 16), np.float64)
-    add_products(columns, 0, Unweighted(), n, False, products)
+    add_products(room, 0, Unweighted(), n, False, products)
     factorise(products, zeros((terms, 16), np.float64))
     solve(products, products[triangle(terms) :])
-    divide_by_roots(columns, roots)
+    divide_by_roots(room, roots)
     for i in range(n):
         roots[i] *= roots[i]
-    guess, reach, bulk = (
-        empty(terms, np.float64),
-        empty(terms, np.float64),
-        empty(terms, np.float64),
-    )
+    guess, reach = empty(terms, np.float64), empty(terms, np.float64)
+    bulk = empty(terms, np.float64)
     for k in range(terms):
-        guess[k], reach[k] = products[triangle(terms) + k, 0], largest(columns[k])
-        bulk[k] = min(_FAR * typical_size(columns[k], 0.0) / reach[k], 1.0) if reach[k] else 1.0
+        guess[k], reach[k] = products[triangle(terms) + k, 0], largest(room[k])
+        bulk[k] = min(_FAR * typical_size(room[k], 0.0) / reach[k], 1.0) if reach[k] else 1.0
     return _Start(guess, reach, bulk, guess[:0], _FINE)
 
 

@@ -30,6 +30,7 @@ _NAMES = re.compile(
 _AVAILABLE = "__formulaic_variables_available__"
 _LEVELS = re.compile(r"\b(C|hashed)\(")
 _AS_IT_IS = re.compile(rf"{_LEVELS.pattern}|[~&|^]")  # code that takes levels, or does logic
+_COMPARES = re.compile(rf"{_LEVELS.pattern}|[<>]|[=!]=")  # code to which a float32 0.1 must be 0.1
 _LAGS = re.compile(r"\b(lag|shift|diff|rolling)\(")  # code that reads neighbouring rows
 _QUOTED = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*\"""")
 _FACTOR = re.compile(r"(?:C\((.*)\)|(.*))")
@@ -248,7 +249,8 @@ def _columns(frame: Any, uses: dict[str, list[str]], unused: Array) -> dict[str,
         elif kind in ("integer", "boolean"):
             column = _whole_numbers(column, name, codes)
         elif kind in ("decimal", "floating", "mixed-integer-float"):
-            column = np.asarray(column, np.float32 if column.dtype == np.float32 else np.float64)
+            single = column.dtype == np.float32 and any(map(_COMPARES.search, codes))
+            column = np.asarray(column, np.float32 if single else np.float64)
         elif column.dtype.kind not in "mM":
             column = column.astype(object)
         elif "" in codes:

@@ -130,10 +130,8 @@ def add_outer_products(vectors: Floats3, weights: Floats2, out: Floats2) -> None
             for r in range(0, 16, width_of(zero)):
                 ba = bd = ca = cd = zero
                 for i in range(units):
-                    below, above = (
-                        load(weighted, 32 * i + r, zero),
-                        load(weighted, 32 * i + 16 + r, zero),
-                    )
+                    below = load(weighted, 32 * i + r, zero)
+                    above = load(weighted, 32 * i + 16 + r, zero)
                     own = load(vectors, 16 * (i * size + a) + r, zero)
                     ba, ca = fma(below, own, ba), fma(above, own, ca)
                     own = load(vectors, 16 * (i * size + min(a + 1, b)) + r, zero)
@@ -166,24 +164,17 @@ class Unweighted(Weights):
 
 @kernel
 def combine(lanes: Floats2, columns: Floats2, first: int, out: Floats2) -> None:
-    """Give `two_products` for as many rows from `first` as `out` has."""
+    """Multiply rows of some columns, from `first`, by sixteen vectors. Two rows share each load."""
+    n = columns.shape[1]
     for i in range(0, out.shape[0], 2):
-        j = min(i + 1, out.shape[0] - 1)
-        left, right = two_products(lanes, columns, first + i, first + j)
+        j, own = min(i + 1, out.shape[0] - 1), load(lanes, 0, 16)
+        left, right = own * get(columns, first + i), own * get(columns, first + j)
+        for k in range(1, lanes.shape[0]):
+            own = load(lanes, 16 * k, 16)
+            left = fma(own, get(columns, k * n + first + i), left)
+            right = fma(own, get(columns, k * n + first + j), right)
         store(out, 16 * i, left)
         store(out, 16 * j, right)
-
-
-@inline
-def two_products(lanes: Array, columns: Array, first: int, second: int) -> tuple[Any, Any]:
-    """Multiply two rows of some columns by sixteen vectors. Together they share their loads."""
-    n, own = columns.shape[1], load(lanes, 0, 16)
-    left, right = own * get(columns, first), own * get(columns, second)
-    for k in range(1, lanes.shape[0]):
-        own = load(lanes, 16 * k, 16)
-        left = fma(own, get(columns, k * n + first), left)
-        right = fma(own, get(columns, k * n + second), right)
-    return left, right
 
 
 @kernel
