@@ -1,7 +1,7 @@
 """Models that are fitted again for each resample, to the data's own rows under new weights.
 
-Sixteen replicates are fitted at once, each from the fit of the data, and in a basis that is
-orthonormal there. A resample that leaves that basis nearly singular is redone from its rows.
+Sixteen replicates are fitted at once, each from the fit of the data, and in a basis that suits
+that fit. A resample that leaves that basis nearly singular is redone from its rows.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ from restrap.schemes.sampler import Sampler, Shape, is_dense
 from restrap.schemes.weighting import SumsOnly, Weighting
 
 NEARLY_SINGULAR = 2.0**-14  # a pivot's share of that in the data's own fit
-NO_VARIANCE = 2.0**-80  # what rounding leaves of scores that all vanish, in an orthonormal basis
+NO_VARIANCE = 2.0**-80  # what rounding leaves of scores that all vanish, in such a basis
 
 
 @kernel

@@ -82,17 +82,10 @@ def from_sums(
     products = cross_products(fit(table, 0, n, terms, intercept, weighted), n, table)
     sampler, width = rows.sampler, count_features(terms, intercept, weighted)
     if by_rows:
-        return _Solver(
-            rows,
-            DrawnRowSums(sampler, products, rows_of(products, table)),
-            width,
-            None,
-            0,
-            products,
-        )
-    return _Solver(
-        rows, sampler.tabulate(features_of(products, table, MOST_STORED)), width, None, 0, products
-    )
+        drawn = DrawnRowSums(sampler, products, rows_of(products, table))
+        return _Solver(rows, drawn, width, None, 0, products)
+    features = features_of(products, table, MOST_STORED)
+    return _Solver(rows, sampler.tabulate(features), width, None, 0, products)
 
 
 class _Solver(Summed):

@@ -114,10 +114,8 @@ def _fit_sample(errors: RobustErrors, table: Floats2, starts: Ints, strata: Ints
     for i in range(units.size):
         put(units, i, get(owners, get(fitter.order, i) if fitter.order.size else i))
         in_order &= get(units, i) == i
-    (directions, scales), by_row = (
-        scaled_rows(fitter.transform.matrix[: errors.terms]),
-        starts.size > n,
-    )
+    directions, scales = scaled_rows(fitter.transform.matrix[: errors.terms])
+    by_row = starts.size > n
     for j in range(scales.size if errors.corrected and not by_row else 0):
         scales[j] *= math.sqrt((n - 1) / (n - errors.terms))
     hc3 = errors.corrected and by_row and strata.size == 2
