@@ -40,6 +40,7 @@ class Plan(Record):
     n_keys: int
     l_statistics: Floats2  # as in `Sorted`, for one variable
     subtracts: bool
+    sized: bool  # whether the formula reads the size of a resample that varies in size
     precise: PreciseForm
     scans: Scans | None
     factors: list[Step]  # store those of the scans
@@ -115,6 +116,7 @@ def plan_of(
         n_keys,
         table,
         subtracts,
+        expansion.reads_sizes(),
         precise,
         scans,
         storing,
@@ -171,6 +173,5 @@ def prepare_plan(
         put(lanes, 2 * v, v)
     stored = empty((variables * plan.stored, table.shape[1]), np.float64)
     run_steps(plan.program.steps, table, samples, samples.size - 1, lanes, work, stored)
-    return Prepared(
-        plan, table, samples, lanes, work, Features(stored, plan.subtracts, None, stored)
-    )
+    features = Features(stored, plan.subtracts, None, stored, plan.sized)
+    return Prepared(plan, table, samples, lanes, work, features)

@@ -162,9 +162,7 @@ class _SummedFormula(Formula):
             Gathered(self, sampler, table, False),
             variables * plan.l_statistics.shape[0],
         )
-        sums = (
-            sampler.tabulate(prepared.features) if plan.width or not sampler.shape.regular else None
-        )
+        sums = sampler.tabulate(prepared.features) if plan.width or plan.sized else None
         ranks = sampler.rank(_sort(prepared, sampler.shape.apart)) if l_statistics else None
         scans = plan.scans
         if scans:

@@ -19,12 +19,12 @@ from restrap.compiler import (
     Key,
     empty,
     inline,
-    interpreted,
     kernel,
     reshaped,
     zeros,
 )
 from restrap.estimators.base import Estimator, Reducer, by_tiles
+from restrap.estimators.expanded import Plan, Prepared, prepare_plan
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.totals import add_lanes
 from restrap.kernels.vector import (
@@ -41,9 +41,9 @@ from restrap.kernels.vector import (
     where,
 )
 from restrap.kernels.weighted import CountWeights
-from restrap.schemes.features import Features, add_lists
+from restrap.schemes.features import add_lists
 from restrap.schemes.jackknife import Jackknife
-from restrap.schemes.sampler import Sampler, rounded_to_tiles, whole_tiles
+from restrap.schemes.sampler import Sampler, Shape, rounded_to_tiles, whole_tiles
 
 _ROUNDING = 2.0**-44  # what is left of a sum of squares below this share of it is taken for 0
 
@@ -51,24 +51,11 @@ _ROUNDING = 2.0**-44  # what is left of a sum of squares below this share of it 
 class LinearisedErrors(Estimator):
     layout: Jackknife
     sampler: Sampler  # of the units
-
-    @interpreted
-    def linearise(self, table: Floats2, samples: Ints) -> "Linearised":
-        raise NotImplementedError
+    slopes: Plan  # the derivatives of each value in each group's sums, and then in its size
 
     @kernel
-    def by_unit(self, features: Features) -> Floats3:
-        """Sum the features of each unit's rows in each sample, and then count those rows."""
-        layout, width = self.layout, features.stored.shape[0]
-        groups, edges = layout.samples.size - 1, layout.edges
-        out = empty((groups, width + 1, layout.n_units), np.float64)
-        add_lists(features, layout.members, edges, out)
-        for unit in range(layout.n_units):
-            for g in range(groups):
-                out[g, width, unit] = get(edges, unit * groups + g + 1) - get(
-                    edges, unit * groups + g
-                )
-        return out
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        return linearise(self, table, samples)
 
     @kernel
     def evaluate(
@@ -81,17 +68,43 @@ class LinearisedErrors(Estimator):
         counts = empty(pools.size - 1, CountWeights)
         for pool in range(pools.size - 1):
             counts[pool] = CountWeights(ones)
-        self.linearise(table, edges).of_counts(counts, 16, 0, 1, out, to)
+        linearise(self, table, edges).of_counts(counts, 16, 0, 1, out, to)
+
+    def cost(self, shape: Shape) -> float:
+        return self.layout.n_units * (1 + 0.2 * self.slopes.width * (1 + self.terms)) + 20
 
 
 class Linearised(Reducer):
     estimator: LinearisedErrors
-    units: Floats3  # from `by_unit`
+    prepared: Prepared
+    units: Floats3  # samples x (features and size) x units: the sums over each unit's rows
 
-    @interpreted
+    @kernel
     def errors(self, totals: Floats3, counts: list[CountWeights], out: Floats2) -> None:
         """Fill `out`, which is zero, from the replicates' sums and each pool's counts."""
-        raise NotImplementedError
+        groups, height, width = totals.shape
+        layout = self.estimator.layout
+        features = self.prepared.plan.width
+        each, terms = groups * (features + 1), self.estimator.terms
+        slopes, rows = empty((out.shape[0] * each, width), np.float64), empty(each, np.int64)
+        self.prepared.finish(reshaped(totals, (groups * height, width)), 0, width, slopes, 0)
+        units = reshaped(self.units, (groups * height, layout.n_units))
+        for row in range(out.shape[0]):
+            for k in range(each):
+                f = k % (features + 1)
+                rows[k] = k // (features + 1) * height + (
+                    row // terms * features + f if f < features else height - 1
+                )
+            for pool in range(len(counts)):
+                low, high = (
+                    (pool * (features + 1), (pool + 1) * (features + 1))
+                    if len(counts) > 1
+                    else (0, each)
+                )
+                own = slopes[row * each + low : row * each + high]
+                _add_variance(
+                    units, rows[low:high], own, layout, pool, counts[pool].counts, out[row]
+                )
 
     @kernel
     def of_counts(
@@ -118,6 +131,18 @@ class Linearised(Reducer):
             shape.tile, min((1 << 15) // shape.source, (1 << 16) // self.units.shape[1])
         )
         by_tiles(_fill_tiles, self, shape.tile, step, key, start, count, out, to)
+
+
+@kernel
+def linearise(errors: LinearisedErrors, table: Floats2, samples: Ints) -> Linearised:
+    layout, variables = errors.layout, table.shape[0] // errors.columns
+    prepared = prepare_plan(errors.slopes, empty(0, np.float64), table, samples, variables)
+    groups, width, edges = samples.size - 1, prepared.features.stored.shape[0], layout.edges
+    units = empty((groups, width + 1, layout.n_units), np.float64)
+    add_lists(prepared.features, layout.members, edges, units)
+    for i in range(layout.n_units * groups):
+        units[i % groups, width, i // groups] = get(edges, i + 1) - get(edges, i)
+    return Linearised(errors, prepared, units)
 
 
 @kernel
@@ -196,7 +221,7 @@ def regained(layout: Jackknife, n: int) -> float:
 
 
 @kernel
-def add_variance(
+def _add_variance(
     units: Floats2,
     rows: Ints,
     slopes: Floats2,

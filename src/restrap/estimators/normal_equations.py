@@ -93,8 +93,8 @@ def features_of(products: CrossProducts, table: Floats2, most: int) -> Features:
     """Store them if they are narrow, or have no more than so many values."""
     width = triangle(products.floors.size + 1) - 1 - products.skipped
     if width <= 4 or width * table.shape[1] <= most:
-        return Features(products.describe(table), False, None, table)
-    return Features(empty((width, 0), np.float64), False, products, table)
+        return Features(products.describe(table), False, None, table, True)
+    return Features(empty((width, 0), np.float64), False, products, table, True)
 
 
 @inline

@@ -14,6 +14,7 @@ from restrap.compiler import (
     Array,
     Floats2,
     Indices2,
+    Ints,
     Key,
     Record,
     empty,
@@ -23,18 +24,31 @@ from restrap.compiler import (
     zeros,
 )
 from restrap.estimators.base import Reducer, Units, by_tiles
-from restrap.estimators.expanded import Prepared
-from restrap.estimators.linearised import Linearised
+from restrap.estimators.linearised import Linearised, LinearisedErrors, linearise
 from restrap.formulas.summed import CANCELLED
 from restrap.kernels.lists import copy_columns, two_at
 from restrap.kernels.replacement import Sink, draw_tiles, row_table
 from restrap.kernels.stream import fold
-from restrap.kernels.vector import bits, fma, get, load, root, splat, store, transposed, where
+from restrap.kernels.vector import (
+    bits,
+    fma,
+    get,
+    joined,
+    load,
+    mixed,
+    put,
+    root,
+    splat,
+    store,
+    transposed,
+    where,
+)
 from restrap.schemes.replacement import WithReplacement
-from restrap.schemes.sampler import whole_tiles
+from restrap.schemes.sampler import Sampler, whole_tiles
 
 _SAFE = 1e-250  # a sum of squares between this and its inverse has lost nothing to the range
 # A unit's row is (x, y, z, xy). A replicate sums those, their squares, and their products with z.
+# Without z the row is (x, y), which takes half the cache, and xy is among the products with x.
 _SUMS, _XY, _SQUARES, _ZX, _YZ = 0, 3, 4, 8, 9
 
 
@@ -46,14 +60,44 @@ def samplers_for_products(units: Units, features: int) -> list[WithReplacement]:
     return list(getattr(sampler, "parts", [sampler])) if suits else []
 
 
-@inline
-def _added(sums: Any, table: Array, unit: int) -> Any:
-    own, z = load(table, 4 * unit, 4), get(table, 4 * unit + 2)
-    return sums[0] + own, fma(own, own, sums[1]), fma(own, z, sums[2])
+class ProductErrors(LinearisedErrors):
+    samplers: list[WithReplacement]  # of each sample
+    varying: int  # 3 if a unit's size matters beside two features, and otherwise 2
+
+    @kernel
+    def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
+        influences, pools = linearise(self, table, samples), self.layout.pools
+        if table.shape[0] > self.columns:
+            return influences
+        tables = empty(len(self.samplers), _Table)
+        for g in range(len(tables)):
+            own = zeros((2 * self.varying - 2, pools[g + 1] - pools[g]), np.float64)
+            copy_columns(influences.units[g][: self.varying], pools[g], own.shape[1], own, 0)
+            for unit in range(own.shape[1] if self.varying == 3 else 0):
+                own[_XY, unit] = own[0, unit] * own[1, unit]
+            tables[g] = _Table(row_table(own, False))
+        return _UnitProducts(self, influences, tables)
 
 
 class _Table(Record):
-    features: Floats2  # units x 4
+    features: Floats2  # a row for each unit
+
+
+@inline
+def _added(sums: Any, own: Any, factors: Any) -> Any:
+    return sums[0] + own, fma(own, own, sums[1]), fma(own, factors, sums[2])
+
+
+@inline
+def _added_three(sums: Any, table: Array, unit: int) -> Any:
+    return _added(sums, load(table, 4 * unit, 4), get(table, 4 * unit + 2))
+
+
+@inline
+def _added_pairs(sums: Any, table: Array, units: Array, at: int) -> Any:
+    one, two = two_at(units, at)
+    own = joined(load(table, 2 * one, 2), load(table, 2 * two, 2))
+    return _added(sums, own, mixed(own, own, 0x0022))
 
 
 class _ProductSink(Sink):
@@ -68,40 +112,43 @@ class _ProductSink(Sink):
             for j in range(rows):
                 one, two = two_at(units, j * lanes + r)
                 three, four = two_at(units, j * lanes + r + 2)
-                a, b = _added(a, table, one), _added(b, table, two)
-                c, d = _added(c, table, three), _added(d, table, four)
+                a, b = _added_three(a, table, one), _added_three(b, table, two)
+                c, d = _added_three(c, table, three), _added_three(d, table, four)
             found = (*a, *b, *c, *d)
             for i in range(12):
                 at = 12 * (column + r) + 4 * i
                 store(sums, at, load(sums, at, 4) + found[i])
 
 
+class _PairSink(_ProductSink):
+    """Two replicates share a vector."""
+
+    @kernel
+    def absorb(self, units: Indices2, column: int, first: bool, last: bool) -> None:
+        table, sums, (rows, lanes), zero = self.table, self.sums, units.shape, splat(0.0, 4)
+        halves = empty(4, np.float64)
+        for r in range(0, lanes, 8):
+            a = b = c = d = zero, zero, zero
+            for at in range(r, rows * lanes, lanes):
+                a, b = _added_pairs(a, table, units, at), _added_pairs(b, table, units, at + 2)
+                c, d = _added_pairs(c, table, units, at + 4), _added_pairs(d, table, units, at + 6)
+            found = (*a, *b, *c, *d)
+            for i in range(12):
+                store(halves, 0, found[i])
+                for half in range(2):
+                    at = 12 * (column + r + i // 3 * 2 + half) + (_SUMS, _SQUARES, _XY - 1)[i % 3]
+                    store(sums, at, load(sums, at, 2) + load(halves, 2 * half, 2))
+
+
 class _UnitProducts(Reducer):
+    estimator: ProductErrors
     influences: Linearised
-    slopes: Prepared
     tables: list[_Table]  # of each sample
-    samplers: list[WithReplacement]
 
     @kernel
     def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
-        tile = self.influences.estimator.sampler.shape.tile
+        tile = self.estimator.sampler.shape.tile
         by_tiles(_fill_tiles, self, tile, max(tile, 256), key, start, count, out, to)
-
-
-@kernel
-def by_products(
-    influences: Linearised, slopes: Prepared, samplers: list[WithReplacement]
-) -> Reducer:
-    """Speed up the errors of one variable, whose derivatives `slopes` finishes from its sums."""
-    units, pools = influences.units, influences.estimator.layout.pools
-    tables = empty(len(samplers), _Table)
-    for g in range(len(samplers)):
-        own = zeros((4, pools[g + 1] - pools[g]), np.float64)
-        copy_columns(units[g], pools[g], own.shape[1], own, 0)
-        for unit in range(own.shape[1]):
-            own[3, unit] = own[0, unit] * own[1, unit]
-        tables[g] = _Table(row_table(own, False))
-    return _UnitProducts(influences, slopes, tables, samplers)
 
 
 @kernel
@@ -110,7 +157,7 @@ def _add_products(
 ) -> None:
     shape, width = sampler.shape, out.shape[1]
     sums = zeros((width, 12), np.float64)
-    sink = _ProductSink(table, sums)
+    sink = _PairSink(table, sums) if table.shape[1] == 2 else _ProductSink(table, sums)
     draw_tiles(sampler.segments, shape.tile, shape.source, False, key, first, count, sink)
     for r in range(0, width, 4):
         for k in range(0, 12, 4):
@@ -139,7 +186,8 @@ def _variance(slopes: Array, sums: Array, n: int, r: int) -> tuple[Any, Any]:
 def _fill_tiles(
     reducer: _UnitProducts, key: Key, first: int, skip: int, count: int, out: Floats2, to: int
 ) -> None:
-    influences, samplers = reducer.influences, reducer.samplers
+    influences, samplers = reducer.influences, reducer.estimator.samplers
+    varying = reducer.estimator.varying
     groups, height, _ = influences.units.shape
     width = whole_tiles(influences.estimator.sampler.shape.tile, first, count)[1]
     sums = empty((groups, 12, width), np.float64)
@@ -147,16 +195,18 @@ def _fill_tiles(
     for g in range(groups):
         own = fold(key, g) if groups > 1 else key  # as `Several` does
         _add_products(samplers[g], reducer.tables[g].features, own, first, count, sums[g])
+        for r in range(0 if varying == 3 else width):
+            put(sums[g, 2], r, samplers[g].shape.length)
         copy_columns(sums[g][:height], 0, width, totals[g * height : (g + 1) * height], 0)
     slopes = zeros((out.shape[0], groups, height, width), np.float64)
-    reducer.slopes.finish(totals, 0, width, reshaped(slopes, (slopes.size // width, width)), 0)
+    influences.prepared.finish(totals, 0, width, reshaped(slopes, (slopes.size // width, width)), 0)
     errors, cancelled = empty((out.shape[0], width), np.float64), 0
     for row in range(out.shape[0]):
         for r in range(0, width, 16):
             variance = size = splat(0.0, 16)
             for g in range(groups):
                 own_variance, own_size = _variance(
-                    slopes[row, g], sums[g], samplers[g].shape.length, r
+                    slopes[row, g, :varying], sums[g], samplers[g].shape.length, r
                 )
                 variance, size = variance + own_variance, size + own_size
             sound = (size * CANCELLED + _SAFE < variance) & (variance < 1 / _SAFE)

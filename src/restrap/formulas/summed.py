@@ -91,6 +91,10 @@ class Expansion:
         sound = functools.reduce(operator.mul, self.guards, ONE)
         return [where(sound, value, np.nan) for value in self.values]
 
+    def reads_sizes(self) -> bool:
+        parts = walk(self.guarded(), is_number)
+        return any(each.operation == "column" and each.detail[0] == "size" for each in parts)
+
     def pool(self, group: int) -> int:
         return POOL if self.resampling.pooled else group
 

@@ -34,7 +34,8 @@ class _Clustered(Grouped):
     @kernel
     def tabulate(self, features: Features) -> Sums:
         summed = unit_sums(features, self.members, self.starts)
-        return self.units.tabulate(replaced(features, summed))
+        wanted = summed[: features.stored.shape[0] + features.sized]
+        return self.units.tabulate(replaced(features, wanted))
 
     @kernel
     def nested(self, key: Key, replicate: int) -> Sampler:

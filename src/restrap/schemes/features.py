@@ -30,12 +30,25 @@ class Features(Record):
     subtracts: bool  # whether a sum may always be found as the difference of two others
     recipe: Recipe | None
     table: Floats2
+    sized: bool = True  # whether the sizes of resamples are wanted too, where they vary
+
+
+@inline
+def rearranged(features: Features, rows: Array) -> Features:
+    """Replace what is held of each row: its features, or else what the recipe makes them from."""
+    stored = features.stored if features.recipe else rows
+    return Features(stored, features.subtracts, features.recipe, rows, features.sized)
+
+
+@inline
+def held(features: Features) -> Array:
+    return features.table if features.recipe else features.stored
 
 
 @inline
 def replaced(features: Features, stored: Array) -> Features:
     """Replace the rows' features by those of other units."""
-    return Features(stored, features.subtracts, None, stored)
+    return Features(stored, features.subtracts, None, stored, features.sized)
 
 
 @inline

@@ -20,7 +20,7 @@ from restrap.compiler import (
 )
 from restrap.kernels.lists import columns, gather, interleave, rearrange, regular_edges, take_rows
 from restrap.kernels.stream import fold
-from restrap.schemes.features import Features
+from restrap.schemes.features import Features, held, rearranged
 from restrap.schemes.sampler import Sampler, Shape, Sums, shape_of
 
 
@@ -54,15 +54,8 @@ class Several(Sampler):
     def tabulate(self, features: Features) -> Sums:
         parts = empty(len(self.parts), Sums)
         for j in range(len(parts)):
-            own = columns(
-                features.table if features.recipe else features.stored,
-                self.edges[j],
-                self.edges[j + 1],
-            )
-            stored = features.stored if features.recipe else own
-            parts[j] = self.parts[j].tabulate(
-                Features(stored, features.subtracts, features.recipe, own)
-            )
+            own = columns(held(features), self.edges[j], self.edges[j + 1])
+            parts[j] = self.parts[j].tabulate(rearranged(features, own))
         return _SeveralSums(self, parts)
 
     @kernel
@@ -133,9 +126,7 @@ class _Reordered(Grouped):
 
     @kernel
     def tabulate(self, features: Features) -> Sums:
-        own = gather(features.table if features.recipe else features.stored, self.members)
-        stored = features.stored if features.recipe else own
-        return self.units.tabulate(Features(stored, features.subtracts, features.recipe, own))
+        return self.units.tabulate(rearranged(features, gather(held(features), self.members)))
 
 
 def reordered(units: Sampler, members: Array, places: Array, shape: Shape | None = None) -> Sampler:
