@@ -1,6 +1,8 @@
 """Models, each as a share of the time that a peer would take for the same replicates."""
 
 from functools import partial
+from time import process_time
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
@@ -116,8 +118,9 @@ def test_the_cost_of_studentizing(benchmark, report, predictors, n):
     data = RNG.normal(size=(n, predictors)), RNG.normal(size=n)
     count = min(COUNT, 10**9 // (n * (predictors + 6) ** 2))
     call = partial(rs.bootstrap, data, rs.ols, n_resamples=count, rng=1, workers=1)
-    result = benchmark.pedantic(partial(call, method="studentized"), rounds=5, warmup_rounds=1)
-    assert result.n_resamples == count
-    if benchmark.enabled:
-        ratio = benchmark.stats["min"] / best(partial(call, method="percentile"), rounds=5)
+    calls = [partial(call, method=method) for method in ("studentized", "percentile")]
+    assert benchmark.pedantic(calls[0], warmup_rounds=1).n_resamples == count
+    if benchmark.enabled:  # the two take turns, so that a busy machine slows both alike
+        times = [[timeit(each, timer=process_time, number=1) for each in calls] for _ in range(7)]
+        ratio = np.divide(*np.min(times, axis=0))
         report.cost(f"studentized over percentile, OLS, {n:,} x {predictors}", ratio, "x", 4)
