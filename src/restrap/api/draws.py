@@ -16,6 +16,7 @@ from restrap.inputs.labels import is_by_sample, parts_of, read_labels
 from restrap.inputs.missing import describe_missing
 from restrap.inputs.weights import NUMERIC, read_numbers
 from restrap.kernels.bernoulli import list_values
+from restrap.kernels.designs import Design
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.replacement import ListSink
 from restrap.kernels.vector import convert, get, load, put, store
@@ -242,7 +243,7 @@ def _responses(rows: Rows, scheme: Any) -> Any:
         raise ValueError(
             f"scheme {scheme} is for one regression, but n has {len(rows.sizes)} entries."
         )
-    return scheme.redraw(rows, True, 0)[0]
+    return scheme.redraw_for(rows, Design(True), 0)[0]
 
 
 def _sampler(rows: Rows, scheme: Scheme, sizes: tuple[int, ...] | None, replace: bool) -> Any:
