@@ -604,6 +604,33 @@ def test_an_outlying_response_costs_absorbed_resamples_that_lack_it_no_digits(sc
     close(result.bootstrap_distribution.T[lacking], expected)
 
 
+def test_a_resample_of_a_line_that_fits_a_row_exactly_has_no_error():
+    x, y = 1.0 * (np.arange(30) < 3), np.random.default_rng(0).normal(size=30)
+    rare = rs.weights(30, 999, rng=1)[:, :3].sum(axis=1)
+    with pytest.warns(RuntimeWarning, match="have no standard error") as caught:
+        rs.bootstrap((x, y), rs.ols, method="studentized", n_resamples=999, rng=1)
+    assert any(f"{np.sum(rare == 1)} of 999" in str(each.message) for each in caught)
+
+
+def test_a_line_in_clusters_of_one_row_has_the_interval_of_equal_weights():
+    frame = panel()
+    options = {"scheme": rs.Clusters(frame.z.rank()), "n_resamples": 99, "rng": 1}
+    found = [rs.bootstrap(frame, rs.OLS("y ~ x"), weights=w, **options) for w in (None, frame.w**0)]
+    close(*(each.confidence_interval for each in found))
+
+
+@pytest.mark.parametrize("rows", [1, 7])
+def test_resamples_whose_scores_all_vanish_make_a_limit_infinite(rows):
+    """More than one in forty hold just two of the clusters, which the line then fits."""
+    clusters, rng = np.arange(5 * rows) // rows, np.random.default_rng(0)
+    data = rng.normal(size=5)[clusters], rng.normal(size=5 * rows)
+    scheme = rs.Clusters(clusters) if rows > 1 else None
+    with pytest.warns(RuntimeWarning, match="has no limit"):
+        result = rs.bootstrap(data, rs.ols, method="studentized", scheme=scheme, rng=1)
+    limits = abs(np.array(result.confidence_interval))
+    assert np.isinf(limits).any() and (np.isinf(limits) | (limits < 1e6)).all()
+
+
 def hc3(X, y, w, strata):
     """Give coefficients and their errors, from influences that are centred within any strata."""
     Q, R = np.linalg.qr(X * np.sqrt(w)[:, None])
@@ -617,7 +644,9 @@ def hc3(X, y, w, strata):
 
 
 @pytest.mark.parametrize("kind", ["plain", "weighted", "collinear", "quiet group", "strata"])
-@pytest.mark.parametrize(("n", "predictors"), [(99, 1), (99, 2), (1111, 6), (2111, 11), (222, 41)])
+@pytest.mark.parametrize(
+    ("n", "predictors"), [(99, 1), (99, 2), (199, 4), (1111, 8), (2111, 11), (222, 41)]
+)
 def test_studentized_intervals_by_row_use_hc3(n, predictors, kind):
     rng = np.random.default_rng(6)
     X, w = rng.normal(size=(n, predictors)), rng.uniform(0.2, 3, n) ** (kind == "weighted")

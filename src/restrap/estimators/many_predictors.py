@@ -21,16 +21,15 @@ from restrap.compiler import (
     zeros,
 )
 from restrap.estimators.normal_equations import CrossProducts, place_of
+from restrap.estimators.solutions import Solution
 from restrap.kernels.least_squares import BLOCK, MOST_LEVERAGE, block_in
-from restrap.kernels.symmetric import add_to, inverse_factor, reciprocals, triangle
+from restrap.kernels.symmetric import add_to, inverse_factor, reciprocals, triangle, two_columns
 from restrap.kernels.totals import add_lanes
 from restrap.kernels.vector import (
     convert,
     fma,
     get,
-    joined,
     load,
-    mixed,
     put,
     splat,
     store,
@@ -42,7 +41,7 @@ from restrap.kernels.weighted import CountWeights, Weights, two_rows
 from restrap.schemes.sampler import Sampler, Sums
 
 # The terms from which this way is the quicker, for the fit and for its standard errors.
-LEAST_TERMS, LEAST_FOR_ERRORS = 27, 7
+LEAST_TERMS, LEAST_FOR_ERRORS = 27, 9
 _SPARE = 5  # rows beyond the last, so that vectors and tiles may run over the end
 _STRETCH = 1024  # rows that stay in cache while sixteen resamples' errors are added up
 
@@ -145,29 +144,24 @@ def _add_rows(rows: Floats2, places: Ints, times: Floats, out: Floats2) -> None:
 
 @kernel
 def hc3_of_drawn_rows(
-    rows: Floats2,
-    counts: Bytes3,
-    coordinates: Floats2,
-    factor: Floats2,
-    directions: Floats2,
-    out: Floats2,
+    fits: Solution, rows: Floats2, ones: int, counts: Bytes3, directions: Floats2, out: Floats2
 ) -> None:
     """Give the HC3 variances of sixteen fits, at the cost of two triangles for each row.
 
     Let X'X be L D L', and z a row times the inverse of L. Its leverage is z' z / D, and its
     influence is its residual times ``directions @ inv(L') @ (z / D)``. Both of those matrices are
-    upper triangular.
+    upper triangular. `ones` is 1 if each row starts with that, which saves multiplying by it.
     """
     n, size = rows.shape[0] - _SPARE, rows.shape[1]
     matrices, sums = empty((16, size, size), np.float64), empty((size, 16), np.float64)
-    _pack(coordinates, factor, directions, matrices)
+    _pack(fits.coordinates, fits.factor, directions, matrices)
     places, times = empty(_STRETCH + 16, np.int64), empty(_STRETCH + 16, np.int32)
     for low in range(0, n, _STRETCH):
         for r in range(16):
             held = _list_drawn(counts[0][low : min(low + _STRETCH, n)], r, low, size, places, times)
             store(places, held, splat(n * size, 16))  # rows of zeros fill the last vector
             store(times, held, splat(np.int32(0), 16))
-            _variances(rows, places[: (held + 15) & -16], times, matrices[r], sums)
+            _variances(rows, ones, places[: (held + 15) & -16], times, matrices[r], sums)
             for j in range(size - 1):
                 variance = add_lanes(load(sums, 16 * j, 16)) * directions[j, j] ** 2
                 out[j, r] = out[j, r] + variance if low else variance
@@ -207,7 +201,9 @@ def _pack(coordinates: Floats2, factor: Floats2, directions: Floats2, out: Float
 
 
 @kernel
-def _variances(rows: Floats2, places: Ints, times: Indices, matrix: Floats2, out: Floats2) -> None:
+def _variances(
+    rows: Floats2, ones: int, places: Ints, times: Indices, matrix: Floats2, out: Floats2
+) -> None:
     """Sum the squared influences of some rows of one resample, sixteen at a time."""
     size, zero = rows.shape[1], splat(0.0, 16)
     given, scaled = empty((size + 1, 16), np.float64), empty((size, 16), np.float64)
@@ -218,10 +214,9 @@ def _variances(rows: Floats2, places: Ints, times: Indices, matrix: Floats2, out
             a, b = get(places, first + i), get(places, first + i + 1)
             c, d = get(places, first + i + 2), get(places, first + i + 3)
             for k in range(0, size, 2):
-                even = joined(load(rows, a + k, 2), load(rows, c + k, 2))
-                odd = joined(load(rows, b + k, 2), load(rows, d + k, 2))
-                store(given, 16 * k + i, mixed(even, odd, 0x0426))
-                store(given, 16 * k + 16 + i, mixed(even, odd, 0x1537))
+                two = two_columns(rows, a + k, b + k, c + k, d + k)
+                store(given, 16 * k + i, two[0])
+                store(given, 16 * k + 16 + i, two[1])
         leverage = residual = zero
         if size % 2:
             store(scaled, 0, load(given, 0, 16) * get(matrix, 0))
@@ -229,7 +224,9 @@ def _variances(rows: Floats2, places: Ints, times: Indices, matrix: Floats2, out
         for row in range(size % 2, size, 2):
             at, own = row * size, load(given, 16 * row, 16)
             two = own, fma(own, get(matrix, at + size + row), load(given, 16 * row + 16, 16))
-            two = two_rows(matrix, at, size, given, 0, row, two)
+            if row and ones:
+                two = two[0] + get(matrix, at), two[1] + get(matrix, at + size)
+            two = two_rows(matrix, at + ones, size, given, ones, row - ones, two)
             for j in range(2):
                 residual, own = two[j], two[j] * get(matrix, (row + j) * (size + 1))
                 leverage = fma(own, residual, leverage)

@@ -10,7 +10,7 @@ from restrap.estimators.solutions import Solution
 from restrap.kernels.designs import Design
 from restrap.kernels.least_squares import Transform
 from restrap.kernels.lists import copy_columns
-from restrap.kernels.vector import get, put
+from restrap.kernels.vector import get, put, splat, store
 from restrap.kernels.weighted import Weights
 from restrap.schemes.sampler import Sampler, rounded_to_tiles, whole_tiles
 
@@ -27,6 +27,11 @@ class Fitter(Record):
     def refit(self, weights: Weights, column: int) -> Solution:
         """Fit the sixteen replicates from `column`."""
         raise NotImplementedError
+
+    @kernel
+    def noise(self, fits: Solution, out: Floats) -> None:
+        """Give for each fit the variance below which it is taken for 0."""
+        store(out, 0, splat(self.negligible, 16))
 
 
 class ModelFit(Estimator):

@@ -13,6 +13,7 @@ from restrap.estimators.normal_equations import (
 )
 from restrap.estimators.residual_scores import are_too_many, plain_fitter
 from restrap.estimators.sandwich import RobustErrors
+from restrap.estimators.straight_line import LineErrors, is_drawn_plainly
 from restrap.estimators.summed import WIDE_BATCH, Summed, cost_of_sums
 from restrap.kernels.designs import Design
 from restrap.kernels.least_squares import fit
@@ -48,7 +49,11 @@ class Coefficients(ModelFit):
 
     def errors(self, units: Units) -> Estimator:
         each = units.layout.n_units * (1 + 0.2 * self.terms**2) + self.terms**3 / 4 + 30
-        return RobustErrors(self.columns, self.terms, self, *units, each, corrected=True)
+        by_row = units.layout.n_units == units.layout.members.size
+        line = self.terms == 2 and self.intercept and not self.weighted
+        drawn = line and by_row and is_drawn_plainly(units.sampler)
+        kind: type[RobustErrors] = LineErrors if drawn else RobustErrors
+        return kind(self.columns, self.terms, self, *units, each, corrected=True)
 
     def design(self) -> Design:
         return Design(self.intercept, self.weighted)

@@ -7,6 +7,7 @@ import numpy as np
 from restrap.compiler import (
     Array,
     Bytes3,
+    Floats,
     Floats2,
     Floats3,
     Ints,
@@ -35,14 +36,25 @@ from restrap.estimators.normal_equations import (
 from restrap.estimators.solutions import ByResiduals, Solution, assemble, bread_of
 from restrap.kernels.least_squares import MOST_LEVERAGE, columns_in, fit
 from restrap.kernels.lists import copy_columns, in_order
-from restrap.kernels.symmetric import add_products, add_to, combine, invert, list_products, triangle
+from restrap.kernels.symmetric import (
+    add_products,
+    add_to,
+    combine,
+    invert,
+    list_products,
+    reciprocals,
+    triangle,
+)
 from restrap.kernels.vector import convert, fma, get, load, put, splat, store, where
 from restrap.kernels.weighted import RealWeights, Weights
 from restrap.schemes.features import MOST_STORED
 from restrap.schemes.units import unit_sums
 
-_VANISHED = 2.0**-26  # a pivot's share of its diagonal; a standard error needs few digits
-_CACHED = 1 << 17  # features beyond so many are quicker to compute again than to read
+VANISHED = 2.0**-26  # a pivot's share of its diagonal; a standard error needs few digits
+# A variance is only rounding if it is this share of the squared fit, and of what the data's own
+# residuals give. That is so when a group has one distinct cluster, whose scores all vanish.
+ROUNDING, _FAR_BELOW = 2.0**-76, 2.0**-40
+_CACHED = 1 << 19  # features beyond so many are quicker to compute again than to read
 _BLOCK = 88  # rows whose products stay in cache; a power of two would crowd a few of its sets
 _TINY = 2.0**-200  # keeps a row that a resample lacks, and would fit exactly, from dividing by 0
 
@@ -61,17 +73,21 @@ def plain_fitter(
     fitted = fit(table, 0, n, terms, intercept, weighted)
     products = cross_products(fitted, n, table)
     coefficients, transform = fitted.coefficients, products.basis.transform
-    features = features_of(products, table, _CACHED)
+    negligible = (fitted.triangle[terms, terms] / n) ** 2 * _FAR_BELOW
     if units < n and not are_too_many(terms, units, n):
+        features = features_of(products, table, 0)
         sums, order = unit_sums(features, in_order(1, n)[0], starts), empty(units, np.int32)
         for unit in range(units):
             put(order, unit, get(starts, unit))
         squares = _squares(products, sums)
-        return _Clusters(coefficients, transform, order, 0.0, products, sums, squares)
+        return _Clusters(coefficients, transform, order, negligible, products, sums, squares)
     columns, order = empty((terms + 1, n), np.float64), empty(0, np.int32)
     columns_in(products.basis, table, columns)
-    stored, rows = features.stored, rows_of(products, table) if terms >= LEAST_FOR_ERRORS else table
-    return _Rows(coefficients, transform, order, 0.0, products, stored, columns, rows, starts)
+    stored = features_of(products, table, _CACHED).stored
+    rows = rows_of(products, table) if terms >= LEAST_FOR_ERRORS else table
+    return _Rows(
+        coefficients, transform, order, negligible, products, stored, columns, rows, starts
+    )
 
 
 @kernel
@@ -93,13 +109,27 @@ def _solve(products: CrossProducts, sums: Floats2) -> tuple[Floats2, Floats2, in
     """Give the parts of a `Solution`."""
     terms = products.floors.size
     solved = empty((triangle(terms + 1) - 1, 16), np.float64)
-    solve_sheet(products, sums, 0, _VANISHED, solved)
+    solve_sheet(products, sums, 0, VANISHED, solved)
     singular = mark_undetermined(products, sums, 0, solved, empty((terms, 16), np.float64))
     return solved[triangle(terms) :], solved, singular
 
 
-class _Clusters(Fitter):
+class _Plain(Fitter):
     products: CrossProducts
+
+    @kernel
+    def noise(self, fits: Solution, out: Floats) -> None:
+        """It must be small beside the fit too, since a resample may lack an outlying response."""
+        size, total = splat(0.0, 16), splat(0.0, 16)
+        for k in range(fits.coordinates.shape[0]):
+            own, inverse = load(fits.coordinates, 16 * k, 16), reciprocals(fits.factor, k)
+            pivot = where(inverse > 0, splat(1.0, 16) / inverse, 0.0)
+            size, total = fma(own * pivot, own, size), total + pivot
+        size = size * ROUNDING / (total * total)
+        store(out, 0, where(size < self.negligible, size, self.negligible))
+
+
+class _Clusters(_Plain):
     sums: Floats2  # of each cluster's features, and then its size
     squares: Floats2
 
@@ -126,8 +156,7 @@ class _BySquares(Solution):
         RealWeights(factors).multiply(rows, 0, 0, terms + 1, False, flat)
 
 
-class _Rows(Fitter):
-    products: CrossProducts
+class _Rows(_Plain):
     features: Floats2  # none, unless they stay in cache
     columns: Floats2
     rows: Floats2  # from `rows_of`, if the terms are many
@@ -159,19 +188,18 @@ class _ByRows(ByResiduals):
     def given(self, inverse: Floats3, counts: Bytes3) -> Solution:
         if self.starts.size <= self.columns.shape[1]:  # the units are clusters
             return self
-        at, doubled = self.coordinates, _doubled(inverse)
-        return _Inflated(at, self.factor, 0, self.columns, self.starts, doubled, counts)
+        at, own = self.coordinates, _doubled(inverse)
+        return _Inflated(at, self.factor, 0, self.columns, self.starts, own, counts)
 
     @kernel
     def hc3(self, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
         terms, fitter = self.coordinates.shape[0], self.fitter
         if terms >= LEAST_FOR_ERRORS:
-            hc3_of_drawn_rows(fitter.rows, counts, self.coordinates, self.factor, directions, out)
-        elif terms == 2 and fitter.products.skipped:
-            _hc3_of_line(self, directions, counts, out)
+            hc3_of_drawn_rows(self, fitter.rows, fitter.products.skipped, counts, directions, out)
         else:
-            inverse = invert(self.factor, terms)
-            meat = _meat(self, _doubled(inverse), counts)
+            inverse, plane = invert(self.factor, terms), terms == 3 and fitter.products.skipped
+            own = _doubled(inverse)
+            meat = _meat_of_plane(self, own, counts) if plane else _meat(self, own, counts)
             assemble(bread_of(directions, inverse), meat, meat, out)
 
 
@@ -227,50 +255,57 @@ def _unless_exact(inflated: Any, value: Any) -> Any:
 
 
 @kernel
-def _hc3_of_line(fits: _ByRows, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
-    """Keep in registers all that the two coefficients of a straight line need."""
-    x, y, factor, zero = fits.columns[1], fits.columns[2], fits.factor, splat(0.0, 4)
-    for r in range(0, 16, 4):
-        share, mean = load(factor, r, 4), load(factor, 16 + r, 4)
-        precision, flat = load(factor, 32 + r, 4), share * directions[0, 0]
-        level, slope = load(fits.coordinates, r, 4), load(fits.coordinates, 16 + r, 4)
-        # A row's influence on the intercept is `flat + tilt * (mean - x)`, times its residual.
-        tilt = fma(mean, directions[0, 0], -directions[0, 1]) * precision
-        first = second = worst = zero
-        for i in range(x.size):
-            distance, excess = mean - get(x, i), fma(slope, get(x, i), level) - get(y, i)
-            square, pull = distance * distance, fma(distance, tilt, flat)
-            weight = _inflated(counts, 16 * i + r, fma(square, precision, share - 1.0))
-            worst, weight = worst + weight, weight * (excess * excess)
-            first, second = fma(weight, pull * pull, first), fma(weight, square, second)
-        scale = precision * directions[1, 1]
-        store(out, r, _unless_exact(worst, first))
-        store(out, 16 + r, _unless_exact(worst, second * scale * scale))
+def _meat(fits: _ByRows, inverse: Floats2, counts: Bytes3) -> Floats2:
+    """Sum the scores' outer products."""
+    columns, coordinates, worst = fits.columns, fits.coordinates, splat(0.0, 16)
+    terms, size, n = coordinates.shape[0], inverse.shape[0], columns.shape[1]
+    products, squares = empty((size, _BLOCK), np.float64), empty((1, _BLOCK, 16), np.float64)
+    out = empty(inverse.shape, np.float64)
+    for low in range(0, n, _BLOCK):
+        count = min(_BLOCK, n - low)
+        list_products(columns, low, count, 0, products, 0)
+        for i in range(count):
+            gap = splat(-1.0, 16)
+            for k in range(size):
+                gap = fma(load(inverse, 16 * k, 16), get(products, k * _BLOCK + i), gap)
+            weight = _inflated(counts, 16 * (low + i), gap)
+            excess = splat(-get(columns, terms * n + low + i), 16)
+            for k in range(terms):
+                excess = fma(load(coordinates, 16 * k, 16), get(columns, k * n + low + i), excess)
+            worst = worst + weight
+            store(squares, 16 * i, weight * (excess * excess))
+        RealWeights(squares).multiply(products, 0, 0, count, low > 0, out)
+    store(out, 0, _unless_exact(worst, load(out, 0, 16)))
+    return out
 
 
 @kernel
-def _meat(fits: _ByRows, inverse: Floats2, counts: Bytes3) -> Floats2:
-    """Sum the scores' outer products. The ones of an intercept need no multiplying."""
-    skip, n, zero = fits.fitter.products.skipped, fits.columns.shape[1], splat(0.0, 16)
-    columns, slopes = fits.columns[skip:], fits.coordinates[skip:]
-    terms, size = slopes.shape[0], inverse.shape[0] - skip
-    products, squares = empty((size, _BLOCK), np.float64), empty((1, _BLOCK, 16), np.float64)
-    least, level = load(inverse, 0, 16) * skip - 1.0, load(fits.coordinates, 0, 16) * skip
-    out, total, worst = zeros(inverse.shape, np.float64), zero, zero
-    for low in range(0, n, _BLOCK):
-        count = min(_BLOCK, n - low)
-        list_products(fits.columns, low, count, skip, products, 0)
-        for i in range(count):
-            gap = least
-            for k in range(size):
-                gap = fma(load(inverse, 16 * (skip + k), 16), get(products, k * _BLOCK + i), gap)
-            weight = _inflated(counts, 16 * (low + i), gap)
-            excess = level - get(columns, terms * n + low + i)
-            for k in range(terms):
-                excess = fma(load(slopes, 16 * k, 16), get(columns, k * n + low + i), excess)
-            worst, weight = worst + weight, weight * (excess * excess)
-            total = total + weight
-            store(squares, 16 * i, weight)
-        RealWeights(squares).multiply(products, 0, 0, count, True, out[skip:])
-    add_to(out, 0, _unless_exact(worst, total * skip), 1.0)
+def _meat_of_plane(fits: _ByRows, inverse: Floats2, counts: Bytes3) -> Floats2:
+    """Like `_meat` for an intercept and two predictors, whose terms all fit in registers."""
+    xs, zs, ys, zero = fits.columns[1], fits.columns[2], fits.columns[3], splat(0.0, 4)
+    out, weights = zeros(inverse.shape, np.float64), empty((_BLOCK, 4), np.float64)
+    for low in range(0, xs.size, _BLOCK):
+        for r in range(0, 16, 4):
+            a, b, c = _three(inverse, r)
+            d, e, f = _three(inverse, 48 + r)
+            a, count = a - 1.0, min(_BLOCK, xs.size - low)
+            for i in range(count):
+                x, z = get(xs, low + i), get(zs, low + i)
+                gap = fma(fma(f, z, fma(e, x, d)), z, fma(fma(c, x, b), x, a))
+                store(weights, 4 * i, _inflated(counts, 16 * (low + i) + r, gap))
+            level, first, second = _three(fits.coordinates, r)
+            a = b = c = d = e = f = worst = zero
+            for i in range(count):
+                x, z, weight = get(xs, low + i), get(zs, low + i), load(weights, 4 * i, 4)
+                excess = fma(second, z, fma(first, x, level)) - get(ys, low + i)
+                worst, weight = worst + weight, weight * (excess * excess)
+                a, b, c = a + weight, b + weight * x, fma(weight * x, x, c)
+                d, e, f = d + weight * z, fma(weight * z, x, e), fma(weight * z, z, f)
+            for k in range(6):
+                add_to(out[k], r // 4, _unless_exact(worst, (a, b, c, d, e, f)[k]), 1.0)
     return out
+
+
+@inline
+def _three(rows: Array, at: int) -> Any:
+    return load(rows, at, 4), load(rows, at + 16, 4), load(rows, at + 32, 4)

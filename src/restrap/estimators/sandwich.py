@@ -41,7 +41,7 @@ class RobustErrors(Estimator):
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-        return _Sandwiches(self.sampler, self, _fit_samples(self, table))
+        return sandwiches(self, table)
 
     @kernel
     def evaluate(
@@ -123,6 +123,11 @@ def _fit_sample(errors: RobustErrors, table: Floats2, starts: Ints, strata: Ints
     return _Sample(table, starts, fitter, units[:0] if in_order else units, request, scales)
 
 
+@kernel
+def sandwiches(errors: RobustErrors, table: Floats2) -> Tiled:
+    return _Sandwiches(errors.sampler, errors, _fit_samples(errors, table))
+
+
 class _Sandwiches(Tiled):
     errors: RobustErrors
     samples: list[_Sample]
@@ -169,9 +174,11 @@ def _refit(errors: RobustErrors, sample: _Sample, counts: Bytes3, out: Floats3) 
     weights = CountWeights(take_rows(counts, sample.units) if sample.units.size else counts)
     fitter, solution = sample.fitter, sample.fitter.refit(weights, 0)
     find_variances(solution, sample.request, _in_variance(sample, counts), out[0])
+    noise = empty(16, np.float64)
+    fitter.noise(solution, noise)
     for j in range(out.shape[1]):
         variance, undefined = load(out, 16 * j, 16), get(fitter.coefficients, j) * 0.0
-        error = root(where(variance < fitter.negligible, 0.0, variance))
+        error = root(where(variance < load(noise, 0, 16), 0.0, variance))
         store(out, 16 * j, error * get(sample.scales, j) * fitter.transform.unit + undefined)
     if errors.lift:
         coefficients_of(sample.fitter.transform, solution.coordinates, out[1])

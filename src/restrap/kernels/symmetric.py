@@ -9,7 +9,19 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Floats3, empty, inline, kernel
-from restrap.kernels.vector import fma, get, load, put, splat, store, two_registers, where, width_of
+from restrap.kernels.vector import (
+    fma,
+    get,
+    joined,
+    load,
+    mixed,
+    put,
+    splat,
+    store,
+    two_registers,
+    where,
+    width_of,
+)
 from restrap.kernels.weighted import Weights
 
 
@@ -160,6 +172,14 @@ class Unweighted(Weights):
         for i in range(16 * length):
             put(scratch, i, 1.0)
         return scratch
+
+
+@inline
+def two_columns(rows: Array, a: int, b: int, c: int, d: int) -> tuple[Any, Any]:
+    """Read the entries at four places, and those that follow them, into two vectors."""
+    even = joined(load(rows, a, 2), load(rows, c, 2))
+    odd = joined(load(rows, b, 2), load(rows, d, 2))
+    return mixed(even, odd, 0x0426), mixed(even, odd, 0x1537)
 
 
 @kernel

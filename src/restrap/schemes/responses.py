@@ -161,9 +161,6 @@ class ResponseScheme(Scheme):
         """Give the sampler and the number of patterns; enumerate if there are at most `most`."""
         raise NotImplementedError
 
-    def redraw(self, rows: Rows, intercept: bool, most: float) -> tuple[Responses, float]:
-        return self.redraw_for(rows, Design(intercept), most)
-
 
 class Residuals(ResponseScheme):
     """Add resampled residuals to the fitted values, for errors that share one distribution.
