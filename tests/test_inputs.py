@@ -337,6 +337,88 @@ def test_names_come_from_frames(frame):
     assert rs.permutation_test(data, rs.welch_t, rng=1).direction == "dose - gain"
 
 
+# Tenths whose ties a plain cast from float32 loses, and the exact p-value from whole numbers
+TENTHS = np.array([[372, 361, 362, 363, 362], [372, 373, 368, 360, 361]])
+GREATER = {"alternative": "greater", "n_resamples": np.inf}
+
+
+def exact_pvalue(samples, statistic, kind="independent"):
+    return stats.permutation_test(samples, statistic, permutation_type=kind, **GREATER).pvalue
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        lambda x: pd.DataFrame({"short": x, "long": x.astype(float)}),
+        lambda x: pd.DataFrame({"short": x, "count": range(5)}),
+        lambda x: pd.DataFrame({"short": x, "same": x}, dtype="Float32"),
+        lambda x: pl.DataFrame({"short": x, "long": x.astype(float)}),
+        lambda x: [*x, None],
+    ],
+)
+def test_float32_keeps_its_ties_beside_other_types(holder):
+    samples = tuple(map(holder, np.float32(TENTHS / 10)))
+    found = rs.permutation_test(samples, rs.mean_difference, nan_policy="omit", **GREATER)
+    assert np.ravel(found.pvalue)[0] == approx(exact_pvalue(TENTHS, lambda x, y: x.sum()))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_short_weights_split_a_median_as_they_were_typed(dtype):
+    weights = np.array([1, 2, 3])
+    found = rs.median([1, 2, 9], weights=(weights / 10).astype(dtype))
+    assert found == approx(rs.median([1, 2, 9], weights=weights), rel=1e-12)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [(2**60 + np.arange(12), "integers beyond"), (np.arange(12).astype("M8[ms]"), "dates")],
+)
+def test_each_column_of_a_mixed_frame_is_checked(frame, column, message):
+    with pytest.raises(REFUSAL, match=f"column 'when' of data holds {message}"):
+        bootstrap(frame({"x": X, "when": column}), rs.sd)
+
+
+def test_columns_may_share_a_name():
+    frame = pd.DataFrame(np.c_[X, Y], columns=["score", "score"])
+    found = rs.permutation_test(frame, rs.welch_t, rng=1).statistic
+    assert found == approx(stats.ttest_ind(X, Y, equal_var=False).statistic)
+    found = rs.bootstrap((frame, frame + 1), rs.Difference(rs.ratio), rng=1).estimate
+    assert found == approx(X.sum() / Y.sum() - (X + 1).sum() / (Y + 1).sum())
+
+
+def test_names_and_labels_may_be_of_any_kind():
+    frame = pd.DataFrame({0.5: X, 1.5: Y, "arm": [0, 1] * 6})
+    found = rs.bootstrap(frame, rs.ratio, by="arm", rng=1).estimate
+    assert_allclose(found, [X[g::2].sum() / Y[g::2].sum() for g in range(2)])
+    words = pd.Series(X, ["columns", *"abcdefghijk"])
+    assert rs.bootstrap(words, rs.mean, rng=1).estimate == approx(X.mean())
+
+
+def test_any_sequence_holds_samples_or_rows():
+    found = rs.permutation_test({"x": X, "y": Y}.values(), rs.mean_difference, rng=1)
+    assert found.statistic == approx(X.mean() - Y.mean())
+    found = rs.bootstrap((range(12), Y), rs.ols, within=[0] * 12, rng=1)
+    assert_allclose(found.estimate, np.polyfit(range(12), Y, 1)[::-1])
+
+
+def test_a_long_arrow_dictionary_gives_labels():
+    pa = pytest.importorskip("pyarrow")
+    arm = pd.arrays.ArrowExtensionArray(pa.array(["b", "a"] * 1200).dictionary_encode())
+    assert rs.jackknife(np.arange(2400), rs.mean_difference, by=pd.Series(arm)).estimate == 1
+    with pytest.raises(TypeError, match="data is an Arrow table"):
+        rs.bootstrap(pa.table({"x": X}), rs.mean, columns="x")
+
+
+def test_durations_beside_a_gap_are_not_numbers():
+    with pytest.raises(TypeError, match="timedelta64"):
+        bootstrap([np.timedelta64(1, "D"), np.timedelta64(1, "s"), None], nan_policy="omit")
+
+
+def test_random_state_may_be_numpys_module():
+    assert bootstrap(random_state=np.random).key != bootstrap(random_state=np.random).key
+
+
 def test_series_are_not_paired_across_different_indexes():
     x, y = pd.Series(X), pd.Series(Y)[::-1]
     for call in (

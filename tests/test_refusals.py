@@ -85,6 +85,11 @@ def test_a_stratum_of_one_is_held_fixed_and_changes_no_other():
     assert result.standard_error == pytest.approx(variance**0.5, rel=0.03)
 
 
+def test_groups_say_what_to_do_about_the_weights_of_separate_samples():
+    with pytest.raises(ValueError, match=r"weights must be one array.*by="):
+        rs.bootstrap((X, Y), rs.mean_difference, weights=(ROWS, ROWS), within=ROWS % 2)
+
+
 def test_cluster_labels_may_repeat_across_strata():
     strata, own = FIRMS // 3, FIRMS % 3
     repeated, unique = (rs.Clusters(labels, strata) for labels in (own, FIRMS))

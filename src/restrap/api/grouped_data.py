@@ -108,6 +108,11 @@ class GroupedData:
 
     def _read_labels(self, name: str, given: Any, used: Array) -> Numbered | Array:
         """Refuse the labels that are wrong in any group."""
+        if len(parts_of(given)) > 1:
+            raise ValueError(
+                f"{name} must be one array if data is divided into groups or metrics. Put separate "
+                "samples end to end, and tell them apart with by=."
+            )
         if name in NUMERIC:
             column: Any = read_numbers(given, name, used.shape)[0]
         else:

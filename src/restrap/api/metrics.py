@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ def _as_rows(entries: list[Any]) -> tuple[Any, ...]:
         array = np.asarray(unmasked(entry))
         return np.array(entry, object) if array.dtype.kind in "US" else array
 
-    return tuple(as_array(each) if isinstance(each, list | tuple) else each for each in entries)
+    return tuple(as_array(each) if isinstance(each, Sequence) else each for each in entries)
 
 
 def batched(metrics: list[Metrics]) -> list[Metrics]:

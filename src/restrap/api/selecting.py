@@ -142,7 +142,7 @@ def _metrics(
     elif built_in and built_in.whole_rows:
         listed = [("", columns)]
     else:
-        if all(map(_is_name, columns)):
+        if not any(isinstance(own, list | tuple) for own in columns):
             width = _width(statistic, len(columns), reading, control)
             if width not in (1, len(columns)):
                 raise ValueError(

@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from restrap.inputs.columns import name_of
+from restrap.inputs.columns import is_frame, name_of, series_of
 
 _BY_POSITION = "pass .to_numpy() to match by position"
-
-
-def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns")
 
 
 def formula_of(statistic: Any) -> str | None:
@@ -100,7 +96,8 @@ def match_columns(frames: list[Any], argument: str) -> list[Any]:
         return frames
     first, second = frames
     places = places_of(first.columns, second.columns, f"{argument}[1]", f"{argument}[0]")
-    return [first, [second[second.columns[place]] for place in places]]
+    columns = series_of(second)
+    return [first, [columns[place] for place in places]]
 
 
 def check_same_columns(wanted: Sequence[Any], found: Sequence[Any], name: str, other: str) -> None:

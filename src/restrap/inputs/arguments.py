@@ -59,6 +59,8 @@ def choice(value: Any, name: str, options: Collection[str]) -> str:
 def real(value: Any, name: str) -> float:
     try:
         number = float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float.") from None
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name} must be a number, not {value!r}.") from None
     if number - number != 0:

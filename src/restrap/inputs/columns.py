@@ -8,9 +8,21 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
+from restrap.inputs.partitioned import refuse_arrow_table
 
 EXACT = 2**53  # doubles hold every integer up to this
+_MOST_PLACES = 12  # after the point, in a decimal that someone typed
+_REAL = (numbers.Real, np.bool_, decimal.Decimal)
 _NESTED = (list, tuple, np.ma.MaskedArray)
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(type(value), "columns")  # a series has each label of its index as an attribute
+
+
+def series_of(frame: Any) -> list[Any]:
+    """List a frame's columns by position, since pandas lets their names repeat."""
+    return [column for _, column in frame.items()] if hasattr(frame, "items") else list(frame)
 
 
 def name_of(column: Any, default: str) -> str:
@@ -48,6 +60,8 @@ def python_values(column: Any) -> list[Any]:
 
 def numbers_of(column: Any, name: str) -> Array:
     """Give booleans, integers or floats in native byte order, with NaN for what is missing."""
+    if type(column) is not np.ndarray and is_frame(column):
+        return _from_frame(column, name)
     try:
         array = column if type(column) is np.ndarray else np.asarray(unmasked(column))
     except ValueError:
@@ -64,6 +78,43 @@ def numbers_of(column: Any, name: str) -> Array:
     if converted and array.dtype == np.float64 and array.ndim == 1 and array.size:
         _check_converted(column, array, name)
     return array
+
+
+def _from_frame(frame: Any, name: str) -> Array:
+    """Read columns one by one if they need converting, which their library would do blindly."""
+    refuse_arrow_table(frame, name)
+    dtypes = [str(dtype).lower() for dtype in set(frame.dtypes)]
+    if len(dtypes) < 2:
+        array = np.asarray(frame)
+        if dtypes in ([], [array.dtype.name]):
+            return numbers_of(array, name)
+    arrays = [numbers_of(each, f"column {each.name!r} of {name}") for each in series_of(frame)]
+    common = np.result_type(*{array.dtype for array in arrays})
+    for array, own in zip(arrays, frame.columns, strict=True):
+        if common.kind == "f" and array.dtype.kind in "iu" and array.size:
+            check_integers(array, f"column {own!r} of {name}")
+    return np.array([a if a.dtype == common else as_typed(a) for a in arrays], common).T
+
+
+def as_typed(array: Array) -> Array:
+    """Widen short floats to doubles: to the decimals that they stand for, if all are such.
+
+    A plain cast turns float32's 36.9 into 36.900002, whose sums no longer tie as 36.9's do.
+    """
+    if array.dtype.kind != "f" or array.itemsize == 8:
+        return array
+    wide = array.astype(np.float64)
+    sizes = abs(wide[:: wide.size // 64 + 1])
+    finest = 2 * np.finfo(array.dtype).eps * sizes.min(initial=np.inf, where=sizes > 0)
+
+    def fits(rows: slice, places: int) -> bool:
+        rounded = wide[rows].round(places).astype(array.dtype)
+        return np.array_equal(rounded, array[rows], equal_nan=True)
+
+    for places in range(_MOST_PLACES):
+        if 10.0**-places > finest and fits(slice(64), places) and fits(slice(None), places):
+            return wide.round(places)
+    return wide
 
 
 def _check_converted(column: Any, floats: Array, name: str) -> None:
@@ -92,12 +143,13 @@ def check_integers(array: Array, name: str) -> None:
 
 def _from_objects(array: Array, name: str) -> Array:
     values = array.ravel().tolist()
+    gap = np.float32("nan") if np.float32 in set(map(type, values)) else np.nan  # not to widen them
     for i, value in enumerate(values):
         if np.ndim(value):
             raise ValueError(f"{name} is ragged: its rows differ in length.")
         if is_missing(value):
-            values[i] = np.nan
-        elif not isinstance(value, numbers.Real | np.bool_ | decimal.Decimal):
+            values[i] = gap
+        elif not isinstance(value, _REAL) or isinstance(value, np.timedelta64):  # an Integral
             what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
             raise TypeError(f"{name} holds {what} ({value!r} at position {i}), not a real number.")
         elif isinstance(value, int) and abs(value) > sys.float_info.max:

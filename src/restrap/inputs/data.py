@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
+from restrap.inputs.columns import is_frame, series_of
 
 
 @dataclasses.dataclass(slots=True)
@@ -65,13 +66,13 @@ def entries_of(data: Any) -> list[Any]:
     """Give the samples or columns in `data`, which may also be one bare sample."""
     if type(data) is np.ndarray and data.ndim == 1 and data.size and data.dtype.kind != "O":
         return [data]  # the commonest case, which small calls in a loop should not wait for
-    if hasattr(data, "columns"):
-        return [data[column] for column in data.columns]
+    if is_frame(data):
+        return series_of(data)
     if isinstance(data, str | bytes | Mapping | set) or not hasattr(data, "__len__"):
         raise TypeError(
             f"data must be a sample or a sequence of samples, not a {type(data).__name__}."
         )
-    if not isinstance(data, tuple | list) and np.ndim(data) == 0:
+    if getattr(data, "ndim", 1) == 0:
         raise TypeError("data must be a sample or a sequence of samples, not one number.")
     if len(data) == 0:
         raise ValueError("data is empty. Give at least one sample.")

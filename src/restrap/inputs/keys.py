@@ -35,7 +35,7 @@ def key(rng: Any = None) -> Key:
         bits = os.urandom(16)
     elif isinstance(rng, int | np.integer) and 0 <= int(rng) < 2**128:
         bits = int(rng).to_bytes(16, "little")  # the stream hashes its key, so this one needn't
-    elif isinstance(rng, np.random.RandomState):
+    elif isinstance(rng, np.random.RandomState) or rng is np.random:
         bits = rng.bytes(16)
     else:
         try:

@@ -87,7 +87,8 @@ def _is_coded(column: Any) -> bool:
     """Say whether pandas or polars can number its text without making an object of each row."""
     dtype: Any = getattr(column, "dtype", None)
     if hasattr(column, "factorize"):
-        return dtype.name == "category" or getattr(dtype, "storage", "") == "pyarrow"
+        arrow = getattr(dtype, "storage", "") == "pyarrow"  # which cannot sort a dictionary
+        return dtype.name == "category" or (arrow and not dtype.name.startswith("dictionary"))
     return type(dtype).__name__ in ("String", "Categorical") and hasattr(column, "to_physical")
 
 

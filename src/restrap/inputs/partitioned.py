@@ -34,7 +34,13 @@ def load_advice(data: Any) -> str:
     return f"load the rows with .{(kind_of(data) or ('', 'compute()'))[1]}"
 
 
+def refuse_arrow_table(data: Any, argument: str) -> None:
+    if type(data).__module__ == "pyarrow.lib" and hasattr(data, "columns"):
+        raise TypeError(f"{argument} is an Arrow table. Make a frame of it, as with .to_pandas().")
+
+
 def refuse_partitioned(data: Any, argument: str = "data") -> None:
+    refuse_arrow_table(data, argument)
     if kind := kind_of(data):
         raise TypeError(
             f"{argument} is {kind[0]}, which is read in partitions only by bootstrap with "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
-from restrap.inputs.columns import EXACT, numbers_of
+from restrap.inputs.columns import EXACT, as_typed, numbers_of
 from restrap.inputs.data import Data
 from restrap.inputs.labels import check_lengths, parts_of
 
@@ -28,7 +28,7 @@ def read_numbers(given: Any, name: str, sizes: tuple[int, ...]) -> list[Array]:
         if part.ndim != 1:
             raise ValueError(f"{name} must have one number for each row, not shape {part.shape}.")
     check_lengths(parts, name, sizes, "values")
-    parts = [part.astype(np.float64) for part in parts]
+    parts = [as_typed(part).astype(np.float64) for part in parts]
     for part in parts:
         if name == "weights" and part.min() >= 0 and part.max() < np.inf:
             continue

@@ -25,10 +25,11 @@ class Strata(Scheme):
     small_sample : bool
         Before drawing a stratum's n rows, leave one out at random (Hesterberg's bootknife). This
         undoes the textbook scheme's shrinking of each variance by (n - 1) / n. False gives the
-        textbook scheme. It matters only to the bootstrap.
+        textbook scheme. Only the bootstrap draws in this way.
     singletons : {"raise", "fixed"}
-        A stratum of one shows no variance, so `small_sample` refuses it. "fixed" puts it in every
-        resample, as is right for a unit that was certain to be sampled.
+        A stratum of one shows no variance, so with `small_sample` the bootstrap and the jackknife
+        refuse it. "fixed" puts it in every resample, as is right for a unit that was certain to be
+        sampled.
 
     Examples
     --------
