@@ -73,6 +73,9 @@ np.r_[x.mean(), np.quantile(y, np.linspace(0, 1, 2))], np.append(np.diag(np.cov(
 np.corrcoef(np.column_stack([x, y]), rowvar=False), np.cov(np.c_[x, k].T), np.cov(np.array([x, y]))
 np.concatenate([x, k[k > 0]]).var(ddof=1), abs(np.r_[x, k]).max(), len(np.append(x, y))
 np.polyfit(x, y, 2, w=k + 4)
+np.cov(x, y, aweights=k + 4), np.cov([x[k > 0], y[k > 0]], ddof=2, aweights=abs(x[k > 0]))
+np.add.reduce(x > 0), np.maximum.reduce(x, axis=-1), np.minimum.reduce(k), np.signbit(x).sum()
+math.erf(x.mean() * 1e-4) * 1e4, math.erf(x.mean() * 1e-12) * 1e12, math.erf(x.min())
 {"mean": x.mean(), "constant": 1}
 7
 """
@@ -86,7 +89,7 @@ def test_spellings(source):
 CHANGES = """
 d = x - x.mean(); d /= d.std(); x = d**3
 x[x > 1] = 1; x[k > 0] *= y[k > 0]
-view = np.asarray(x, float).ravel()[:]; view += 1
+view = np.float64(np.asarray(x, float)).ravel()[:]; view += 1
 for own in np.array(x), x.copy(), x.flatten(), x.astype(float), x[k < 9], x.clip(None, 9): own += 1
 both = np.concatenate([x, y]); x *= 2; x = x + both.mean()
 k[k > 1] = 2.5; x = k

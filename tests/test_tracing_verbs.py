@@ -88,7 +88,21 @@ def test_an_array_that_is_assigned_to_has_the_type_of_what_a_parent_draws():
         x[x > 2] = 2.5
         return x.mean()
 
-    compare(rs.monte_carlo_test, X, stats.poisson(3), capped)
+    def stored(x):
+        ends = np.array([x.min(), x.max()])
+        ends[0] = x.mean()
+        return ends.sum()
+
+    filled, inverted = lambda x: x @ np.full_like(x, 1.5), lambda x: np.reciprocal(x + 9).sum()
+    for function in capped, stored, filled, inverted:
+        compare(rs.monte_carlo_test, X, stats.poisson(3), function)
+
+
+def test_a_tail_whose_cut_lies_a_hair_below_a_whole_rank():
+    def shortfall(x):
+        return x[x <= np.quantile(x, 1 - 0.9)].mean()
+
+    compare(rs.sample, X + 1, shortfall, 21, n_resamples=300)
 
 
 @pytest.mark.parametrize("function", [effect, branching, along])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from restrap.formulas.expressions import column
-from restrap.tracing.recording import insist
+from restrap.tracing.recording import current, insist
 from restrap.tracing.standins import (
     FLOAT,
     METHODS,
@@ -60,10 +60,15 @@ def astype(a: Any, dtype: Any, *, copy: bool = True) -> Any:
     return cast(a, np.dtype(dtype)) if isinstance(a, Number) else array(a, dtype, copy=copy)
 
 
-def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+def _filled(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     value = astype(lift(fill_value), lift(a).type if dtype is None else dtype)
     insist(isinstance(value, Number), "An array is filled with another.")
     return a.filled(value) if isinstance(a, Rows) else _full(lift(a).shape, value)
+
+
+def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    current.get().assigns = True
+    return _filled(a, fill_value, dtype)
 
 
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
@@ -71,7 +76,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     size = shape[0] if isinstance(shape, tuple) and len(shape) == 1 else shape
     if isinstance(size, Number) and size.expression.operation == "size":
         rows = Rows(column(0, size.expression.detail), lift(fill_value).type)
-        return _full_like(rows, fill_value, dtype)
+        return _filled(rows, fill_value, dtype)
     return array(Numbers(np.broadcast_to(cells_of(fill_value), shape)), dtype)
 
 
@@ -127,8 +132,8 @@ RULES: dict[str, Rule] = {
     "append": lambda arr, values: RULES["concatenate"]([ravel(arr), ravel(values)]),
     "astype": astype,
     "full_like": _full_like,
-    "ones_like": lambda a, dtype=None: _full_like(a, 1, dtype),
-    "zeros_like": lambda a, dtype=None: _full_like(a, 0, dtype),
+    "ones_like": lambda a, dtype=None: _filled(a, 1, dtype),
+    "zeros_like": lambda a, dtype=None: _filled(a, 0, dtype),
     "size": lambda a: lift(a).size,
     "shape": lambda a: lift(a).shape,
     "ndim": lambda a: lift(a).ndim,

@@ -129,7 +129,8 @@ def _known(real: Rule, rule: Rule | None) -> Rule:
 def _scalar_type(real: type) -> Rule:
     """Stand in for a type such as `float`, which both converts a value and names a dtype."""
     dtype = np.dtype(real)
-    convert = python_rules.number if real in PYTHON_TYPES else array_rules.astype
+    uncopied = functools.partial(array_rules.astype, copy=False)
+    convert = python_rules.number if real in PYTHON_TYPES else uncopied
     function = _known(real, lambda value: convert(value, dtype))
     vars(function)["dtype"] = dtype
     return function
@@ -175,6 +176,8 @@ KNOWN: dict[int, Any] = {  # by the identity of the real object, which its modul
     id(warnings.catch_warnings): lambda action="ignore": _errstate(all=action),
     **dict.fromkeys(map(id, (warnings.simplefilter, warnings.filterwarnings)), _filter_warnings),
 }
+for _ufunc, _rule in numpy_rules.REDUCE.items():
+    KNOWN[id(_ufunc)].reduce = _known(_ufunc.reduce, _rule)
 BUILTINS = {"__import__": _import}  # the others are among each copy's globals
 
 

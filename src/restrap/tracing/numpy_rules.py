@@ -226,9 +226,28 @@ def _symmetric(entry: Callable[[Subset, Subset], Expression], variables: list[Su
     return lift([[entries(min(i, j), max(i, j)) for j in places] for i in places]).squeeze()
 
 
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+def _weights(given: Any, x: Subset) -> Expression:
+    """Give weights for the rows of x, to be used in place of its mask."""
+    weights = doubles(_vectors(Rows(x.values, FLOAT, x.mask), given)[1])
+    require(weights.values > 0, x.mask)
+    return weights.padded
+
+
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    *,
+    aweights: Any = None,
+) -> Any:
     variables, ddof = _variables(m, y, rowvar), int(not bias) if ddof is None else ddof
     require(variables[0].size > ddof)
+    if aweights is not None:
+        w = _weights(aweights, variables[0])
+        variables, ddof = [Subset(u.values, w) for u in variables], (w * w).sum() / w.sum() * ddof
+        require(w.sum() - ddof > SMALLEST_PIVOT * w.sum())
     return _symmetric(lambda u, v: u.cov(v, ddof), variables)
 
 
@@ -244,11 +263,10 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 def polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Numbers:
     """Solve the normal equations in powers of the centred x, and multiply the powers out."""
     insist(deg in range(1, HIGHEST_DEGREE + 1), "A polynomial of this degree is not traced.")
-    x, y, *given = map(doubles, _vectors(x, y, *([] if w is None else [w])))
+    x, y = map(doubles, _vectors(x, y))
     require_spread(x)
-    for weights in given:  # which multiply the residuals
-        require(weights.values > 0, x.mask)
-        x, y = (Subset(each.values, weights.padded**2) for each in (x, y))
+    if w is not None:  # which multiplies the residuals
+        x, y = [Subset(each.values, _weights(w, x) ** 2) for each in (x, y)]
     centre = x.mean()
     powers = [x, *(Subset((x.values - centre) ** k, x.mask) for k in range(2, deg + 1))]
     system = [[u.cov(v) for v in (*powers, y)] for u in powers]
@@ -352,10 +370,10 @@ def _ufunc(name: str, *values: Any, out: Any = None, where: Any = True) -> Any:
     return assign(out, result if where is True else call("where", where, result, out))
 
 
-def _copysign(x: Any, y: Any) -> Any:
-    """The sign of a zero is left to the function."""
-    require(abs(lift(y).expression) > 0, lift(y).mask)
-    return call("fabs", x) * call("sign", y)
+def _sign(x: Any) -> Any:
+    """The sign of a zero, or of NaN, is left to the function."""
+    require(abs(lift(x).expression) > 0, lift(x).mask)
+    return call("sign", x)
 
 
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
@@ -389,7 +407,13 @@ RULES: dict[str, Rule] = {
     **{"amin": min_, "amax": max_, "around": round_, "diff": diff, "isin": isin, "unique": unique},
     **{"average": average, "count_nonzero": count_nonzero, "linalg.norm": norm},
     **{"cov": cov, "corrcoef": corrcoef, "polyfit": polyfit, "polyval": polyval},
-    **{"where": _where, "copysign": _copysign, "isclose": _isclose, "nan_to_num": _nan_to_num},
+    **{"where": _where, "isclose": _isclose, "nan_to_num": _nan_to_num},
+    "copysign": lambda x, y: call("fabs", x) * _sign(y),
+    "signbit": lambda x: _sign(x) < 0,
     "nonzero": lambda a: _where(a),
     "ptp": lambda a, *args, **keywords: max_(a, *args, **keywords) - min_(a, *args, **keywords),
+}
+REDUCE: dict[np.ufunc, Rule] = {
+    ufunc: functools.partial(rule, axis=0)
+    for ufunc, rule in [(np.add, sum_), (np.minimum, min_), (np.maximum, max_)]
 }

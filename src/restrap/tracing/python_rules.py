@@ -69,6 +69,14 @@ def _log(x: Any, base: Any = None) -> Any:
     return natural if base is None else natural / _real("log", base)
 
 
+def _erf(value: Any) -> Number:
+    """Near 0, where the complement would lose digits, two terms of the series are enough."""
+    x = number(value).expression
+    far = where(x < 0, -1, 1) * (1 - apply("erfc", abs(x)))
+    near = x * (1 - x * x / 3) * (2 / math.sqrt(math.pi))
+    return Number(where(abs(x) < 1e-3, near, far), FLOAT, python=True)
+
+
 class _Set(Opaque):
     """The distinct values of some rows. They can be counted, but their order is the rows'."""
 
@@ -101,5 +109,6 @@ MATH: dict[str, Rule] = {
     **{name: functools.partial(_real, name, type=BOOL) for name in ("isnan", "isinf", "isfinite")},
     "log": _log,
     "fsum": lambda items: number(_sum(items)),
+    "erf": _erf,
     "erfc": lambda x: Number(apply("erfc", number(x).expression), FLOAT, python=True),
 }

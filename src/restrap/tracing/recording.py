@@ -76,7 +76,7 @@ class Recording:
         self.forbidden: dict[Expression, None] = {}  # truth values that must be 0 in every row
         self.branches: list[Expression] = []  # the truth values that an `if` asked for
         self.rewritten: set[Expression] = set()  # computed by other steps than NumPy takes
-        self.assigns = False  # whether rows were stored in an array, and so took on its type
+        self.assigns = False  # whether a value took on an array's type, which may truncate it
         self.steps = 0
         self.reads: Reads = []
 

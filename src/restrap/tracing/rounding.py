@@ -5,7 +5,7 @@ equals a threshold may fall on either side, and only the real function knows whi
 """
 
 from restrap.formulas.classical import Subset
-from restrap.formulas.expressions import ELEMENTARY, Expression, node, translate, walk, where
+from restrap.formulas.expressions import ELEMENTARY, Expression, apply, node, translate, walk, where
 from restrap.tracing.recording import current, insist, require
 
 EPSILON = 2.0**-52
@@ -26,10 +26,18 @@ def is_rounded(value: Expression) -> bool:
 
 
 def is_own_quantile(value: Expression, rows: Expression, mask: Expression) -> bool:
-    """Tell whether a value is a quantile of these rows, which no rounding moves past any."""
+    """Tell whether a value is a quantile of these rows, and guard against its rounding past one.
+
+    It can do so only a hair below a whole rank, such as 90 * 0.7, where NumPy interpolates down
+    from the upper value and the engine up from the lower.
+    """
     if value.operation != "l_statistic" or rows.sample is None:
         return False
-    return value is Subset(rows, mask).quantile(value.detail[0])
+    own = Subset(rows, mask)
+    if found := value is own.quantile(value.detail[0]):
+        rank = (own.size - 1) * value.detail[0]
+        require(rank - apply("floor", rank) < 1 - 1e-9)
+    return found
 
 
 def insist_on_same_ties(value: Expression) -> None:

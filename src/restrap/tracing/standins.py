@@ -212,6 +212,7 @@ class Numbers(StandIn):
         places = np.arange(self.size).reshape(self.shape)[key]
         new = cells_of(broadcast(lambda each: cast(each, self.type), value))
         self.cells.flat[places.ravel()] = np.broadcast_to(new, places.shape).flatten()
+        current.get().assigns = True
 
 
 def cells_of(value: Any) -> np.ndarray:
@@ -362,8 +363,10 @@ def _call(name: str, operator: bool, *values: Value) -> Value:
 
     if name not in ufuncs.SELECTIONS and name != "absolute":
         insist_on_double(result)
+    if name == "reciprocal":
+        insist(result == FLOAT, "The reciprocal of an integer is not traced.")
+        current.get().assigns = True
     if result.kind in "iu" and name not in ufuncs.SELECTIONS:
-        insist(name != "reciprocal", "The reciprocal of an integer is not traced.")
         if name == "power":
             insist(values[0].type != BOOL, "The type of a boolean's power varies with NumPy.")
             require(operands[1] >= 0, mask)
