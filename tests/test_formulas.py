@@ -1,5 +1,6 @@
 """A formula sees columns as the user holds them, and no rows with gaps."""
 
+import itertools
 from decimal import Decimal
 
 import numpy as np
@@ -136,3 +137,16 @@ def test_float32_is_transformed_in_doubles_but_compared_as_it_was_typed(frame):
     found = rs.OLS("y ~ year + I(year**2) + I(share > 0.1)")(data)
     centred = year.astype(float) - 2000
     assert_allclose(found[2:], fit(Y, centred, centred**2, Z > 10)[2:], rtol=1e-7)
+
+
+def test_float32_keeps_the_ties_of_its_decimals():
+    tenths, y = np.array([372, 361, 362, 363, 362]), np.arange(5.0)
+    frame = pd.DataFrame({"x": np.float32(tenths / 10), "y": y})
+    found = rs.permutation_test(frame, rs.OLS("y ~ x"), alternative="greater")
+    sums = np.array(list(itertools.permutations(tenths))) @ y
+    assert_allclose(found.pvalue[1], np.mean(sums >= tenths @ y))
+
+
+def test_a_name_that_two_columns_have_is_refused():
+    with pytest.raises(ValueError, match="no single column"):
+        table(pd.DataFrame(np.c_[X, Z, Y], columns=["x", "x", "y"]), "y ~ x")

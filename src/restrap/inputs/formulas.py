@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restrap.compiler import Array
-from restrap.inputs.alignment import index_of, is_frame
-from restrap.inputs.columns import check_integers
+from restrap.inputs.alignment import check_column, index_of, is_frame
+from restrap.inputs.columns import as_typed, check_integers
 from restrap.inputs.extras import require
 from restrap.inputs.labels import labels_of, read_labels
 from restrap.inputs.missing import describe_missing
@@ -107,6 +107,8 @@ def model_columns(
         uses = _uses([*model.lhs, *model.rhs], frame.columns)
         if not uses:
             raise ValueError(f"formula {formula!r} names none of the columns of data.")
+        for name in [*uses, *absorbed] if len(set(frame.columns)) < len(frame.columns) else []:
+            check_column(name, list(frame.columns), "formula")
         unused = _gaps(frame, [*uses, *absorbed], data)
         left, right = _evaluated(model, _columns(frame, uses, unused), unused)
     if len(left) != 1 + (offset is not None):
@@ -250,7 +252,8 @@ def _columns(frame: Any, uses: dict[str, list[str]], unused: Array) -> dict[str,
             column = _whole_numbers(column, name, codes)
         elif kind in ("decimal", "floating", "mixed-integer-float"):
             single = column.dtype == np.float32 and any(map(_COMPARES.search, codes))
-            column = np.asarray(column, np.float32 if single else np.float64)
+            column = np.asarray(column)
+            column = column if single else as_typed(column).astype(np.float64, copy=False)
         elif column.dtype.kind not in "mM":
             column = column.astype(object)
         elif "" in codes:
