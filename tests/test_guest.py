@@ -1,11 +1,13 @@
 """restrap inside other programs: it changes nothing around it, and runs wherever they do."""
 
 import ast
+import gc
 import graphlib
 import multiprocessing
 import shutil
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from numpy.testing import assert_array_equal
 from processes import python
 
 import restrap as rs
+from restrap.statistics import remembered
 
 PACKAGE = Path(rs.__file__).parent
 X, Y = np.random.default_rng(1).normal(size=(2, 40))
@@ -101,6 +104,40 @@ def test_eight_threads_at_once():
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(together, range(32))) == list(map(work, range(32)))
+
+
+def test_threads_that_ask_one_result_at_once():
+    options = {"n_resamples": 20_000, "rng": 1}
+    expected = rs.bootstrap(X, rs.median, method="studentized", **options).confidence_interval
+    result = rs.bootstrap(X, rs.median, **options)
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(result.interval, [0.95] * 4, ["studentized"] * 4)
+        assert list(found) == [expected] * 4
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: rs.bootstrap(x[:37], rs.mean, rng=1),
+        lambda x: rs.bootstrap(x, rs.mean, rng=1).interval(method="studentized"),
+        lambda x: rs.jackknife(x[:37], rs.mean),
+        lambda x: rs.permutation_test((x[:17], x[17:]), rs.welch_t, rng=1),
+    ],
+)
+def test_nothing_outlives_a_result(call):
+    x = X.copy()
+    alive = weakref.ref(x)
+    call(X[:-1].copy())  # so that the kernels are loaded, which leaves cycles
+    remembered._memory.clear()
+    gc.collect()
+    gc.disable()
+    try:
+        call(x)
+        del x
+        assert alive() is None
+        assert not any(type(each).__name__ == "Streamed" for each in gc.get_objects(0))
+    finally:
+        gc.enable()
 
 
 def fresh_key(_):

@@ -403,7 +403,48 @@ class TestTheory:
 
 
 @pytest.mark.parametrize("n_resamples", [999, 300_000])
-def test_replicates_overwritten_with_nan_give_no_interval(n_resamples):
-    result = rs.bootstrap(np.arange(9.0), rs.mean, n_resamples=n_resamples, rng=1)
+def test_editing_the_replicates_changes_no_later_answer(n_resamples):
+    x = np.sqrt(np.arange(9.0))
+    result = rs.bootstrap(x, rs.mean, n_resamples=n_resamples, rng=1)
+    result.bootstrap_distribution.sort()
     result.bootstrap_distribution[::2] = np.nan
-    assert np.isnan(result.interval(0.95, "percentile").high)
+    assert np.isnan(result.bootstrap_distribution[0])
+    for method in "percentile", "studentized":
+        alone = rs.bootstrap(x, rs.mean, n_resamples=n_resamples, method=method, rng=1)
+        assert result.interval(0.95, method) == alone.confidence_interval
+
+
+def test_replicates_too_many_to_copy_are_read_only(monkeypatch):
+    monkeypatch.setattr("restrap.results.base._MOST_COPIED", 100)
+    result = rs.permutation_test((np.arange(9.0), np.ones(9)), rs.welch_t, n_resamples=101, rng=1)
+    with pytest.raises(ValueError, match="read-only"):
+        result.null_distribution.sort()
+
+
+def test_a_function_that_has_changed_since_the_run():
+    x, power = np.random.default_rng(1).exponential(size=20), 1
+
+    def run(method):
+        return rs.bootstrap(
+            x, lambda v: np.mean(v**power), n_resamples=999, method=method, trace=False, rng=1
+        )
+
+    bca, basic = run("BCa"), run("basic")
+    power = 3
+    assert bca.interval() == bca.confidence_interval
+    assert basic.interval() == basic.confidence_interval
+    for ask in (
+        lambda: basic.interval(0.8, "BCa"),
+        lambda: basic.acceleration,
+        lambda: basic.transform(np.exp, confidence_level=0.8),
+    ):
+        with pytest.warns(RuntimeWarning, match="no longer gives"):
+            ask()
+
+
+def test_a_transform_of_groups_keeps_the_order_of_their_rows():
+    x, by = np.random.default_rng(1).normal(size=(20, 3)), np.arange(20) % 2
+    result = rs.bootstrap((x,), [rs.mean, rs.sd], by=by, n_resamples=999, method="basic", rng=1)
+    found = result.transform(np.negative, method="basic")
+    assert found.names == [f"negative({t}[{j}])" for j in range(3) for t in ("mean", "sd")] * 2
+    np.testing.assert_array_equal(found.bootstrap_distribution, -result.bootstrap_distribution)

@@ -1,13 +1,17 @@
 """Running an analysis from Python, and the handle that a result keeps for later questions."""
 
+import dataclasses
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from restrap.analysis.answers import ESTIMATE, FLAGS
+from restrap.analysis.answers import ACCELERATION, ESTIMATE, FLAGS, NORM
+from restrap.analysis.bootstrap import Intervals
 from restrap.analysis.datasets import HELD, EachBlock, analyse
+from restrap.analysis.diagnostics import warn
 from restrap.analysis.influence import acceleration
 from restrap.analysis.replicator import VARIABLES_AT_ONCE
 from restrap.analysis.runs import Analysis
@@ -21,6 +25,9 @@ from restrap.analysis.streaming import (
     streamed,
 )
 from restrap.compiler import Array, Key
+from restrap.compiler.calls import once
+from restrap.estimators.base import estimate
+from restrap.estimators.called import Called
 from restrap.inputs.arguments import check_kept
 from restrap.parallel import Progress, in_process
 from restrap.parallel.compiled import share
@@ -48,11 +55,10 @@ class Outcome:
         self.analysis = analysis
         self.key = key
         self.execution = execution
-        self.plan = plan
+        self.plan, self._spans = plan, spans
         replicator, self.answers = analysis.replicator, np.zeros((problem.outputs, analysis.width))
         self.count = replicator.count
         self.values: Any = given  # None if they are not held
-        self._streamer: Any = None
         if (known := problem.known_estimate) is not None:
             self.answers[:, ESTIMATE] = known
         seconds, size = analysis.seconds, replicator.count * replicator.outputs
@@ -73,15 +79,6 @@ class Outcome:
         elif simple and self._suits_blocks():
             self._run_blocks()
         else:
-            self._streamer = Streamer(
-                streamed(
-                    replicator,
-                    problem.table,
-                    one_span(key, self.count) if spans is None else spans,
-                    execution,
-                    given,
-                )
-            )
             self.flags = self._stream(analysis, self.answers, known is None)
             self.values = self.run.values if self.run.kept else None
 
@@ -115,45 +112,63 @@ class Outcome:
             )
         self.flags = int(np.bitwise_or.reduce(self.answers[:, FLAGS].astype(np.int64)))
 
+    @once
+    def _streamer(self) -> Streamer:
+        spans = one_span(self.key, self.count) if self._spans is None else self._spans
+        replicator, table = self.analysis.replicator, self.problem.table
+        return Streamer(streamed(replicator, table, spans, self.execution, self.values))
+
     @property
     def run(self) -> Streamed:
-        if self._streamer is None:
-            spans = one_span(self.key, self.count)
-            self._streamer = Streamer(
-                streamed(
-                    self.analysis.replicator, self.problem.table, spans, self.execution, self.values
-                )
-            )
         return self._streamer.run
+
+    @once
+    def _lock(self) -> Any:
+        return threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
 
     @contextmanager
     def reopened(self) -> Iterator[Streamed]:
-        try:
-            yield self.run
-        finally:
-            self.run.detach()
-            self.execution = self.run.execution
+        """Lend the run to one thread at a time, since a question may fill in its arrays."""
+        with self._lock:
+            try:
+                yield self.run
+            finally:
+                self.run.detach()
+                self.execution = self.run.execution
 
     def _stream(self, analysis: Analysis, answers: Array, observes: bool) -> int:
         with self.reopened() as run:
-            return analyse(
-                analysis,
-                self._streamer,
-                self.problem.table,
-                self.key,
-                observes,
-                run.values,
-                answers,
-            )
+            table = self.problem.table
+            return analyse(analysis, self._streamer, table, self.key, observes, run.values, answers)
 
-    def again(self, analysis: Analysis) -> Array:
-        """Give the answers of another analysis of the same replicates."""
+    def check_function(self) -> None:
+        """Warn, before a user's function is called anew, if it is no longer the one that ran."""
+        if isinstance(self.problem.estimator, Called):
+            replicator, then = self.analysis.replicator, self.answers[:, ESTIMATE]
+            now = estimate(replicator.estimator, self.problem.table, replicator.samples)
+            slack = 1e-3 * np.nan_to_num(self.answers[:, NORM], posinf=0) / self.count**0.5
+            if not np.allclose(now, then, 1e-9, slack, equal_nan=True):
+                warn(
+                    f"{self.problem.name} no longer gives the same value for the data. Unless it "
+                    "is random, a variable that it reads has changed, and this answer is wrong."
+                )
+
+    def again(self, analysis: Any) -> Array:
+        """Give the answers of other `Intervals` from the same replicates."""
         answers = np.zeros((len(self.answers), analysis.width))
-        answers[:, ESTIMATE] = self.answers[:, ESTIMATE]
+        answers[:, [ESTIMATE, ACCELERATION]] = self.answers[:, [ESTIMATE, ACCELERATION]]
+        if analysis.layout and cast(Intervals, self.analysis).layout:  # the acceleration is known
+            analysis = dataclasses.replace(analysis, layout=None)
+        if self.values is None or analysis.layout or (analysis.errors and not self.run.pivots):
+            self.check_function()
         self._stream(analysis, answers, False)
         return answers
 
     def accelerations(self) -> Array:
+        self.check_function()
         layout, repeats = self.plan.influences, self.plan.repeats
         values = all_replicates(self.plan.jackknife, self.problem.table, self.execution)
         return np.array([acceleration(own, layout.strata, layout.pools, repeats) for own in values])

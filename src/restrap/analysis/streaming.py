@@ -124,7 +124,7 @@ class Streamed(Run):
         self._answers: Array = np.empty((0, FIRST))
         self._brackets: Brackets | None = None
         self._histogram: Histogram | None = None
-        self._pivots: Streamed | None = None
+        self.pivots: Streamed | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -139,8 +139,9 @@ class Streamed(Run):
         self.recipe.prepared = None
         if not in_process(self.execution.workers):
             self.execution = dataclasses.replace(self.execution, workers=None)
-        if self._pivots:
-            self._pivots.detach()
+        if self.pivots:
+            self.pivots.base = None  # or a cycle would keep both runs' arrays until a collection
+            self.pivots.detach()
 
     def _source(self) -> tuple[Source, Any]:
         base, memory = self.base._source() if self.base else (None, None)
@@ -328,10 +329,11 @@ class Streamed(Run):
         recipe = self.recipe
         if (recipe.spans[:, 2] < 0).any():
             raise ValueError("method 'studentized' needs a bootstrap_result that restrap made.")
-        if self._pivots is None:
+        if self.pivots is None:
             own = _Recipe(errors, recipe.table, recipe.spans, recipe, answers[:, ESTIMATE].copy())
-            self._pivots = Streamed(own, self.execution, None, self)
-        return self._pivots
+            self.pivots = Streamed(own, self.execution)
+        self.pivots.base = self
+        return self.pivots
 
     def _blank_histogram(self) -> Histogram:
         size = self._pilot_size()

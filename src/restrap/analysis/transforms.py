@@ -170,16 +170,25 @@ def transformed(
     firsts = outcome.starts[:-1]
     found: list[Any] = outcome.reasons[firsts].tolist()
     for rows, part in outcome.each():
-        found[np.searchsorted(firsts, rows[0])] = _transformed(part, *options)
+        found[np.searchsorted(firsts, rows[0])] = _transformed(part, *options, grouped=True)
     labels = {name: values[firsts] for name, values in outcome.labels.items()}
     keys, metrics = outcome.keys[firsts], [["" if outcome.several else outcome.metrics[0]]]
     return joined(outcome.key, outcome.execution, labels, keys, found, metrics)
 
 
 def _transformed(
-    outcome: Outcome, function: Any, confidence_level: Any, method: Any, alternative: Any
+    outcome: Outcome,
+    function: Any,
+    confidence_level: Any,
+    method: Any,
+    alternative: Any,
+    grouped: bool = False,
 ) -> Outcome:
     problem, ends = outcome.problem, (level(confidence_level), side_of(alternative))
+    if grouped and 0 < len(problem.data.variables) < len(problem.shape):
+        # A result of groups lists its values metric by metric, and so must the function see them.
+        names = problem.flat(np.array(problem.labels(), object))[:, 0].tolist()
+        problem = dataclasses.replace(problem, shape=(problem.outputs,), terms=names)
     code = None if method is None else method_of(method, outcome.plan.scheme)
     transform = Transform(function, problem, outcome.answers[:, ESTIMATE])
     if not transform.estimate.size:
@@ -199,5 +208,7 @@ def _transformed(
     if isinstance(function, np.ufunc) and problem.shape:  # which keeps each value in its place
         own.terms = [f"{name}({each})" for each in transform.names]
     run = outcome.run
+    if analysis.layout or analysis.errors or not run.kept:
+        outcome.check_function()
     given = transform(run.values if run.kept else run.values[:, : run.known])
     return Outcome(own, analysis, outcome.key, outcome.execution, plan, run.recipe.spans, given)

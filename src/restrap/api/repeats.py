@@ -13,10 +13,12 @@ import numpy as np
 
 from restrap.analysis.groups import Setup
 from restrap.analysis.plans import SMALL
+from restrap.compiler import Array
 from restrap.inputs.columns import EXACT
 from restrap.kernels.totals import is_within
 from restrap.statistics import remembered
 from restrap.statistics.definition import Definition
+from restrap.statistics.problem import Problem
 
 _PLAIN = frozenset([type(None), bool, int, float, str])
 
@@ -52,7 +54,9 @@ def remember(call: Any, setup: Setup, more: Any) -> None:
     data = setup.problem.data
     in_order = len(data.samples) == 1 or len(data.samples[0]) == 1
     if call and in_order and is_blind(call[0]) and not data.n_omitted and setup.problem.statistic:
-        remembered.remember(call, (setup, more))
+        # The user's arrays may be views of vast ones, which must not be kept alive.
+        own = _holding(setup.problem, setup.problem.table)
+        remembered.remember(call, (setup._replace(problem=own), more))
 
 
 def recalled(call: Hashable, data: Any) -> tuple[Setup, Any] | None:
@@ -63,11 +67,16 @@ def recalled(call: Hashable, data: Any) -> tuple[Setup, Any] | None:
     table = (np.concatenate(data) if type(data) is tuple else data.copy()).reshape(old.table.shape)
     if not is_within(table, float(EXACT)):
         return None
+    return Setup(_holding(old, table), analysis, plan), more
+
+
+def _holding(old: Problem, table: Array) -> Problem:
+    """Give a like problem, whose data is all in this table."""
     problem, samples, low = _with(old, "table", table), [], 0
     for sample in old.data.samples:
         samples.append(list(table[:, low : (low := low + len(sample[0]))]))
     problem.data = _with(old.data, "samples", samples)
-    return Setup(problem, analysis, plan), more
+    return problem
 
 
 @functools.cache

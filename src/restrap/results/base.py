@@ -11,6 +11,7 @@ from restrap.analysis.answers import COUNT, ESTIMATE, NORM, OFFSET
 from restrap.analysis.groups import Grouped
 from restrap.analysis.outcome import Outcome, Stitched
 from restrap.compiler import Array, Key
+from restrap.compiler.calls import once
 from restrap.inputs.conditions import distinct
 from restrap.inputs.extras import require
 from restrap.inputs.labels import label_text
@@ -27,6 +28,7 @@ else:
 # For each heading: the values, and their Monte Carlo errors (0 if exact, None for text or counts).
 Columns = dict[str, tuple[Any, Any]]
 _HEADINGS = {"monte carlo error": "MC error", "pvalue": "p-value", "adjusted pvalue": "adjusted"}
+_MOST_COPIED = 1 << 25  # replicates; more are lent read-only, so as not to double their memory
 
 
 def beside(labels: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
@@ -210,10 +212,16 @@ class ReplicateResult(StatisticResult):
         counts = self._shaped(self._undefined())
         return counts if counts.ndim else int(counts)
 
+    @once
     def _distribution(self) -> Any:
+        """The replicates for the user, who may sort them without changing any later answer."""
         outcome = self._outcome
-        values = outcome.values if outcome.execution.keep else None
-        return None if values is None else self._shaped(values)
+        if not outcome.execution.keep or (values := outcome.values) is None:
+            return None
+        values = (
+            values.copy() if values.size <= _MOST_COPIED else np.broadcast_to(values, values.shape)
+        )
+        return self._shaped(values)
 
     def _moment(self, values: Any, least: int) -> Any:
         """Withhold a summary that has fewer replicates than it needs, or under half of them."""

@@ -66,7 +66,7 @@ class BootstrapResult(ReplicateResult):
     @property
     def bootstrap_distribution(self) -> Array | Any:
         """The replicates, along the last axis; None under ``keep=False``."""
-        return self._distribution()
+        return self._distribution
 
     @property
     def acceleration(self) -> Values:

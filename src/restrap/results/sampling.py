@@ -36,7 +36,7 @@ class SamplingResult(ReplicateResult):
     @property
     def sampling_distribution(self) -> Array | Any:
         """The replicates, along the last axis; None under ``keep=False``."""
-        return self._distribution()
+        return self._distribution
 
     def quantile(self, q: Any) -> Values:
         """Give exact linear quantiles of the replicates, kept or not.

@@ -59,7 +59,7 @@ class HypothesisResult(ReplicateResult):
     @property
     def null_distribution(self) -> Array | Any:
         """The replicates, along the first axis; None under ``keep=False``."""
-        values = self._distribution()
+        values = self._distribution
         return values if values is None or values.ndim == 1 else np.moveaxis(values, -1, 0)
 
     @property
