@@ -124,3 +124,15 @@ def test_an_unbounded_interval_says_why():
     with pytest.warns(RuntimeWarning, match="no limit"):
         result = rs.bootstrap(rare, rs.mean, scheme=rs.Clusters(np.arange(400) // 10), rng=1)
     assert result.confidence_interval.high == np.inf
+
+
+def test_the_jackknife_holds_a_lone_unit_fixed_only_when_told_to():
+    strata = np.r_[np.arange(29) % 2, 9]
+    for scheme in rs.Strata(strata), rs.Clusters(np.arange(30), strata):
+        with pytest.raises(ValueError, match="in stratum 9"):
+            rs.jackknife(X, np.sum, scheme=scheme)
+    with pytest.raises(ValueError, match="only one cluster"):
+        rs.jackknife(X, rs.mean_difference, by=CLUSTERS == 9, scheme=rs.Clusters(CLUSTERS))
+    result = rs.jackknife(X, np.sum, scheme=rs.Strata(strata, singletons="fixed"))
+    variance = sum(X[strata == s].var(ddof=1) * (strata == s).sum() for s in range(2))
+    assert result.standard_error == pytest.approx(variance**0.5, rel=0.1)

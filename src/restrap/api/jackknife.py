@@ -99,10 +99,8 @@ def jackknife(
         )
     else:
         layout, replicator = _plan(traits_of(problem), scheme, rows_of(problem))
-    if layout.strata.size > layout.n_units and scheme.labels():
-        raise ValueError(
-            f"scheme {scheme} has only one unit in each stratum or sample, which shows no variance."
-        )
+    if scheme.labels() and np.diff(layout.strata).min() == 1:
+        scheme.units(rows_of(problem))  # which refuses a lone unit, as the bootstrap does
     order = _listing(layout, problem.data.labels)
     remember(call, Setup(copy.copy(problem), analysis := summaries_of(replicator), layout), order)
     return _run(Setup(problem, analysis, layout), execution, order)

@@ -84,7 +84,8 @@ def monte_carlo_test(
             f"data must have one sample for each of the {len(parents)} entries of rvs."
         )
     # A tuple of arrays goes with one parent that returns such a tuple.
-    columns = not several and seeded and isinstance(data, tuple) and hasattr(data[0], "__len__")
+    first = data[0] if isinstance(data, tuple) and data else None
+    columns = not several and seeded and hasattr(first, "__len__")
     problem = bind(
         data if several or columns else (data,),
         statistic,
