@@ -17,7 +17,7 @@ from restrap.api.permutation_test import permutation_test
 from restrap.api.permuting import plan_permutation
 from restrap.api.simulating import bind_drawn, for_parents
 from restrap.compiler import Array, Key
-from restrap.inputs.arguments import flag
+from restrap.inputs.arguments import flag, whole
 from restrap.inputs.conditions import Condition
 from restrap.inputs.missing import policy_of
 from restrap.parents.base import Parent
@@ -52,6 +52,7 @@ class Testing(NamedTuple):
         if vectorized is None:
             vectorized = "axis" in parameters_of(test)
         policy = policy_of(nan_policy, ("raise", "propagate"))
+        batch = batch if batch is None else whole(batch, "batch")
         return cls(test, flag(vectorized, "vectorized"), batch, policy)
 
     def with_parents(
