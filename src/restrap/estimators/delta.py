@@ -8,10 +8,7 @@ import itertools
 from restrap.estimators.base import Estimator, Units
 from restrap.estimators.expanded import plan_of
 from restrap.estimators.linearised import LinearisedErrors
-from restrap.estimators.unit_products import (
-    ProductErrors,
-    samplers_for_products,
-)
+from restrap.estimators.unit_products import by_products
 from restrap.formulas.calculus import gradient
 from restrap.formulas.expressions import ZERO, Expression
 from restrap.formulas.summed import Expansion, Resampling
@@ -23,14 +20,7 @@ def delta_method(
     slopes = plan_of(formulas, columns, Resampling(groups, False, False), _slopes)
     if not slopes:
         return None
-    errors = columns, len(formulas), *units, slopes
-    samplers = samplers_for_products(units, slopes.width)
-    if not samplers:
-        return LinearisedErrors(*errors)
-    by_row = units.layout.n_units == units.layout.members.size
-    return ProductErrors(
-        *errors, samplers, 3 if slopes.width > 1 and slopes.sized and not by_row else 2
-    )
+    return by_products(LinearisedErrors(columns, len(formulas), *units, slopes))
 
 
 def _slopes(expansion: Expansion) -> list[Expression]:

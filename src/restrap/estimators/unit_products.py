@@ -13,22 +13,21 @@ import numpy as np
 from restrap.compiler import (
     Array,
     Floats2,
+    Floats3,
     Indices2,
     Ints,
     Key,
-    Record,
     empty,
     inline,
     kernel,
     reshaped,
     zeros,
 )
-from restrap.estimators.base import Reducer, Units, by_tiles
+from restrap.estimators.base import Reducer, by_tiles
 from restrap.estimators.linearised import Linearised, LinearisedErrors, linearise
 from restrap.formulas.summed import CANCELLED
 from restrap.kernels.lists import copy_columns, two_at
 from restrap.kernels.replacement import Sink, draw_tiles, row_table
-from restrap.kernels.stream import fold
 from restrap.kernels.vector import (
     bits,
     fma,
@@ -43,8 +42,10 @@ from restrap.kernels.vector import (
     transposed,
     where,
 )
+from restrap.schemes.features import Features
 from restrap.schemes.replacement import WithReplacement
-from restrap.schemes.sampler import Sampler, whole_tiles
+from restrap.schemes.sampler import Sampler, Sums, whole_tiles
+from restrap.schemes.several import Several, several
 
 _SAFE = 1e-250  # a sum of squares between this and its inverse has lost nothing to the range
 # A unit's row is (x, y, z, xy). A replicate sums those, their squares, and their products with z.
@@ -52,16 +53,25 @@ _SAFE = 1e-250  # a sum of squares between this and its inverse has lost nothing
 _SUMS, _XY, _SQUARES, _ZX, _YZ = 0, 3, 4, 8, 9
 
 
-def samplers_for_products(units: Units, features: int) -> list[WithReplacement]:
-    """Give each sample's sampler of units, or none if the errors cannot be found this way."""
-    layout, sampler = units
+def by_products(plain: LinearisedErrors) -> LinearisedErrors:
+    """Give the quicker form of some errors, if they have one."""
+    layout, slopes = plain.layout, plain.slopes
     apart = layout.strata.size == layout.pools.size == layout.samples.size
-    suits = apart and features < 3 and not layout.bootknife
-    return list(getattr(sampler, "parts", [sampler])) if suits else []
+    if not apart or slopes.width > 2 or layout.bootknife:
+        return plain
+    sized = slopes.width == 2 and slopes.sized and layout.n_units < layout.members.size
+    shared = plain.columns, plain.terms, layout, plain.sampler, slopes
+    return _ProductErrors(*shared, _summing_products(plain.sampler), 2 + sized)
 
 
-class ProductErrors(LinearisedErrors):
-    samplers: list[WithReplacement]  # of each sample
+def _summing_products(sampler: Any) -> Sampler:
+    if isinstance(sampler, Several):
+        return several(list(map(_summing_products, sampler.parts)), sampler.together)
+    return _SummingProducts(sampler.shape, sampler.segments, sampler.blocked)
+
+
+class _ProductErrors(LinearisedErrors):
+    products: Sampler
     varying: int  # 3 if a unit's size matters beside two features, and otherwise 2
 
     @kernel
@@ -69,18 +79,39 @@ class ProductErrors(LinearisedErrors):
         influences, pools = linearise(self, table, samples), self.layout.pools
         if table.shape[0] > self.columns:
             return influences
-        tables = empty(len(self.samplers), _Table)
-        for g in range(len(tables)):
-            own = zeros((2 * self.varying - 2, pools[g + 1] - pools[g]), np.float64)
-            copy_columns(influences.units[g][: self.varying], pools[g], own.shape[1], own, 0)
-            for unit in range(own.shape[1] if self.varying == 3 else 0):
-                own[_XY, unit] = own[0, unit] * own[1, unit]
-            tables[g] = _Table(row_table(own, False))
-        return _UnitProducts(self, influences, tables)
+        rows = zeros((2 * self.varying - 2, self.layout.n_units), np.float64)
+        for g in range(pools.size - 1):
+            own = influences.units[g][: self.varying]
+            copy_columns(own, pools[g], pools[g + 1] - pools[g], rows, pools[g])
+        for unit in range(rows.shape[1] if self.varying == 3 else 0):
+            rows[_XY, unit] = rows[0, unit] * rows[1, unit]
+        sums = self.products.tabulate(Features(rows, False, None, rows, False))
+        return _UnitProducts(influences, sums, self.varying)
 
 
-class _Table(Record):
-    features: Floats2  # a row for each unit
+class _SummingProducts(WithReplacement):
+    @kernel
+    def tabulate(self, features: Features) -> Sums:
+        return _ProductSums(self, row_table(features.stored, False))
+
+
+class _ProductSums(Sums):
+    sampler: WithReplacement
+    table: Floats2
+
+    @kernel
+    def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
+        shape, table, width = self.sampler.shape, self.table, out.shape[2]
+        sums = zeros((width, 12), np.float64)
+        sink = _PairSink(table, sums) if table.shape[1] == 2 else _ProductSink(table, sums)
+        draw_tiles(self.sampler.segments, shape.tile, shape.source, False, key, start, count, sink)
+        for r in range(0, width, 4):
+            for k in range(0, 12, 4):
+                at = 12 * r + k
+                a, b, c = load(sums, at, 4), load(sums, at + 12, 4), load(sums, at + 24, 4)
+                rows = transposed(a, b, c, load(sums, at + 36, 4))
+                for i in range(4):
+                    store(out, (k + i) * width + r, rows[i])
 
 
 @inline
@@ -141,30 +172,14 @@ class _PairSink(_ProductSink):
 
 
 class _UnitProducts(Reducer):
-    estimator: ProductErrors
     influences: Linearised
-    tables: list[_Table]  # of each sample
+    sums: Sums
+    varying: int
 
     @kernel
     def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
-        tile = self.estimator.sampler.shape.tile
+        tile = self.influences.estimator.sampler.shape.tile
         by_tiles(_fill_tiles, self, tile, max(tile, 256), key, start, count, out, to)
-
-
-@kernel
-def _add_products(
-    sampler: WithReplacement, table: Floats2, key: Key, first: int, count: int, out: Floats2
-) -> None:
-    shape, width = sampler.shape, out.shape[1]
-    sums = zeros((width, 12), np.float64)
-    sink = _PairSink(table, sums) if table.shape[1] == 2 else _ProductSink(table, sums)
-    draw_tiles(sampler.segments, shape.tile, shape.source, False, key, first, count, sink)
-    for r in range(0, width, 4):
-        for k in range(0, 12, 4):
-            a, b = load(sums, 12 * r + k, 4), load(sums, 12 * r + k + 12, 4)
-            rows = transposed(a, b, load(sums, 12 * r + k + 24, 4), load(sums, 12 * r + k + 36, 4))
-            for i in range(4):
-                store(out, (k + i) * width + r, rows[i])
 
 
 @inline
@@ -186,17 +201,16 @@ def _variance(slopes: Array, sums: Array, n: int, r: int) -> tuple[Any, Any]:
 def _fill_tiles(
     reducer: _UnitProducts, key: Key, first: int, skip: int, count: int, out: Floats2, to: int
 ) -> None:
-    influences, samplers = reducer.influences, reducer.estimator.samplers
-    varying = reducer.estimator.varying
+    influences, varying = reducer.influences, reducer.varying
+    shape = influences.estimator.sampler.shape
     groups, height, _ = influences.units.shape
-    width = whole_tiles(influences.estimator.sampler.shape.tile, first, count)[1]
+    width = whole_tiles(shape.tile, first, count)[1]
     sums = empty((groups, 12, width), np.float64)
     totals = empty((groups * height, width), np.float64)
+    reducer.sums.add(key, first, count, sums)
     for g in range(groups):
-        own = fold(key, g) if groups > 1 else key  # as `Several` does
-        _add_products(samplers[g], reducer.tables[g].features, own, first, count, sums[g])
         for r in range(0 if varying == 3 else width):
-            put(sums[g, 2], r, samplers[g].shape.length)
+            put(sums[g, 2], r, shape.sizes[g])
         copy_columns(sums[g][:height], 0, width, totals[g * height : (g + 1) * height], 0)
     slopes = zeros((out.shape[0], groups, height, width), np.float64)
     influences.prepared.finish(totals, 0, width, reshaped(slopes, (slopes.size // width, width)), 0)
@@ -206,7 +220,7 @@ def _fill_tiles(
             variance = size = splat(0.0, 16)
             for g in range(groups):
                 own_variance, own_size = _variance(
-                    slopes[row, g, :varying], sums[g], samplers[g].shape.length, r
+                    slopes[row, g, :varying], sums[g], shape.sizes[g], r
                 )
                 variance, size = variance + own_variance, size + own_size
             sound = (size * CANCELLED + _SAFE < variance) & (variance < 1 / _SAFE)
