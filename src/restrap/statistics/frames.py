@@ -3,6 +3,7 @@
 What is resampled is the numbers of the rows.
 """
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +54,8 @@ def on_frames(
         rows = np.where(gaps, np.nan, rows)
     elif nan_policy is None:
         _check_ignored(function, frame)
-    own = functools.partial(_of_rows, function, frame)
+    # A result may call it again, by when the user may have changed the frame.
+    own = functools.partial(_of_rows, function, copy.deepcopy(frame))
     own.__name__ = getattr(function, "__name__", "statistic")  # type: ignore[attr-defined]
     if index is None:
         return own, (rows,)

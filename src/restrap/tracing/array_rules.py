@@ -128,7 +128,7 @@ RULES: dict[str, Rule] = {
     **{name: _rearranging(getattr(np, name), of_rows) for name, of_rows in _OF_ROWS.items()},
     **dict.fromkeys(["array", "copy"], array),
     **dict.fromkeys(["asarray", "asanyarray"], asarray),
-    "ascontiguousarray": lambda a, dtype=None: asarray(a if lift(a).ndim else [a], dtype),
+    "ascontiguousarray": lambda a, dtype=None: _same(asarray(a, dtype)),
     "append": lambda arr, values: RULES["concatenate"]([ravel(arr), ravel(values)]),
     "astype": astype,
     "full_like": _full_like,

@@ -62,7 +62,7 @@ def trace(
         # Whether the fault is the function's or a rule's, calling the function will settle it.
         failure = _located(error, function)
         failure.reads = None if failure.premature else recording.reads
-        raise failure from error
+        raise failure.detached() from error  # a local that held the traceback would make a cycle
     finally:
         current.reset(token)
 
