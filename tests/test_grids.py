@@ -3,6 +3,7 @@
 Each comparison of rates allows 4.5 standard errors, for a false-alarm rate of 7e-6.
 """
 
+import dataclasses
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -441,3 +442,14 @@ def test_a_grid_warns_once_and_names_a_cell():
 def test_what_is_no_pvalue_is_refused(test):
     with pytest.raises((TypeError, ValueError), match="test must return a p-value"):
         rs.power(test, stats.norm(-3), 10, n_resamples=5, rng=1)
+
+
+def test_a_test_may_be_an_object_with_no_hash():
+    @dataclasses.dataclass
+    class Constant:
+        pvalue: float
+
+        def __call__(self, x):
+            return self.pvalue
+
+    assert rs.power(Constant(0.001), stats.norm(), 5, n_resamples=9, rng=1).power == 1

@@ -121,6 +121,7 @@ def test_threads_that_ask_one_result_at_once():
         lambda x: rs.bootstrap(x[:37], rs.mean, rng=1),
         lambda x: rs.bootstrap(x, rs.mean, rng=1).interval(method="studentized"),
         lambda x: rs.jackknife(x[:37], rs.mean),
+        lambda x: rs.jackknife(x, lambda v: np.cumsum(v) @ X[: v.size]),
         lambda x: rs.permutation_test((x[:17], x[17:]), rs.welch_t, rng=1),
     ],
 )

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -448,3 +449,14 @@ def test_a_transform_of_groups_keeps_the_order_of_their_rows():
     found = result.transform(np.negative, method="basic")
     assert found.names == [f"negative({t}[{j}])" for j in range(3) for t in ("mean", "sd")] * 2
     np.testing.assert_array_equal(found.bootstrap_distribution, -result.bootstrap_distribution)
+
+
+def test_a_frame_that_has_changed_since_the_run():
+    frame = pd.DataFrame(np.random.default_rng(1).exponential(size=(12, 2)), columns=["x", "y"])
+    options = {"n_resamples": 99, "confidence_level": 0.5, "rng": 1}
+    basic, bca = (
+        rs.bootstrap(frame, lambda d: d.x.mean(), method=method, **options)
+        for method in ("basic", "BCa")
+    )
+    frame["x"] = 0.0
+    assert basic.interval(0.5, "BCa") == bca.confidence_interval

@@ -74,7 +74,7 @@ class Testing(NamedTuple):
         return self._replace(function=test), list(map(rvs_of, rvs, names, routes))
 
     def simulation(self, parents: list[Parent], sizes: tuple[int, ...], count: int) -> Simulation:
-        if getattr(self.function, "func", None) in _PLANS:
+        if getattr(self.function, "func", None) in list(_PLANS):  # a test may have no hash
             return FromParents(functools.partial(_compiled, self.function), parents, sizes, count)
         return FromParents(functools.partial(_Called, self, parents, []), parents, sizes, count)
 
