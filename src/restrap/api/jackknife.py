@@ -1,6 +1,5 @@
 """The jackknife: how much does each row, or cluster, move the statistic?"""
 
-import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -102,7 +101,7 @@ def jackknife(
     if scheme.labels() and np.diff(layout.strata).min() == 1:
         scheme.units(rows_of(problem))  # which refuses a lone unit, as the bootstrap does
     order = _listing(layout, problem.data.labels)
-    remember(call, Setup(copy.copy(problem), analysis := summaries_of(replicator), layout), order)
+    remember(call, Setup(problem, analysis := summaries_of(replicator), layout), order)
     return _run(Setup(problem, analysis, layout), execution, order)
 
 

@@ -66,7 +66,8 @@ class Problem:
             return values[0]
         variables, rest = self.data.variables, values.shape[1:]
         if self.compiled and variables and len(self.shape) > len(variables):
-            values = values.reshape(int(np.prod(variables)), -1, *rest).swapaxes(0, 1)
+            count = math.prod(variables)
+            values = values.reshape(count, len(values) // count, *rest).swapaxes(0, 1)
         return values.reshape(*self.shape, *rest)
 
     def flat(self, values: Array) -> Array:
