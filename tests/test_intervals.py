@@ -460,3 +460,16 @@ def test_a_frame_that_has_changed_since_the_run():
     )
     frame["x"] = 0.0
     assert basic.interval(0.5, "BCa") == bca.confidence_interval
+
+
+def test_going_on_from_several_values_of_many_variables_that_were_not_kept(monkeypatch):
+    monkeypatch.setattr("restrap.analysis.streaming._ALWAYS_KEPT", 100)
+    x = np.random.default_rng(1).normal(size=(20, 3))
+
+    def run(count, **more):
+        return rs.bootstrap(
+            (x,), [rs.mean, rs.sd], n_resamples=count, method="basic", rng=1, **more
+        )
+
+    found = run(1000, bootstrap_result=run(50_000, keep=False))
+    np.testing.assert_array_equal(found.bootstrap_distribution, run(51_000).bootstrap_distribution)
