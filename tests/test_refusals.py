@@ -85,6 +85,15 @@ def test_a_stratum_of_one_is_held_fixed_and_changes_no_other():
     assert result.standard_error == pytest.approx(variance**0.5, rel=0.03)
 
 
+def test_by_must_leave_groups_to_compare():
+    with pytest.raises(ValueError, match="no row without a missing value"):
+        rs.bootstrap(X * np.nan, lambda x, y: x.sum() - y.sum(), by=ROWS % 2, nan_policy="omit")
+    with pytest.raises(ValueError, match="by gives 1 group"):
+        rs.bootstrap((X, Y), rs.paired_t, by=ROWS * 0, pairs=ROWS)
+    direction = rs.jackknife((X, Y), rs.paired_t, by=["a"] * 24).direction
+    assert direction == "data[0] in group a - data[1] in group a"
+
+
 def test_groups_say_what_to_do_about_the_weights_of_separate_samples():
     with pytest.raises(ValueError, match=r"weights must be one array.*by="):
         rs.bootstrap((X, Y), rs.mean_difference, weights=(ROWS, ROWS), within=ROWS % 2)

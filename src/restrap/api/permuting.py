@@ -162,7 +162,8 @@ def _test(
         if k < 2:
             raise ValueError(
                 "data has one sample, but permutation_type 'independent' needs two or more. For "
-                "sign flips, pass permutation_type='samples'."
+                "sign flips, pass permutation_type='samples'. To compare the groups of by, use "
+                "rs.Difference(statistic)."
             )
         sampler, n_arrangements = scheme.permutation(rows, most)
     elif kind == "samples":

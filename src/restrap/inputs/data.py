@@ -42,7 +42,9 @@ class Data:
     def sample_names(self) -> list[str]:
         """Name what a statistic sets against each other: the samples, or the columns of one."""
         own = [names[:-1] for names in self.names] if self.weighted else self.names
-        return self.groups or (own[0] if len(own) == 1 else [", ".join(names) for names in own])
+        if self.groups and (len(self.groups) > 1 or len(own[0]) == 1):
+            return self.groups
+        return own[0] if len(own) == 1 else [", ".join(names) for names in own]
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         return zip(itertools.chain(*self.names), itertools.chain(*self.samples), strict=True)

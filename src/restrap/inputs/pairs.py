@@ -53,8 +53,8 @@ def read_pairs(
             f"{source} has {counts[g, subject]} rows labelled {subjects[subject]!r} in group "
             f"{data.groups[g]}, so the rows do not pair up. {advice}."
         )
-    if not codes:
-        raise ValueError("data has no row without a missing value.")
+    if len(codes) < 2:
+        raise ValueError("by gives 1 group, but a pair needs a row in each of two or more.")
     fewest_pairs = -(-(sum(data.sizes) + data.n_omitted) // len(codes))  # labelled or not
     chosen = codes[0][complete[codes[0]]]
     for g, own in enumerate(codes):

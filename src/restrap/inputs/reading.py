@@ -186,6 +186,8 @@ def _split(data: Data, order: Any, omit: bool) -> None:
     drop_missing(data, omit)
     members, edges = group_rows(data.labels.pop("by")[0], len(values))
     chosen = chosen or np.flatnonzero(edges[1:] > edges[:-1]).tolist()
+    if not chosen:
+        raise ValueError("data has no row without a missing value.")
     rows = [members[edges[code] : edges[code + 1]] for code in chosen]
     data.samples = [[_take(array, own) for array in data.samples[0]] for own in rows]
     data.labels = {name: [_take(c, own) for own in rows] for name, (c,) in data.labels.items()}

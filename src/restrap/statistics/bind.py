@@ -206,7 +206,7 @@ def _read_for(
         if built_in.columns > 1 and built_in.samples == 2 == len(entries) and by is None:
             entries = [c for entry in match_columns(entries, argument) for c in entries_of(entry)]
         if not (long_pairs and built_in.samples == 1):
-            _check_count(built_in, len(entries), by is not None, argument, is_frame(data))
+            _check_count(built_in, len(entries), by is not None, argument, data)
         columns, whole_rows = built_in.columns, built_in.whole_rows
     else:
         if paired is None and by is None and len(entries) > 1 and is_frame(data):
@@ -251,14 +251,16 @@ def _takes(statistic: Definition) -> str:
 
 
 def _check_count(
-    statistic: Definition, arrays: int, split: bool, argument: str, frame: bool = False
+    statistic: Definition, arrays: int, split: bool, argument: str, data: Any = None
 ) -> None:
     samples = 1 if split else statistic.samples or max(arrays, 2)
     if arrays != samples * statistic.columns:
+        matrix = " Each row of a bare matrix is an array: pass (matrix,) or tuple(matrix.T)."
         each = f" of {statistic.columns} columns" * (statistic.columns > 1)
         raise ValueError(
             f"{argument} holds {arrays} array(s), but {statistic} takes {_takes(statistic)}{each}."
-            + " Name the ones to use with columns=." * (frame and argument == "data")
+            + " Name the ones to use with columns=." * (is_frame(data) and argument == "data")
+            + matrix * (isinstance(data, np.ndarray) and data.ndim > 1)
         )
 
 
