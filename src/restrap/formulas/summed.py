@@ -193,6 +193,11 @@ class Expansion:
     def _terms(self, rows: Polynomial, weights: Expression, group: int) -> list[Expression]:
         return [c * self.total(weighted(f, weights), group) for c, f in rows.items()]
 
+    def _guard_terms(self, terms: list[Expression], total: Expression) -> None:
+        """Multiplying differences out leaves terms that cancel, unless each one was centred."""
+        if len(terms) > 2:
+            self.guards[added(map(abs, terms)) * CANCELLED**2 <= abs(total)] = None
+
     def _sum(self, rows: Polynomial, weights: Expression, group: int) -> Expression:
         return added(self._terms(rows, weights, group))
 
@@ -203,6 +208,13 @@ class Expansion:
             return ZERO, rows
         centre = node("centre", (where(weights, rows[ONE], np.nan),), (self.pool(group), always))
         return centre, {ONE: rows[ONE] - centre}
+
+    def _from_centre(self, part: Any, rows: Any, group: int) -> Split | Polynomial:
+        """Measure a number such as a median from the centre of the rows that it is set against."""
+        if isinstance(part, dict) or part.base is not ZERO or part.offset is ZERO:
+            return part
+        centre = self._centred(rows, ONE, group, False)[0]
+        return Split(centre, part.offset - centre)
 
     def _scatter(self, x: Polynomial, y: Polynomial, weights: Expression, group: int) -> Expression:
         x, y = (self._centred(rows, weights, group, True)[1] for rows in (x, y))
@@ -215,6 +227,7 @@ class Expansion:
             faint = ONE if is_ranked(size) else programs.largest(faint, self.pool(group))
             floor = apply("fma", n * terms[0], CANCELLED, faint * _UNDERFLOWS**2)
             self.guards[floor <= scatter] = None
+            self._guard_terms(terms, scatter / n)
         return scatter
 
     def _window(
@@ -245,6 +258,8 @@ class Expansion:
         if operation == "rank_sum":
             return {ONE: self._rank(each, *(_fixed(_polynomial(part)) for part in parts))}
         if each.sample is not None:
+            if operation == "subtract":
+                parts = tuple(self._from_centre(*p, each.sample) for p in (parts, parts[::-1]))
             rows = _of_rows(operation, *self._row_operands(each, parts))
             return {ONE: self._pooled(rows[ONE])} if list(rows) == [ONE] else rows
         if operation == "constant":
@@ -292,6 +307,7 @@ class Expansion:
             centre, rows = self._centred(rows, weights, group, each.operands in self._spreads)
         terms = self._terms(rows, weights, group)
         total = added(terms)
+        self._guard_terms(terms, total)
         if len(terms) > 1 and source.operation == "multiply" and len(set(source.operands)) == 1:
             self.guards[terms[0] * CANCELLED <= total] = None  # a sum of squared residuals
         if each.operation == "sum":
