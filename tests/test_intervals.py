@@ -439,8 +439,16 @@ def test_a_function_that_has_changed_since_the_run():
         lambda: basic.acceleration,
         lambda: basic.transform(np.exp, confidence_level=0.8),
     ):
-        with pytest.warns(RuntimeWarning, match="no longer gives"):
+        with pytest.raises(ValueError, match="no longer gives"):
             ask()
+
+
+def test_a_random_function_is_not_taken_for_one_that_has_changed():
+    rng = np.random.default_rng(1)
+    result = rs.bootstrap(
+        rng.normal(size=30), lambda v: v.mean() + rng.normal(0, 0.01), method="basic", rng=1
+    )
+    assert result.interval(method="BCa") == pytest.approx(result.confidence_interval, abs=0.1)
 
 
 def test_a_transform_of_groups_keeps_the_order_of_their_rows():

@@ -1,6 +1,7 @@
 """Running an analysis from Python, and the handle that a result keeps for later questions."""
 
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -11,7 +12,6 @@ import numpy as np
 from restrap.analysis.answers import ACCELERATION, ESTIMATE, FLAGS, NORM
 from restrap.analysis.bootstrap import Intervals
 from restrap.analysis.datasets import HELD, EachBlock, analyse
-from restrap.analysis.diagnostics import warn
 from restrap.analysis.influence import acceleration
 from restrap.analysis.replicator import VARIABLES_AT_ONCE
 from restrap.analysis.runs import Analysis
@@ -34,6 +34,7 @@ from restrap.parallel.compiled import share
 from restrap.statistics.problem import Problem
 
 _SMALL = 5e-4  # seconds of work that would not repay starting threads
+_STEADY = 20  # calls that give one value, after which a function is taken not to be random
 _SHORT = 0.05  # seconds for which Ctrl-C may wait
 
 
@@ -145,16 +146,21 @@ class Outcome:
             return analyse(analysis, self._streamer, table, self.key, observes, run.values, answers)
 
     def check_function(self) -> None:
-        """Warn, before a user's function is called anew, if it is no longer the one that ran."""
-        if isinstance(self.problem.estimator, Called):
-            replicator, then = self.analysis.replicator, self.answers[:, ESTIMATE]
-            now = estimate(replicator.estimator, self.problem.table, replicator.samples)
-            slack = 1e-3 * np.nan_to_num(self.answers[:, NORM], posinf=0) / self.count**0.5
-            if not np.allclose(now, then, 1e-9, slack, equal_nan=True):
-                warn(
-                    f"{self.problem.name} no longer gives the same value for the data. Unless it "
-                    "is random, a variable that it reads has changed, and this answer is wrong."
-                )
+        """Refuse to call a user's function anew if it has changed, and is not merely random."""
+        if not isinstance(self.problem.estimator, Called):
+            return
+        replicator, then = self.analysis.replicator, self.answers[:, ESTIMATE]
+        ask = functools.partial(
+            estimate, replicator.estimator, self.problem.table, replicator.samples
+        )
+        slack = 1e-3 * np.nan_to_num(self.answers[:, NORM], posinf=0) / self.count**0.5
+        if not np.allclose(now := ask(), then, 1e-9, slack, equal_nan=True) and all(
+            np.array_equal(now, ask(), equal_nan=True) for _ in range(_STEADY)
+        ):
+            raise ValueError(
+                f"statistic {self.problem.name} no longer gives the same value for the data, so "
+                "a variable that it reads has changed. Restore that, or run it again."
+            )
 
     def again(self, analysis: Any) -> Array:
         """Give the answers of other `Intervals` from the same replicates."""

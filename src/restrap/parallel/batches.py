@@ -1,7 +1,7 @@
 """A batch is the consecutive ranges that one worker runs before it reports back."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -9,6 +9,13 @@ Task = Callable[[int, int], Any]
 
 # True while a task runs. Calls that it makes then default to one thread and show no bar.
 nested: ContextVar[bool] = ContextVar("restrap_nested", default=False)
+
+
+def as_task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call with `nested` set, in a copy of the context so that no Ctrl-C can leave it set."""
+    context = copy_context()
+    context.run(nested.set, True)
+    return context.run(function, *arguments)
 
 
 class Batch(NamedTuple):
@@ -29,13 +36,9 @@ def work(task: Task, batch: Batch) -> Report:
     span, limit, room = batch
     results, nbytes = [], 0
     began = perf_counter()
-    outer = nested.set(True)
-    try:
-        for start in span:
-            results.append(task(start, min(start + span.step, span.stop)))
-            nbytes += getattr(results[-1], "nbytes", 0)
-            if perf_counter() - began > limit or nbytes > room:
-                break
-    finally:
-        nested.reset(outer)
+    for start in span:
+        results.append(as_task(task, start, min(start + span.step, span.stop)))
+        nbytes += getattr(results[-1], "nbytes", 0)
+        if perf_counter() - began > limit or nbytes > room:
+            break
     return Report(span, results, perf_counter() - began, nbytes)

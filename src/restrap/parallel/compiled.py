@@ -12,7 +12,7 @@ import numpy as np
 from restrap.compiler import Ints, Record, interpreted, kernel
 from restrap.compiler.runtime import Arena
 from restrap.kernels.vector import add_atomically
-from restrap.parallel.batches import nested
+from restrap.parallel.batches import as_task
 
 _SLICE = 0.05  # seconds between looks at Ctrl-C and the progress bar
 _DEAF = 0.2  # a task that is longer than this must not keep the calling thread from Ctrl-C
@@ -53,14 +53,10 @@ def share(
     that have not begun, and does not wait for those that have.
     """
     threads = min(threads, total, round(math.sqrt(total * each / _THREAD)))
-    outer = nested.set(True)
-    try:
-        if python or (threads <= 1 and each < _DEAF):
-            _in_slices(job, total, each, python, advance)
-        elif total:
-            _on_threads(job, total, max(threads, 1), advance)
-    finally:
-        nested.reset(outer)
+    if python or (threads <= 1 and each < _DEAF):
+        as_task(_in_slices, job, total, each, python, advance)
+    elif total:
+        as_task(_on_threads, job, total, max(threads, 1), advance)
 
 
 def _in_slices(

@@ -11,7 +11,7 @@ from restrap.api.grids.simulations import Simulation
 from restrap.compiler import Key
 from restrap.inputs.conditions import Condition, describe, identity
 from restrap.parallel import Progress, check_workers, in_process, run_unordered, thread_count
-from restrap.parallel.batches import nested
+from restrap.parallel.batches import as_task
 from restrap.results.cells import Cell
 from restrap.studies.chunks import Chunk, Stretch
 from restrap.studies.fingerprint import Fingerprint, fingerprint
@@ -59,12 +59,9 @@ class GridRunner:
         return any(each.unseeded for each in self.simulations)
 
     def chunk(self, key: Key, cell: int, numbers: range, threads: int) -> Chunk:
-        simulation, outer = self.simulations[cell], nested.set(True)
-        try:
-            with naming(self.conditions[cell]):
-                values = simulation.values(key, numbers, threads)
-        finally:
-            nested.reset(outer)
+        simulation = self.simulations[cell]
+        with naming(self.conditions[cell]):
+            values = as_task(simulation.values, key, numbers, threads)
         names = outcome_names(simulation.procedure.fields, values.shape[1])
         return Chunk(cell, numbers, names, values.reshape(len(names), -1).T, {}, {})
 
