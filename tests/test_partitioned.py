@@ -321,3 +321,18 @@ def test_too_many_sums_are_refused():
     data, model = pl.from_pandas(LOG).lazy(), rs.OLS("y ~ x + w + C(visits)")
     with pytest.raises(ValueError, match="sums for each. Use fewer resamples"):
         rs.bootstrap(data, model, scheme=rs.Poisson(), n_resamples=10**8, keep=False)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "options"),
+    [
+        (rs.mean, {"columns": "y", "weights": "w"}),
+        (rs.ols, {"columns": (["w", "x"], "y")}),
+    ],
+)
+def test_decimals_in_float32_are_read_in_partitions(statistic, options):
+    frame = LOG.assign(w=np.float32(LOG.w.round(1)))
+    frame.loc[2500, "w"] = np.float32(1 / 3)  # so that only some partitions hold just decimals
+    options = {"scheme": rs.Poisson(), "n_resamples": 99, "rng": 1, **options}
+    found, expected = (rs.bootstrap(each, statistic, **options) for each in (in_dask(frame), frame))
+    assert np.allclose(found.bootstrap_distribution, expected.bootstrap_distribution, 1e-5)

@@ -19,6 +19,7 @@ from restrap.api.selecting import Selection, select
 from restrap.compiler import Array, Key
 from restrap.formulas.expressions import column
 from restrap.inputs.alignment import formula_of
+from restrap.inputs.columns import is_same_table
 from restrap.inputs.labels import label_text
 from restrap.inputs.partitioned import load_advice, refuse_partitioned
 from restrap.kernels.stream import fold
@@ -171,8 +172,9 @@ class _Call:
             sizes.append(self.arguments.sources[source].counts[stream])
             tables.append(reader.read(self.pilots[source][0], rows[g]))
         alike = len({len(each) for each in tables}) == 1
+        read = [each for pilot, _ in self.pilots for each in pilot.numbers.values()]
         # The table of a function that is not traced may hold integers as their bits.
-        if summation and not (alike and np.array_equal(np.hstack(tables), problem.table)):
+        if summation and not (alike and is_same_table(np.hstack(tables), problem.table, read)):
             raise _unread()
         return Cell(problem, pending.key, together, samples, sizes)
 

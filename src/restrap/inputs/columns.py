@@ -3,6 +3,7 @@
 import decimal
 import numbers
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -81,12 +82,14 @@ def numbers_of(column: Any, name: str) -> Array:
 
 
 def _from_frame(frame: Any, name: str) -> Array:
-    """Read columns one by one if they need converting, which their library would do blindly."""
+    """Read columns one by one, unless their library loses nothing in giving them one type."""
     refuse_arrow_table(frame, name)
-    dtypes = [str(dtype).lower() for dtype in set(frame.dtypes)]
-    if len(dtypes) < 2:
+    dtypes = {str(dtype).lower() for dtype in set(frame.dtypes)}
+    if len(dtypes) < 2 or all(each.startswith(("float64", "int", "uint")) for each in dtypes):
         array = np.asarray(frame)
-        if dtypes in ([], [array.dtype.name]):
+        if dtypes <= {array.dtype.name} or (
+            array.dtype == float and not (abs(array) >= EXACT).any()
+        ):
             return numbers_of(array, name)
     arrays = [numbers_of(each, f"column {each.name!r} of {name}") for each in series_of(frame)]
     common = np.result_type(*{array.dtype for array in arrays})
@@ -115,6 +118,13 @@ def as_typed(array: Array) -> Array:
         if 10.0**-places > finest and fits(slice(64), places) and fits(slice(None), places):
             return wide.round(places)
     return wide
+
+
+def is_same_table(found: Array, expected: Array, columns: Iterable[Array]) -> bool:
+    """Compare two tables made of some `columns`, which `as_typed` may have rounded in only one."""
+    short = [np.finfo(c.dtype).eps for c in columns if c.dtype.kind == "f" and c.itemsize < 8]
+    slack = 4 * float(max(short, default=0)) * abs(expected).max(axis=1, keepdims=True)
+    return found.shape == expected.shape and np.allclose(found, expected, 1e-14, slack)
 
 
 def _check_converted(column: Any, floats: Array, name: str) -> None:

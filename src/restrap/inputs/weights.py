@@ -28,7 +28,8 @@ def read_numbers(given: Any, name: str, sizes: tuple[int, ...]) -> list[Array]:
         if part.ndim != 1:
             raise ValueError(f"{name} must have one number for each row, not shape {part.shape}.")
     check_lengths(parts, name, sizes, "values")
-    parts = [as_typed(part).astype(np.float64) for part in parts]
+    # Each is copied once, by either step.
+    parts = [as_typed(part).astype(np.float64, copy=part.itemsize == 8) for part in parts]
     for part in parts:
         if name == "weights" and part.min() >= 0 and part.max() < np.inf:
             continue
