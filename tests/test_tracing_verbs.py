@@ -519,3 +519,20 @@ def test_bca_of_a_called_function_leaves_out_groups_of_many_rows():
         assert len(sizes) < 1200
         # The acceleration is about 0.01, and its standard deviation a tenth of that.
         np.testing.assert_allclose(got._outcome.accelerations(), want._outcome.accelerations(), 0.4)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        lambda x: np.mean((x - x.sum() / len(x)) ** 3),
+        lambda x: np.mean((x - np.median(x)) * (x.max() - x)),
+        lambda x: np.mean((x / x.mean() - 1) ** 3) * x.mean() ** 3,
+        lambda x: np.var(x - x.mean() + (x * x / np.median(x) - x.min())),
+    ],
+)
+def test_differences_keep_their_digits_in_resamples_without_the_outlier(moment):
+    for row in range(0, 12, 3):
+        x = (1e4 + X[:12]) * np.where(np.arange(12) == row, 2, 1)
+        found = rs.bootstrap(x, moment, n_resamples=64, method="basic", trace=True, rng=1)
+        expected = [moment(x[rows]) for rows in rs.indices(12, 64, rng=1)]
+        np.testing.assert_allclose(found.bootstrap_distribution, expected, 1e-9, 1e-9)

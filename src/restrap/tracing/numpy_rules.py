@@ -414,6 +414,6 @@ RULES: dict[str, Rule] = {
     "ptp": lambda a, *args, **keywords: max_(a, *args, **keywords) - min_(a, *args, **keywords),
 }
 REDUCE: dict[np.ufunc, Rule] = {
-    ufunc: functools.partial(rule, axis=0)
-    for ufunc, rule in [(np.add, sum_), (np.minimum, min_), (np.maximum, max_)]
+    ufunc: functools.partial(_REDUCTIONS[name], axis=0)
+    for ufunc, name in [(np.add, "sum"), (np.minimum, "min"), (np.maximum, "max")]
 }

@@ -53,7 +53,9 @@ def _magnitude(part: Expression, *inner: Expression) -> Expression:
             return inner[0] + inner[1]
         case "multiply":
             return inner[0] * inner[1]
-        case "divide":
+        case "divide" if part.sample is None:
+            return (inner[0] + abs(part) * inner[1]) / abs(part.operands[1])
+        case "divide":  # without the term above, which would be no polynomial in the rows
             return inner[0] / abs(part.operands[1])
         case "absolute":
             return inner[0]
@@ -61,6 +63,10 @@ def _magnitude(part: Expression, *inner: Expression) -> Expression:
             return inner[0] ** 0.5
         case "log":
             return abs(part) + inner[0] / part.operands[0]
+        case "log1p" | "expm1" | "sin" | "tanh" | "arctan2":  # near 0 these follow their operand
+            return abs(part) + inner[0]
+        case "l_statistic" if part.detail not in ((0, False), (0.5, False), (1, False)):
+            return abs(part) + Subset(inner[0], *part.operands[1:]).mean()
         case "where":
             return where(part.operands[0], *inner[1:])
         case "sum" | "mean":
