@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
-from restrap.inputs.columns import numbers_of
+from restrap.inputs.columns import is_same_table, numbers_of
 from restrap.inputs.data import Data
 from restrap.inputs.formulas import ModelData
 from restrap.partitions.streams import Partition
@@ -50,9 +50,8 @@ class Design:
         entries = [*entries, *(both[name] for name in self.weights)]
         table = _table([numbers_of(entry, "data").T for entry in entries], ())
         before, table, after = np.split(table, [length(self.pilot), -length(self.pilot)], axis=1)
-        if len(table) != len(self.expected) or not np.allclose(
-            [before, after], self.expected, 1e-14, 0
-        ):
+        numbers = partition.numbers.values()
+        if not all(is_same_table(each, self.expected, numbers) for each in (before, after)):
             raise ValueError(
                 "formula has a term that depends on other rows, as center() and bs() do, so it "
                 "cannot be computed a partition at a time. Compute that column first."
