@@ -328,6 +328,7 @@ def test_too_many_sums_are_refused():
     [
         (rs.mean, {"columns": "y", "weights": "w"}),
         (rs.ols, {"columns": (["w", "x"], "y")}),
+        (rs.OLS("y ~ w + I(w**2)"), {}),
     ],
 )
 def test_decimals_in_float32_are_read_in_partitions(statistic, options):
