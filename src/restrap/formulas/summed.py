@@ -259,7 +259,8 @@ class Expansion:
             return {ONE: self._rank(each, *(_fixed(_polynomial(part)) for part in parts))}
         if each.sample is not None:
             if operation == "subtract":
-                parts = tuple(self._from_centre(*p, each.sample) for p in (parts, parts[::-1]))
+                x, y = parts
+                parts = self._from_centre(x, y, each.sample), self._from_centre(y, x, each.sample)
             rows = _of_rows(operation, *self._row_operands(each, parts))
             return {ONE: self._pooled(rows[ONE])} if list(rows) == [ONE] else rows
         if operation == "constant":
