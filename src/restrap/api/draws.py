@@ -18,7 +18,7 @@ from restrap.inputs.weights import NUMERIC, read_numbers
 from restrap.kernels.bernoulli import list_values
 from restrap.kernels.designs import Design
 from restrap.kernels.lists import copy_columns
-from restrap.kernels.replacement import ListSink
+from restrap.kernels.sinks import ListSink
 from restrap.kernels.vector import convert, get, load, put, store
 from restrap.parallel import Progress, check_progress, check_workers, in_process, run, thread_count
 from restrap.parallel.compiled import Job, share

@@ -22,7 +22,7 @@ from restrap.formulas.machine import POOL, Program, Step, begin, output, run_row
 from restrap.formulas.rounding import tolerances
 from restrap.formulas.scans import Scans, lower
 from restrap.formulas.summed import Expansion, Resampling
-from restrap.kernels.replacement import NARROW
+from restrap.kernels.sinks import NARROW
 from restrap.kernels.vector import get, put, splat, store
 from restrap.schemes.features import Features
 

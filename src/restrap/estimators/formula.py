@@ -27,8 +27,8 @@ from restrap.formulas.direct import from_rows
 from restrap.formulas.expressions import Expression, walk
 from restrap.formulas.machine import BLOCK, Program, begin, output, run_steps
 from restrap.formulas.summed import Resampling
-from restrap.kernels.replacement import NARROW
 from restrap.kernels.selection import sorting_order
+from restrap.kernels.sinks import NARROW
 from restrap.kernels.vector import get, put, splat, store
 from restrap.schemes.flips import Flips
 from restrap.schemes.jackknife import Jackknife

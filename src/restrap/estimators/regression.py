@@ -17,7 +17,7 @@ from restrap.estimators.straight_line import LineErrors, is_drawn_plainly
 from restrap.estimators.summed import WIDE_BATCH, Summed, cost_of_sums
 from restrap.kernels.designs import Design
 from restrap.kernels.least_squares import fit
-from restrap.kernels.replacement import NARROW
+from restrap.kernels.sinks import NARROW
 from restrap.schemes.features import MOST_STORED
 from restrap.schemes.sampler import Sampler, Shape, is_dense
 from restrap.schemes.several import Grouped

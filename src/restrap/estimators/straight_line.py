@@ -22,7 +22,8 @@ from restrap.estimators.sandwich import RobustErrors, sandwiches
 from restrap.estimators.solutions import assemble, bread_of
 from restrap.kernels.least_squares import MOST_LEVERAGE, columns_in, fit, scaled_rows
 from restrap.kernels.lists import copy_columns, gather, two_at
-from restrap.kernels.replacement import Sink, draw_tiles, row_table
+from restrap.kernels.replacement import Sink, draw_tiles
+from restrap.kernels.sinks import row_table
 from restrap.kernels.symmetric import add_to, invert, reciprocals, two_columns
 from restrap.kernels.vector import bits, fma, get, load, put, root, splat, store, where
 from restrap.schemes.replacement import WithReplacement

@@ -7,7 +7,7 @@ import numpy as np
 
 from restrap.compiler import Floats2, Key, empty, interpreted, kernel, reshaped
 from restrap.estimators.base import Gathered, Reducer, by_tiles, from_rows
-from restrap.kernels.replacement import NARROW
+from restrap.kernels.sinks import NARROW
 from restrap.kernels.vector import get, put
 from restrap.schemes.sampler import Shape, Sums, rounded_to_tiles, whole_tiles
 

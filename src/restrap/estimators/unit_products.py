@@ -27,7 +27,8 @@ from restrap.estimators.base import Reducer, by_tiles
 from restrap.estimators.linearised import Linearised, LinearisedErrors, linearise
 from restrap.formulas.summed import CANCELLED
 from restrap.kernels.lists import copy_columns, two_at
-from restrap.kernels.replacement import Sink, draw_tiles, row_table
+from restrap.kernels.replacement import Sink, draw_tiles
+from restrap.kernels.sinks import row_table
 from restrap.kernels.vector import (
     bits,
     fma,

@@ -134,13 +134,15 @@ class Expansion:
         features = self.features[self.pool(group)]
         if not self.resampling.fixed:
             return node("column", (), ("sum", group, position_in(features, rows)), _REPLICATES)
-        found = ZERO
+        terms = []
         for stays, moves in self._separate(rows):
             if stays.sample is None or moves.sample is None:
-                found += np.add(*programs.total(stays * moves, group))
+                terms.append(np.add(*programs.total(stays * moves, group)))
             else:
                 position = position_in(features, node("pair", (stays, moves), None, 0))
-                found += node("column", (), ("sum", group, position), _REPLICATES)
+                terms.append(node("column", (), ("sum", group, position), _REPLICATES))
+        if (found := added(terms)).sample is not None:
+            self._guard_terms(terms, found)
         return found
 
     def _scan(self, scan: Scan) -> Expression:
@@ -194,8 +196,11 @@ class Expansion:
         return [c * self.total(weighted(f, weights), group) for c, f in rows.items()]
 
     def _guard_terms(self, terms: list[Expression], total: Expression) -> None:
-        """Multiplying differences out leaves terms that cancel, unless each one was centred."""
-        if len(terms) > 2:
+        """Multiplying differences out leaves terms that cancel, unless each one was centred.
+
+        One difference from a number loses no more than the data has. One between rows may.
+        """
+        if len(terms) > (1 if self.resampling.fixed else 2):
             self.guards[added(map(abs, terms)) * CANCELLED**2 <= abs(total)] = None
 
     def _sum(self, rows: Polynomial, weights: Expression, group: int) -> Expression:

@@ -1,4 +1,4 @@
-"""Draws with replacement, and the three things that can be made of them: sums, counts and lists.
+"""Draws with replacement, which go to one of the `sinks`.
 
 A resample is a list of segments (first, bound, count, leave_out): `count` draws from the `bound`
 units that start at `first`, after leaving one of them out at random if `leave_out` is 1. The
@@ -60,7 +60,6 @@ _BLOCK = 2048  # a long segment is drawn one block at a time, so that its rows s
 _LONG = 16384
 
 _BUFFER = 4096
-NARROW = 8  # the most features that are summed a row at a time
 
 
 @inline
@@ -82,6 +81,12 @@ def _power(bound: int, digits: int) -> int:
             digits >> 1,
         )
     return outcomes
+
+
+@inline
+def count_tuples(bound: int) -> int:
+    """Count the outcomes of a tuple of draws; 0 if they come singly."""
+    return _power(bound, _digits(bound)) if 1 < bound * bound <= _TUPLES else 0
 
 
 @inline

@@ -18,17 +18,9 @@ from restrap.compiler import (
     zeros,
 )
 from restrap.kernels.lists import regular_edges
-from restrap.kernels.replacement import (
-    NARROW,
-    CountSink,
-    ListSink,
-    draw_tiles,
-    is_blocked,
-    lanes_for,
-    row_table,
-    sums_into,
-)
+from restrap.kernels.replacement import draw_tiles, is_blocked, lanes_for
 from restrap.kernels.shuffles import shuffle
+from restrap.kernels.sinks import NARROW, CountSink, ListSink, row_table, sums_into
 from restrap.kernels.stream import ORDER
 from restrap.kernels.weighted import CountWeights
 from restrap.schemes.features import Features, add_weighted
