@@ -536,3 +536,15 @@ def test_differences_keep_their_digits_in_resamples_without_the_outlier(moment):
         found = rs.bootstrap(x, moment, n_resamples=64, method="basic", trace=True, rng=1)
         expected = [moment(x[rows]) for rows in rs.indices(12, 64, rng=1)]
         np.testing.assert_allclose(found.bootstrap_distribution, expected, 1e-9, 1e-9)
+
+
+def test_errors_keep_their_digits_in_pairings_that_match_two_outliers():
+    x, y = X[:8].copy(), Y[:8].copy()
+    x[3] = y[3] = 1e7
+    options = {"permutation_type": "pairings", "alternative": "less", "n_resamples": 60, "rng": 1}
+    got, want = (
+        rs.permutation_test((x, y), lambda a, b: np.mean((a - b) ** 2), trace=trace, **options)
+        for trace in (True, False)
+    )
+    np.testing.assert_allclose(got.null_distribution, want.null_distribution, 1e-9)
+    assert got.pvalue == (1 + np.sum(want.null_distribution <= want.statistic)) / 61
