@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numba
 import numpy as np
@@ -203,3 +204,17 @@ def test_prange_and_the_users_disk_cache(tmp_path):
             [sys.executable, tmp_path / "user.py"], capture_output=True, text=True
         )
         assert (done.stdout, done.stderr) == (f"{hits}\n", "")
+
+
+def test_an_inner_resample_of_positives_alone_keeps_its_class():
+    labels, scores = np.r_[np.ones(8), 0, 0, 0], np.random.default_rng(1).normal(size=11)
+
+    @numba.njit
+    def interval(labels, scores, key):
+        data = labels, scores
+        return rs.jit.interval(data, rs.average_precision, 199, key, 0.8, method="studentized")
+
+    options = {"n_resamples": 199, "confidence_level": 0.8, "method": "studentized", "rng": 1}
+    with warnings.catch_warnings(action="ignore"):
+        expected = rs.bootstrap((labels, scores), rs.average_precision, **options)
+        assert interval(labels, scores, rs.key(1)) == tuple(expected.confidence_interval)

@@ -132,3 +132,20 @@ def test_no_tie_is_missed_or_false(name, kind):
         ):
             found = rs.permutation_test(data, statistic, alternative=side, n_resamples=np.inf)
             assert found.pvalue == pytest.approx(count / len(values), abs=1e-9), (seed, side)
+
+
+def test_a_float32_column_does_not_blur_a_double_one_beside_it():
+    rng = np.random.default_rng(1)
+    dose = np.float32(rng.integers(1, 9, 30) / 10)
+    seconds = 1.7e9 + rng.normal(0, 3e4, 30)
+    options = {"permutation_type": "pairings", "alternative": "less", "n_resamples": 9999, "rng": 1}
+    result = rs.permutation_test(
+        (dose, seconds), lambda x, t: np.corrcoef(x, t)[0, 1], trace=False, **options
+    )
+    assert result.pvalue == ((result.null_distribution <= result.statistic).sum() + 1) / 10000
+
+
+def test_doubles_keep_their_last_digits_beside_a_float32_column():
+    dose, fine = np.float32([0.1, 0.2, 0.3, 0.4]), 1000 + np.arange(4) * 1e-5
+    result = rs.permutation_test((dose, fine), rs.correlation, alternative="greater")
+    assert result.pvalue == 1 / 24

@@ -21,7 +21,7 @@ from restrap.estimators.called import Called
 from restrap.estimators.formula import Formula
 from restrap.estimators.linearised import unseen_noise
 from restrap.estimators.models import ModelFit, design_of
-from restrap.estimators.nested import InnerErrors
+from restrap.estimators.nested import inner_errors
 from restrap.estimators.responses import Refit
 from restrap.estimators.scores import Scores
 from restrap.estimators.traced import Traced
@@ -213,8 +213,7 @@ class BootstrapPlan:
 
     @once
     def errors(self) -> Replicator:
-        inner = self.replicator.estimator
-        estimator = self.closed_form or InnerErrors(inner.columns, inner.terms, inner)
+        estimator = self.closed_form or inner_errors(self.replicator.estimator)
         strata = self.scheme.strata if isinstance(self.scheme, Clusters) else self.scheme
         if isinstance(strata, Strata) and strata.small_sample and not self.standard_error:
             units = Units(

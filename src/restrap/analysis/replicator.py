@@ -28,6 +28,7 @@ class Rounding(Record):
     closed: bool = False  # whether data that is constant in each cell makes every replicate a tie
     rolls: bool = False  # whether proportional columns can do so too
     simulated: bool = False  # whether the replicates come from a parent
+    sides: int = 1  # the samples, if each is reordered against the others like a column
     probe: Sampler | None = None  # of single rows, if clusters with equal means can do so too
 
 

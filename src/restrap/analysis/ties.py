@@ -11,7 +11,19 @@ import numpy as np
 
 from restrap.analysis.answers import ESTIMATE, TOLERANCE
 from restrap.analysis.replicator import Rounding, Source, prepare
-from restrap.compiler import Array, Floats, Floats2, Ints2, Key, empty, inline, kernel, zeros
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Ints2,
+    Key,
+    empty,
+    inline,
+    kernel,
+    reshaped,
+    zeros,
+)
+from restrap.estimators.typed import column_precision
 from restrap.formulas.calculus import EPS
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.selection import middle, select
@@ -84,10 +96,11 @@ def _spread(rounding: Rounding, table: Floats2, c: int, unit: float, work: Float
 @kernel
 def _noise(rounding: Rounding, table: Floats2) -> Floats2:
     """Describe each variable, or all together if it is not known which outputs are whose."""
-    (height, n), sets = table.shape, 1
+    variables = 1 if rounding.order == UNKNOWN else table.shape[0] // rounding.columns
+    height, n, sets = table.shape[0] * rounding.sides, table.shape[1] // rounding.sides, 1
+    table = reshaped(table, (height, n))
     for cell in rounding.cells:
         sets = max(sets, cell + 1)
-    variables = 1 if rounding.order == UNKNOWN else height // rounding.columns
     out, work = zeros((variables, 5), np.float64), empty(3 * sets, np.float64)
     some, root = empty(min(n, 31), np.float64), math.sqrt(n)
     for c in range(height):
@@ -97,8 +110,9 @@ def _noise(rounding: Rounding, table: Floats2) -> Floats2:
             low, high, size = min(low, value), max(high, value), size + abs(value)
             whole &= value == floor(value)
         top, size = max(-low, high), size / n
-        whole &= top < 1 / rounding.eps
-        eps = EPS if whole else rounding.eps
+        eps = column_precision(table[c], rounding.eps)
+        whole &= top < 1 / eps
+        eps = EPS if whole else eps
         if rounding.summation == BUILT_IN:  # it centres its sums, and adds whole numbers exactly
             typed = 0.0 if whole else 8 * eps
             size = size if rounding.signed else min(size, high - low)

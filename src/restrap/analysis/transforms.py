@@ -16,7 +16,7 @@ from restrap.compiler import Array, Floats2, Ints, Key, empty, interpreted, kern
 from restrap.compiler.calls import once
 from restrap.estimators.base import Estimator, Reducer
 from restrap.estimators.models import ModelFit
-from restrap.estimators.nested import InnerErrors
+from restrap.estimators.nested import inner_errors
 from restrap.inputs.arguments import level, side_of
 from restrap.inputs.returned import ByName, values_of
 from restrap.schemes.jackknife import Jackknife
@@ -150,7 +150,7 @@ class _TransformedPlan(BootstrapPlan):
     def errors(self) -> Replicator:
         own = self.plan.replicator.estimator
         inner = self._estimator(own.for_any_rows() if isinstance(own, ModelFit) else own)
-        return self._followed(self.replicator, InnerErrors(inner.columns, inner.terms, inner))
+        return self._followed(self.replicator, inner_errors(inner))
 
 
 def transformed(

@@ -183,6 +183,7 @@ def _test(
         signed=signed,
         closed=sampler.shape.regular,
         rolls=k > 1 < traits.columns,
+        sides=k if kind == "pairings" else 1,
         probe=probe,
     )
     if signed:

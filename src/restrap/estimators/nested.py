@@ -4,6 +4,7 @@ import numpy as np
 
 from restrap.compiler import Floats2, Ints, Key, empty, kernel, zeros
 from restrap.estimators.base import Estimator, Reducer
+from restrap.estimators.renumbered import Renumbered
 from restrap.kernels.moments import add_moments, spread
 from restrap.kernels.stream import fold
 from restrap.schemes.sampler import Sampler, Shape
@@ -11,7 +12,7 @@ from restrap.schemes.sampler import Sampler, Shape
 INNER_RESAMPLES = 100
 
 
-class InnerErrors(Estimator):
+class _InnerErrors(Estimator):
     inner: Estimator
 
     @kernel
@@ -23,6 +24,12 @@ class InnerErrors(Estimator):
 
     def is_python(self) -> bool:
         return self.inner.is_python()
+
+
+def inner_errors(estimator: Estimator) -> Estimator:
+    if isinstance(estimator, Renumbered):  # classes are those of the data, and not of a resample
+        return estimator.mapped(inner_errors)
+    return _InnerErrors(estimator.columns, estimator.terms, estimator)
 
 
 class _Inner(Reducer):

@@ -6,6 +6,7 @@ set's classes are numbered in their order, and a data set with more of them gets
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -61,19 +62,20 @@ class Renumbered(Wrapper):
     def under(self, sampler: Sampler) -> Estimator:
         if not sampler.has_rows:
             return dataclasses.replace(self, drawn=True)
-        return self._derived(self.inner.under(sampler), "under", sampler)
+        return self.mapped(operator.methodcaller("under", sampler))
 
     def errors(self, units: Units) -> Estimator | None:
-        own = self.inner.errors(units)
-        return own and self._derived(own, "errors", units)
+        own = self.mapped(operator.methodcaller("errors", units))
+        return own if own.inner else None
 
-    def _derived(self, inner: Estimator, method: str, argument: Any) -> Estimator:
-        make = functools.partial(_derive, self.make, method, argument)
-        return dataclasses.replace(self, inner=inner, make=make)
+    def mapped(self, derive: Callable[[Estimator], Any]) -> "Renumbered":
+        """Derive another estimator from `inner`, and likewise from each of its wider forms."""
+        make = functools.partial(_derived, self.make, derive)
+        return dataclasses.replace(self, inner=derive(self.inner), make=make)
 
 
-def _derive(make: Make, method: str, argument: Any, classes: tuple[int, ...]) -> Estimator:
-    return getattr(make(classes), method)(argument)
+def _derived(make: Make, derive: Callable[[Estimator], Any], classes: tuple[int, ...]) -> Any:
+    return derive(make(classes))
 
 
 @kernel

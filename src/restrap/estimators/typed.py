@@ -130,6 +130,23 @@ def _is_whole(value: float) -> bool:
     return floor(value) == value and not 2.0**53 <= abs(value) < np.inf
 
 
+@inline
+def column_precision(values: Floats, eps: float) -> float:
+    """Give a column's precision, where `eps` is that of the shortest dtype in the data."""
+    return eps if eps <= EPS or _holds_float32(values) else EPS
+
+
+@kernel
+def _holds_float32(values: Floats) -> bool:
+    """Say whether it was short, or was so in one of the samples that lie in it end to end."""
+    all_fit, fraction_fits = True, False
+    for i in range(values.size):
+        value = get(values, i)
+        fits = not abs(value - np.float32(value)) > 0
+        all_fit, fraction_fits = all_fit & fits, fraction_fits | (fits & (floor(value) < value))
+    return all_fit | fraction_fits
+
+
 @kernel
 def _decimal_scale(values: Floats, eps: float) -> float:
     """Find the least power of ten that makes every value whole, as typed; 0 if there is none."""
@@ -155,7 +172,7 @@ def _decimal_scale(values: Floats, eps: float) -> float:
 def typing_precision(table: Floats2, eps: float) -> float:
     """Give the precision of a short dtype if some column is decimal, and else that of doubles."""
     for c in range(table.shape[0]):
-        if _decimal_scale(table[c], eps) > 1:
+        if _decimal_scale(table[c], column_precision(table[c], eps)) > 1:
             return eps
     return EPS
 
@@ -190,8 +207,9 @@ def is_coarse(precise: PreciseForm, table: Floats2, eps: float) -> bool:
     for c in range(table.shape[0]):
         if not precise.measured[c]:
             continue
-        scale = _decimal_scale(table[c], eps)
-        if not _fineness(precise, table[c], scale) * (eps if scale > 1 else EPS) < _RESOLVED:
+        own = column_precision(table[c], eps)
+        scale = _decimal_scale(table[c], own)
+        if not _fineness(precise, table[c], scale) * (own if scale > 1 else EPS) < _RESOLVED:
             return False
     return True
 
@@ -249,7 +267,7 @@ def compare_typed(
     program = precise.made[0] if precise.made[0] else precise.assemble()
     scales, finest, decimals = empty(table.shape[0], np.float64), 0.0, precise.decimal
     for c in range(scales.size):
-        scales[c] = _decimal_scale(table[c], eps)
+        scales[c] = _decimal_scale(table[c], column_precision(table[c], eps))
         finest = max(finest, _fineness(precise, table[c], scales[c]))
         decimals = decimals and scales[c] > 0
     digits = (
