@@ -149,3 +149,21 @@ def test_doubles_keep_their_last_digits_beside_a_float32_column():
     dose, fine = np.float32([0.1, 0.2, 0.3, 0.4]), 1000 + np.arange(4) * 1e-5
     result = rs.permutation_test((dose, fine), rs.correlation, alternative="greater")
     assert result.pvalue == 1 / 24
+
+
+def test_a_function_that_rounds_whole_float32_numbers_keeps_their_ties():
+    def correlation(x, y):
+        x, y = x - x.mean(), y - y.mean()
+        return (x * y).sum() / np.sqrt((x * x).sum() * (y * y).sum())
+
+    x, y = np.array([5.0, 1, 0, 3, 1]), np.float32([101, 103, 100, 103, 100])
+    result = rs.permutation_test(
+        (x, y),
+        correlation,
+        permutation_type="pairings",
+        alternative="less",
+        n_resamples=np.inf,
+        trace=False,
+    )
+    products = [x @ order for order in itertools.permutations(y)]
+    assert result.pvalue == pytest.approx(np.mean(products <= x @ y))

@@ -110,16 +110,16 @@ def _noise(rounding: Rounding, table: Floats2) -> Floats2:
             low, high, size = min(low, value), max(high, value), size + abs(value)
             whole &= value == floor(value)
         top, size = max(-low, high), size / n
-        eps = column_precision(table[c], rounding.eps)
-        whole &= top < 1 / eps
-        eps = EPS if whole else eps
+        held = column_precision(table[c], rounding.eps)  # in which a called function computes
+        whole &= top < 1 / held
+        eps = EPS if whole else held
         if rounding.summation == BUILT_IN:  # it centres its sums, and adds whole numbers exactly
             typed = 0.0 if whole else 8 * eps
             size = size if rounding.signed else min(size, high - low)
             summed = EPS * (2 * root if whole and top * n < 2.0**50 else min(n, 256) * root + n)
         else:
             typed = 8 * eps
-            summed = eps * 4 * root if rounding.summation == CALLED else EPS * (4 * root + n / 2)
+            summed = held * 4 * root if rounding.summation == CALLED else EPS * (4 * root + n / 2)
         error, v = typed * top + summed * size, c * variables // height
         if top == 0:
             continue
