@@ -1,7 +1,7 @@
 """From a Python function to LLVM's language, by Numba's own stages.
 
 `numba.njit` runs some thirty passes over each function and each of its callees, counts references,
-and optimises and links at every level. Kernels need four stages, and take half the time with them.
+and optimises and links at every level. Kernels need four stages, and take under half the time.
 This module and `lowering` hold what leans on Numba's private classes, so look here first if a new
 Numba fails.
 """
