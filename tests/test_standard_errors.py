@@ -136,3 +136,15 @@ def test_the_jackknife_holds_a_lone_unit_fixed_only_when_told_to():
     result = rs.jackknife(X, np.sum, scheme=rs.Strata(strata, singletons="fixed"))
     variance = sum(X[strata == s].var(ddof=1) * (strata == s).sum() for s in range(2))
     assert result.standard_error == pytest.approx(variance**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("gap", [1e4, 1e7, 1e10])
+@pytest.mark.parametrize("size", [1, 2], ids=["rows", "clusters"])
+def test_the_levels_of_strata_cost_the_error_no_digits(size, gap):
+    strata = np.arange(30) // 10
+    scheme = rs.Clusters(np.arange(30) // size, strata=strata) if size > 1 else rs.Strata(strata)
+    near, far = (
+        rs.bootstrap(X + step * strata, rs.mean, scheme=scheme, **OPTIONS).confidence_interval
+        for step in (0, gap)
+    )
+    assert_allclose(np.subtract(far, gap), near, rtol=0, atol=gap * 1e-14)

@@ -28,6 +28,7 @@ from restrap.estimators.expanded import Plan, Prepared, prepare_plan
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.totals import add_lanes
 from restrap.kernels.vector import (
+    bits,
     convert,
     fma,
     get,
@@ -46,6 +47,8 @@ from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Shape, rounded_to_tiles, whole_tiles
 
 _ROUNDING = 2.0**-44  # what is left of a sum of squares below this share of it is taken for 0
+_NOISE = 2.0**-96  # the same, where each term had its level subtracted before it was squared
+_CANCELLED = 2.0**-20  # the share below which that is done
 
 
 class LinearisedErrors(Estimator):
@@ -246,24 +249,37 @@ def _add_variance(
         scale = splat(1e-300, 16)  # which keeps the squares within range
         for k in range(rows.size):
             scale = fma(magnitude(load(slopes, k * width + r, 16)), get(reach, k), scale)
-        inverse, variance = splat(1.0, 16) / scale, splat(0.0, 16)
+        inverse = splat(1.0, 16) / scale
         for k in range(rows.size):
             store(scaled, 16 * k, load(slopes, k * width + r, 16) * inverse)
-        for s in range(strata.size - 1):
-            low, high = max(get(strata, s), first), min(get(strata, s + 1), end)
-            total = squares = splat(0.0, 16)
-            for unit in range(low, high):
-                influence = load(scaled, 0, 16) * get(units, a + unit)
-                influence = fma(load(scaled, 16, 16), get(units, b + unit), influence)
-                influence = fma(load(scaled, 32, 16), get(units, c + unit), influence)
-                for k in range(3, rows.size):
-                    value = get(units, get(rows, k) * stride + unit)
-                    influence = fma(load(scaled, 16 * k, 16), value, influence)
-                weighted = influence * drawn(counts, r, unit - first, high - low, end - first)
-                total, squares = total + weighted, fma(weighted, influence, squares)
-            if high > low:
-                added = stratum_variance(total, squares, high - low)
-                variance = variance + added * regained(layout, high - low)
+        # Where the strata's levels dwarf the spread within them, a second try subtracts the levels.
+        variance = levels = splat(0.0, 16)
+        for passes in range(1, 3):
+            cancelled, noise = variance < levels * _CANCELLED, levels * _NOISE
+            if passes == 2 and not bits(cancelled):
+                break
+            variance = levels = splat(0.0, 16)
+            for s in range(strata.size - 1):
+                low, high = max(get(strata, s), first), min(get(strata, s + 1), end)
+                n = high - low
+                if n < 2:
+                    continue
+                total = squares = splat(0.0, 16)
+                for _ in range(passes):
+                    shift = where(cancelled, total * (-1 / n), 0.0)
+                    total = squares = splat(0.0, 16)
+                    for unit in range(low, high):
+                        influence = fma(load(scaled, 0, 16), get(units, a + unit), shift)
+                        influence = fma(load(scaled, 16, 16), get(units, b + unit), influence)
+                        influence = fma(load(scaled, 32, 16), get(units, c + unit), influence)
+                        for k in range(3, rows.size):
+                            value = get(units, get(rows, k) * stride + unit)
+                            influence = fma(load(scaled, 16 * k, 16), value, influence)
+                        weighted = influence * drawn(counts, r, unit - first, n, end - first)
+                        total, squares = total + weighted, fma(weighted, influence, squares)
+                variance = variance + stratum_variance(total, squares, n) * regained(layout, n)
+                levels = levels + squares
+            variance = where(variance < noise, 0.0, variance)
         error = root(variance) * scale
         error = where(error == error, error, 0.0)  # as for a spread of 0, which has no derivative
         store(errors, 0, error)
