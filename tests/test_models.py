@@ -667,3 +667,18 @@ def test_studentized_intervals_by_row_use_hc3(n, predictors, kind):
     for level, ranks in (0.9, [-1, 0]), (0.5, [-5, 4]):
         found = (estimate - np.array(result.interval(level))) / error
         close(found, np.sort(pivots, axis=0)[ranks], 1e-6)
+
+
+@pytest.mark.parametrize(("predictors", "size"), [(2, 1e5), (4, 3e4), (9, 1e3)])
+def test_hc3_errors_of_resamples_that_lack_some_of_the_outlying_rows(predictors, size):
+    rng = np.random.default_rng(0)
+    X, y, w = rng.normal(size=(60, predictors)), rng.normal(size=60), np.ones(60)
+    X[[0, 7, 11]] *= size
+    design, rows = np.column_stack([w, X]), rs.indices(60, 39, rng=1)
+    estimate, error = hc3(design, y, w, None)
+    values, errors = np.stack([hc3(design[own], y[own], w, None) for own in rows], axis=1)
+    pivots = np.sort((values - estimate) / errors, axis=0)
+    result = rs.bootstrap((X, y), rs.ols, method="studentized", n_resamples=39, rng=1)
+    for rank in range(1, 20):
+        found = (estimate - np.array(result.interval(1 - rank / 20))) / error
+        np.testing.assert_allclose(found, pivots[[-rank, rank - 1]], 1e-3)

@@ -159,7 +159,7 @@ def hc3_of_drawn_rows(
     for low in range(0, n, _STRETCH):
         for r in range(16):
             held = _list_drawn(counts[0][low : min(low + _STRETCH, n)], r, low, size, places, times)
-            store(places, held, splat(n * size, 16))  # rows of zeros fill the last vector
+            store(places, held, splat(get(places, 0), 16))  # any other row's leverage may pass 1
             store(times, held, splat(np.int32(0), 16))
             _variances(rows, ones, places[: (held + 15) & -16], times, matrices[r], sums)
             for j in range(size - 1):

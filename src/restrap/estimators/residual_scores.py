@@ -45,12 +45,13 @@ from restrap.kernels.symmetric import (
     reciprocals,
     triangle,
 )
-from restrap.kernels.vector import convert, fma, get, load, put, splat, store, where
+from restrap.kernels.vector import bits, convert, fma, get, load, put, splat, store, where
 from restrap.kernels.weighted import RealWeights, Weights
 from restrap.schemes.features import MOST_STORED
 from restrap.schemes.units import unit_sums
 
 VANISHED = 2.0**-26  # a pivot's share of its diagonal; a standard error needs few digits
+_DOUBT, _MOST_INFLATION = 2.0**6, 2.0**18  # a diagonal over its pivot, and a variance's inflation
 # A variance is only rounding if it is this share of the squared fit, and of what the data's own
 # residuals give. That is so when a group has one distinct cluster, whose scores all vanish.
 ROUNDING, _FAR_BELOW = 2.0**-76, 2.0**-40
@@ -174,7 +175,22 @@ class _Rows(_Plain):
         else:
             add_products(self.columns, 0, weights, n, False, sums[: sums.shape[0] - 1])
         coordinates, factor, singular = _solve(self.products, sums[skip:])
+        singular |= _blurred(sums, factor, size - 1)
         return _ByRows(coordinates, factor, singular, self.columns, self.starts, self)
+
+
+@kernel
+def _blurred(sums: Floats2, factor: Floats2, terms: int) -> int:
+    """Give a bit for each fit too collinear to tell an outlier's leverage from 1."""
+    doubtful = blurred = 0
+    for k in range(terms):
+        doubtful |= bits(reciprocals(factor, k) * load(sums, 16 * (triangle(k) + k), 16) > _DOUBT)
+    if doubtful:
+        inverse = invert(factor, terms)
+        for k in range(terms):
+            inflation = load(inverse[k], 16 * k, 16) * load(sums, 16 * (triangle(k) + k), 16)
+            blurred |= bits(inflation > _MOST_INFLATION)
+    return doubtful & blurred
 
 
 class _ByRows(ByResiduals):
