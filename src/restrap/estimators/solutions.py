@@ -161,8 +161,9 @@ def find_variances(fits: Solution, request: Request, counts: Bytes3, out: Floats
         scored, bread = fits.given(inverse, counts), bread_of(directions, inverse)
         if not request.hc3 and 3 * wanted > terms:
             _by_meat(scored, request, counts, bread, out)
-        if _are_wanting(out):
-            _by_influences(scored, request, counts, bread, out)
+        for attempt in range(2):
+            if _are_wanting(out):
+                _by_influences(scored, request, counts, bread, attempt > 0, out)
     _mark_undetermined(directions, fits.factor, out)
 
 
@@ -233,30 +234,43 @@ def _by_meat(
 
 @kernel
 def _by_influences(
-    fits: Solution, request: Request, counts: Bytes3, bread: Floats3, out: Floats2
+    fits: Solution, request: Request, counts: Bytes3, bread: Floats3, shifted: bool, out: Floats2
 ) -> None:
-    """Replace the variances that are negative. This is slower, unless few of them are wanted."""
+    """Replace the variances that are negative. This is slower, unless few of them are wanted.
+
+    One stays negative if the strata's levels dwarf the spread within them. With `shifted` none
+    does, since the influences are measured from the first that each stratum has drawn.
+    """
     (wanted, terms, _), strata, zero = bread.shape, request.strata, splat(0.0, 16)
     variances, sums = zeros((wanted, 16), np.float64), zeros((wanted, 2, 16), np.float64)
     scores, units = empty((16, terms, 16), np.float64), strata[-1]
+    sizes, levels = zeros((wanted, 16), np.float64), zeros((wanted, 16), np.float64)
     for s in range(strata.size - 1):
-        n = strata[s + 1] - strata[s]
+        n, seen = strata[s + 1] - strata[s], zero
         for unit in range(strata[s], strata[s + 1]):
             if not unit & 15:
                 fits.scores(unit, scores[: units - unit])
             weight = drawn(counts, 0, unit, n, units)
             for j in range(wanted):
                 influence = dot(bread, j * terms, scores, (unit & 15) * terms, terms, zero)
+                if shifted:
+                    store(levels, 16 * j, where(seen > 0, load(levels, 16 * j, 16), influence))
+                    influence = influence - load(levels, 16 * j, 16)
                 add_to(sums, 2 * j, weight, influence)
                 add_to(sums, 2 * j + 1, weight * influence, influence)
+            if shifted:
+                seen = seen + weight
         for j in range(wanted):
             total, added = load(sums, 32 * j, 16), load(sums, 32 * j + 16, 16)
+            add_to(sizes, j, added, 1.0 if n > 1 and not shifted else 0.0)
             if not request.hc3:
                 added = stratum_variance(total, added, n) * regained(request.layout, n)
             add_to(variances, j, added, 1.0)
             store(sums, 32 * j, splat(0.0, 32))
     for at in range(0, out.size, 16):
-        store(out, at, where(load(out, at, 16) < 0, load(variances, at, 16), load(out, at, 16)))
+        variance = load(variances, at, 16)
+        variance = where(variance < load(sizes, at, 16) * _CANCELLED, -1.0, variance)
+        store(out, at, where(load(out, at, 16) < 0, variance, load(out, at, 16)))
 
 
 @kernel
