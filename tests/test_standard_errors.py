@@ -148,3 +148,15 @@ def test_the_levels_of_strata_cost_the_error_no_digits(size, gap):
         for step in (0, gap)
     )
     assert_allclose(np.subtract(far, gap), near, rtol=0, atol=gap * 1e-14)
+
+
+@pytest.mark.parametrize("gap", [1e7, 1e10])
+@pytest.mark.parametrize("size", [1, 2], ids=["rows", "clusters"])
+def test_levels_that_a_regression_leaves_out_cost_its_errors_no_digits(size, gap):
+    strata = np.arange(30) // 10
+    scheme = rs.Clusters(np.arange(30) // size, strata=strata) if size > 1 else rs.Strata(strata)
+    near, far = (
+        rs.bootstrap((strata == 1, X + step * (strata - 1)), rs.ols, scheme=scheme, **OPTIONS)
+        for step in (0, gap)
+    )
+    assert_allclose(far.confidence_interval, near.confidence_interval, rtol=0, atol=gap * 1e-14)
