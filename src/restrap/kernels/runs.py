@@ -21,7 +21,18 @@ from restrap.compiler import (
 from restrap.kernels.stream import MEMBERS, STATE, accepted, resume, scale, seed, suspend, tile_size
 from restrap.kernels.totals import two_sum
 from restrap.kernels.variates import EXPONENTIAL, standard_variates
-from restrap.kernels.vector import convert, get, lane, load, put, splat, store, where, width_of
+from restrap.kernels.vector import (
+    convert,
+    get,
+    lane,
+    lane_numbers,
+    load,
+    put,
+    splat,
+    store,
+    where,
+    width_of,
+)
 
 _BATCH = 256  # runs drawn at once. It is part of the stream: another length changes the draws
 
@@ -127,10 +138,12 @@ def sum_runs(prefix: Floats3, width: int, runs: Indices2, edges: Ints, out: Floa
 @kernel
 def list_runs(runs: Indices2, edges: Ints, n: int) -> Indices:
     """Write out the n rows of each replicate."""
-    rows, at = empty((edges.size - 1) * n, np.int32), 0
+    rows, at = empty((edges.size - 1) * n + 8, np.int32), 0
     for j in range(edges[0], edges[-1]):
-        first, length = np.int64(runs[0, j]), runs[1, j]
-        for i in range(length):
-            put(rows, at + i, first + i if first + i < n else first + i - n)
-        at += length
-    return rows
+        own = convert(lane_numbers(8), np.int32) + (get(runs, j) - n)  # negative until they wrap
+        end = at + get(runs, runs.shape[1] + j)
+        while at < end:  # the next run overwrites what goes too far
+            store(rows, at, where(own < 0, own + n, own))
+            own, at = own + 8, at + 8
+        at = end
+    return rows[:at]
