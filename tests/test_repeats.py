@@ -16,6 +16,10 @@ CALLS = {
     "three groups": (rs.permutation_test, rs.anova_f, [4, 5, 6], {}),
     "pairings": (rs.permutation_test, rs.correlation, [9, 9], {}),
     "sign flips": (rs.permutation_test, rs.paired_t, [9, 9], {}),
+    "line": (rs.bootstrap, rs.ols, [9, 9], {"method": "basic"}),
+    "traced": (rs.bootstrap, lambda x: {"cv": x.std() / x.mean(), "mean": x.mean()}, [19], {}),
+    "traced pairs": (rs.bootstrap, lambda x, y: (x / y).mean(), [9, 9], {"paired": True}),
+    "traced test": (rs.permutation_test, lambda x, y: x.var() / y.var(), [9, 5], {}),
 }
 
 
@@ -43,6 +47,30 @@ def test_what_was_refused_or_omitted_is_not_taken_for_granted():
         rs.bootstrap(gappy, rs.mean, **options)
     with pytest.raises(TypeError, match="axis"):
         rs.bootstrap(clean, rs.mean, axis=False, **options)
+
+
+def test_a_repeated_regression_is_checked_again():
+    y = np.arange(9.0) ** 2
+    rs.jackknife((np.arange(9.0), y), rs.ols)
+    with pytest.raises(ValueError, match="rank-deficient"):
+        rs.jackknife((np.ones(9), y), rs.ols)
+
+
+def test_a_repeated_function_sees_its_variables_and_branches_as_they_are_now():
+    def scaled(x):
+        return x.mean() * factor
+
+    def folded(x):
+        return x.mean() if x.mean() > 0 else x.min()
+
+    x = np.arange(1.0, 10)
+    for factor, sign in (2.0, 1), (2.0, 1), (2.0 + 1e-10, -1), (3.0, -1), (3.0, 1):  # noqa: B007
+        for function in scaled, folded:
+            found = rs.jackknife(sign * x, function)
+            assert found.traced
+            assert found.estimate == function(sign * x)
+            expected = [function(sign * np.delete(x, i)) for i in range(9)]
+            np.testing.assert_allclose(found.values, expected, 1e-14)
 
 
 def _peak(x, axis):

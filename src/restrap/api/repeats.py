@@ -18,6 +18,7 @@ from restrap.inputs.columns import EXACT
 from restrap.kernels.totals import is_within
 from restrap.statistics import remembered
 from restrap.statistics.definition import Definition
+from restrap.statistics.models import Model
 from restrap.statistics.problem import Problem
 
 _PLAIN = frozenset([type(None), bool, int, float, str])
@@ -38,36 +39,42 @@ def is_blind(statistic: Definition) -> bool:
 
 
 def call_of(data: Any, statistic: Any, *options: Any) -> Hashable | None:
-    """Sum up a call of a built-in on short arrays of doubles, all but for their values."""
+    """Sum up a call on short arrays of doubles, all but for their values."""
     kinds, sizes = tuple(map(type, options)), []
     for x in data if type(data) is tuple else (data,):
         if type(x) is not np.ndarray or x.ndim != 1 or x.dtype != np.float64 or x.size > SMALL:
             return None
         sizes.append(x.size)
-    if isinstance(statistic, Definition) and _PLAIN.issuperset(kinds):
-        return statistic, type(data), options, kinds, *sizes
-    return None
+    own = statistic if isinstance(statistic, Definition) else remembered.key_of(statistic)
+    return (own, type(data), options, kinds, *sizes) if own and _PLAIN.issuperset(kinds) else None
 
 
 def remember(call: Any, setup: Setup, more: Any) -> None:
     """Keep a setup, with what else its result needs, if its table is the arrays end to end."""
-    data = setup.problem.data
-    in_order = len(data.samples) == 1 or len(data.samples[0]) == 1
-    if call and in_order and is_blind(call[0]) and not data.n_omitted and setup.problem.statistic:
+    problem, data = setup.problem, setup.problem.data
+    if not call or data.n_omitted or (len(data.samples) > 1 and len(data.samples[0]) > 1):
+        return
+    built_in = problem.statistic and (is_blind(call[0]) or isinstance(call[0], Model))
+    if (built_in or problem.recheck) and is_within(problem.table, float(EXACT)):
         # The user's arrays may be views of vast ones, which must not be kept alive.
-        own = _holding(setup.problem, setup.problem.table)
+        own = _holding(problem, problem.table)
         remembered.remember(call, (setup._replace(problem=own), more))
 
 
 def recalled(call: Hashable, data: Any) -> tuple[Setup, Any] | None:
-    """Give what was remembered, with this data in it, unless that has values to check."""
+    """Give what was remembered, with this data in it, unless that must be read in full."""
     if (found := remembered.recall(call)) is None:
         return None
     (old, analysis, plan), more = found
     table = (np.concatenate(data) if type(data) is tuple else data.copy()).reshape(old.table.shape)
     if not is_within(table, float(EXACT)):
         return None
-    return Setup(_holding(old, table), analysis, plan), more
+    problem = _holding(old, table)
+    if problem.statistic:
+        problem.statistic.check_values(problem.data, table)
+    elif not (problem.recheck and problem.recheck(problem)):
+        return None
+    return Setup(problem, analysis, plan), more
 
 
 def _holding(old: Problem, table: Array) -> Problem:

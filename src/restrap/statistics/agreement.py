@@ -31,14 +31,15 @@ def _draw_checks(sizes: tuple[int, ...], pooled: bool, count: int) -> tuple[Arra
 _remembered_checks = functools.lru_cache(maxsize=64)(_draw_checks)
 
 
-def checked(formula: Estimator, problem: Problem, pooled: bool, signed: bool) -> tuple[Array, bool]:
+def checked(
+    formula: Estimator, called: Called, problem: Problem, pooled: bool, signed: bool
+) -> tuple[Array, bool]:
     """Compare with the function. Give the estimate, and whether the formula holds for the data.
 
     Rows move between `pooled` samples, and the values of one `signed` sample may be negated.
     """
-    called, table, groups = problem.estimator, problem.table, len(problem.data.samples)
+    table, groups = problem.table, len(problem.data.samples)
     n = table.shape[1]
-    assert isinstance(called, Called)
     draw: Any = _remembered_checks if n <= 4096 else _draw_checks
     # A batch as long as an axis of the result would take another call to tell the two apart.
     count = _CHECKS + (called.vectorized and _CHECKS in called.shape)

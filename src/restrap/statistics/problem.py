@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class Problem:
     parts: Sequence[tuple[Array, "Problem"]] = ()
     traced: bool = False  # whether a user's function runs as formulas
     reusable: bool = False  # whether later calls may get the same estimator
+    # Holds a trace to its function on the data of a like problem, and says whether it serves there
+    recheck: Callable[["Problem"], bool] | None = None
     quick: bool = False  # whether a called function took next to no time on the data
 
     @property

@@ -24,7 +24,7 @@ from restrap.statistics.problem import Problem
 from restrap.statistics.remembered import recall, remember
 from restrap.tracing import Trace, Untraceable, trace
 from restrap.tracing.copies import OWN_RULES
-from restrap.tracing.recording import insist, is_current
+from restrap.tracing.recording import Reads, insist, is_current
 
 Moves = Literal["within", "independent", "samples", "pairings"]  # how rows will be resampled
 Columns = list[list[Array]]  # of each sample
@@ -78,9 +78,9 @@ def traced(
     terms, width, own = len(found.values), len(data.samples[0]), found.shape
     problem.shape = called.shape = (*own, *data.variables)
     formulas, formula = _formulas(found, aligned, width, len(data.samples))
-    estimate, sound = checked(
-        formula, problem, pooled=moves in ("independent", "samples"), signed=moves == "samples"
-    )
+    pooled, signed = moves in ("independent", "samples"), moves == "samples"
+    check = functools.partial(checked, formula, called, pooled=pooled, signed=signed)
+    estimate, sound = check(problem)
 
     names = tuple(by_name.names or ())
     key = ("traced", key, formulas, own, names, sound) if key and not found.fixed else None
@@ -112,6 +112,18 @@ def traced(
             remember(key, estimator)
     problem.estimator, problem.known_estimate = estimator, estimate
     problem.traced, problem.reusable = True, bool(key)
+    if key and sound and found.reads is not None:
+        problem.recheck = functools.partial(_still_holds, found.reads, check)
+
+
+def _still_holds(reads: Reads, check: Any, problem: Problem) -> bool:
+    if not is_current(reads):
+        return False
+    try:
+        problem.known_estimate, sound = check(problem)
+    except Untraceable:
+        return False
+    return bool(sound)
 
 
 def _find(
