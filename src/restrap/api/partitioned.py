@@ -256,8 +256,9 @@ def run_partitioned(
     # Which columns lose their rows together may depend on the groups, so the first count guesses.
     apart = call.omit and arguments.is_frame and getattr(statistic, "columns", 1) == 1
     call.count([[[name] for name in own] if apart else [own] for own in arguments.values])
-    call.divide(choose(), statistic)
-    chosen, here, omitted = choose(), dataclasses.replace(execution, workers=1, progress=False), 0
+    call.divide(chosen := choose(), statistic)
+    chosen = choose() if call.omit else chosen
+    here, omitted = dataclasses.replace(execution, workers=1, progress=False), 0
 
     def run_all(pendings: list[Pending]) -> list[Outcome | str]:
         nonlocal omitted

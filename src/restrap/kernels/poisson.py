@@ -20,6 +20,7 @@ from restrap.kernels.vector import (
     lane,
     lane_numbers,
     load,
+    lowest_bit,
     put,
     splat,
     store,
@@ -111,9 +112,9 @@ def refined(key: Key, unit: int, replicate: int, high: int) -> int:
 
 @inline
 def _invert(words: Any, out: Array, to: int) -> int:
-    """Store sixteen weights, and give a bit for each that its first 16 bits leave unsettled."""
-    fraction, zero = view(words, np.int16), splat(np.int16(0), 16)
-    weight = zero
+    """Store four weights a word, and give a bit for each that its 16 bits leave unsettled."""
+    fraction = view(words, np.int16)
+    weight = zero = fraction ^ fraction
     unsettled = fraction >= _STEPS[_COMMON - 1]
     for k in range(_COMMON - 1):
         weight = weight + where(fraction > _STEPS[k], zero + 1, zero)
@@ -136,12 +137,17 @@ def draw(weights: PoissonWeights, unit: int, column: int, out: Bytes3) -> None:
                 _by_label(key, sheet, labels[unit + done : unit + done + length], words)
             else:
                 at = _by_position(key, sheet, position, length, words)
-            for i in range(length):
-                to = 16 * (s * units + done + i)
-                marks = _invert(load(words, at + 4 * i, 4), out, to)
-                for r in range(16 if marks else 0):
-                    if marks >> r & 1:
-                        name = get(labels, unit + done + i) if labels.size else position + i
-                        high = lane(view(load(words, at + 4 * i, 4), np.uint16), r) ^ _SIGN
-                        put(out, to + r, refined(key, name, 16 * sheet + r, high))
+            i, to = 0, 16 * (s * units + done)
+            while i < length:
+                if i + 4 <= length:
+                    marks, step = _invert(load(words, at + 4 * i, 16), out, to + 16 * i), 4
+                else:
+                    marks, step = _invert(load(words, at + 4 * i, 4), out, to + 16 * i), 1
+                while marks:
+                    own, r = divmod(16 * i + lowest_bit(np.uint64(marks)), 16)
+                    name = get(labels, unit + done + own) if labels.size else position + own
+                    high = lane(view(load(words, at + 4 * own, 4), np.uint16), r) ^ _SIGN
+                    put(out, to + 16 * own + r, refined(key, name, 16 * sheet + r, high))
+                    marks &= marks - 1
+                i += step
             done += length

@@ -12,7 +12,7 @@ import numpy as np
 from restrap.inputs.extras import require
 from restrap.parallel import Progress, in_process, thread_count
 from restrap.parallel.workers import is_client
-from restrap.partitions.tables import Table, length
+from restrap.partitions.tables import Table, length, of_pandas
 
 _BATCH_ROWS = 1 << 19
 _BATCH_VALUES = 1 << 22
@@ -79,7 +79,7 @@ class Batches(Source):
         batches = self.data.to_batches(self.names, batch_size=size, **_frugally(self.data))
         for some in _gathered(batches, size):
             yield {
-                name: own.to_pandas(types_mapper=types.get if own.null_count else None)
+                name: of_pandas(own.to_pandas(types_mapper=types.get if own.null_count else None))
                 for name, own in zip(
                     self.names, arrow.Table.from_batches(some).columns, strict=True
                 )
@@ -174,7 +174,7 @@ class Graph(Source):
         keys = {each.key for each in leaves}
         callbacks = require("dask.callbacks", "dask")
         with callbacks.Callback(posttask=lambda key, *_: bar.advance(key in keys)):
-            return root.compute(**({} if workers is None else options))
+            return root.compute(optimize_graph=False, **({} if workers is None else options))
 
 
 class _Opaque:
@@ -198,7 +198,7 @@ def _merge(*found: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
 
 
 def _of_frame(frame: Any) -> Table:
-    return {name: column.reset_index(drop=True) for name, column in frame.items()}
+    return {name: of_pandas(column) for name, column in frame.items()}
 
 
 def _of_columns(*columns: Any) -> Table:

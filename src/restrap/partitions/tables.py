@@ -32,19 +32,29 @@ def part_of(array: Array, rows: Array) -> Array:
 
 
 def _joined(columns: list[Any]) -> Any:
-    library = _library(columns[0])
-    if library == "numpy":
+    libraries = set(map(_library, columns))
+    if libraries == {"numpy"}:
         return (np.ma if any(map(np.ma.isMA, columns)) else np).concatenate(columns)
-    options = {"ignore_index": True} if library == "pandas" else {}
-    return sys.modules[library].concat(columns, **options)
+    if "polars" in libraries:
+        return sys.modules["polars"].concat(columns)
+    pandas = sys.modules["pandas"]
+    parts = [pandas.Series(each) if _library(each) == "numpy" else each for each in columns]
+    return pandas.concat(parts, ignore_index=True)
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
     return {name: _joined([table[name] for table in tables]) for name in tables[0]}
 
 
+def of_pandas(column: Any) -> Any:
+    """Give a frame's column as an array if that loses nothing, since a series is slow to handle."""
+    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    return column.to_numpy() if plain else column.reset_index(drop=True)
+
+
 def frame_of(table: Table) -> Any:
-    return sys.modules[_library(next(iter(table.values())))].DataFrame(table)
+    library = "polars" if _library(next(iter(table.values()))) == "polars" else "pandas"
+    return sys.modules[library].DataFrame(table)
 
 
 def plain_integers(column: Any) -> Array | None:
