@@ -47,6 +47,8 @@ def _column(frame: Any, name: Any, argument: str) -> Any:
         raise TypeError(
             f"{argument} names a column, {name!r}, so data must be a pandas or polars frame."
         )
+    if _is_name(name) and name in frame.columns and not is_frame(column := frame[name]):
+        return column  # without listing the names, which pandas is slow at
     check_column(name, list(frame.columns), argument)
     return frame[name]
 

@@ -27,6 +27,7 @@ class Data:
     matched: bool = False  # whether the samples share their rows
     gappy: bool = False  # whether variables still have gaps to omit: see `missing.by_gaps`
     weighted: bool = False  # whether the last array of each sample holds its weights
+    joined: Array | None = None  # our own array, of which `by` made slices for the first column
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -50,10 +51,13 @@ class Data:
         return zip(itertools.chain(*self.names), itertools.chain(*self.samples), strict=True)
 
     def table(self, dtype: Any = np.float64) -> Array:
-        """Copy the samples end to end, as (variables and their columns x rows)."""
+        """Lay the samples end to end, as (variables and their columns x rows)."""
         first = self.samples[0]
         if len(first) == 1 and not self.variables and first[0].ndim == 1:
-            return np.concatenate([sample[0] for sample in self.samples], dtype=dtype)[None]
+            parts, joined = [sample[0] for sample in self.samples], self.joined
+            if joined is not None and sum(p.size for p in parts if p.base is joined) == joined.size:
+                return joined.astype(dtype, copy=False)[None]
+            return np.concatenate(parts, dtype=dtype)[None]
         widths = [len(a) if a.ndim > len(self.variables) + 1 else 1 for a in first]
         out, low = np.empty((*self.variables, sum(widths), sum(self.sizes)), dtype), 0
         for sample, size in zip(self.samples, self.sizes, strict=True):

@@ -19,6 +19,7 @@ from restrap.kernels.lists import expand
 from restrap.kernels.stream import fold
 
 _MOST_CELLS = 1 << 24
+_HASH = hashlib.blake2b(digest_size=8)
 
 
 class Members(NamedTuple):
@@ -32,6 +33,8 @@ class Members(NamedTuple):
 
     def rows(self, blocks: Array) -> Array:
         """List the rows of some blocks, end to end."""
+        if blocks.size == 1:
+            return self.listed[self.edges[blocks.item()] : self.edges[blocks.item() + 1]]
         units = blocks.astype(np.int32).ravel()
         return expand(units, np.array([0, units.size]), self.edges, self.listed)[0]
 
@@ -193,7 +196,9 @@ def _canonical(label: Any) -> int | str:
 def _digest(form: int | str) -> bytes:
     if type(form) is int and -(2**63) <= form < 2**63:
         return form.to_bytes(8, "little", signed=True)
-    return hashlib.blake2b(str(form).encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    hashed = _HASH.copy()  # in half the time of making one
+    hashed.update(str(form).encode("utf-8", "surrogatepass"))
+    return hashed.digest()
 
 
 def fingerprints(labels: Any) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from restrap.compiler import Array
 from restrap.inputs.columns import EXACT, is_missing, python_values
-from restrap.kernels.labels import distinct_in_range, number_keys, renumber
+from restrap.kernels.labels import distinct_in_range, number_keys, number_texts, renumber
 
 _FEW = 300  # rows, of which a set is made more quickly than a kernel is called
 _LONG = 2000  # rows, from which pandas or polars numbers text more quickly than a dict
@@ -97,23 +97,43 @@ def _number_coded(column: Any, name: str) -> tuple[Array, list[Any]]:
     if not hasattr(column, "factorize"):
         seen = _codes(column.cast(sys.modules["polars"].Categorical))
         found = column.gather(number_keys(seen, seen))
-        used = np.arange(len(found))
+        used, in_order = np.arange(len(found)), False
     elif column.dtype.name == "category":
         used = distinct_in_range(seen := _codes(column))
-        used = used if used.size else np.unique(seen)
-        found = column.dtype.categories.take(used[used >= 0])
+        used, levels = used if used.size else np.unique(seen), column.dtype.categories
+        found = levels if used.size == len(levels) and used[0] >= 0 else levels[used[used >= 0]]
+        in_order = used[0] >= 0 and found.dtype == "str" and found.is_monotonic_increasing
         found = found if used[0] >= 0 else [None, *found]
     else:
-        seen, found = column.factorize(use_na_sentinel=False)
-        seen, used = seen.astype(np.int64, copy=False), found.argsort()  # quicker than `sorted`
-        found = found.take(used)
-    ranks, values = _number(_array_of(found, name), name)
-    return _renumbered(seen, used, ranks, seen), values
+        seen, found = _factorized(getattr(column, "array", column))
+        found = found.take(used := found.argsort())  # quicker than `sorted`
+        in_order = found.dtype == "str" and not found.isna().any()
+    labels = _array_of(found, name)
+    ranks, values = (np.arange(used.size), labels.tolist()) if in_order else _number(labels, name)
+    return _renumbered(seen, used, ranks, True), values
 
 
-def _renumbered(keys: Array, distinct: Array, numbers: Array, out: Array) -> Array:
+def _factorized(column: Any) -> tuple[Array, Any]:
+    """Number a pandas array that Arrow holds, in order of appearance. Give its distinct labels."""
+    whole = column.__arrow_array__()
+    if whole.type == "large_string" and not whole.null_count:
+        whole = whole.chunk(0) if whole.num_chunks == 1 else whole.combine_chunks()
+        _, edges, text = whole.buffers()
+        if text and text.size >= 8:
+            edges = np.frombuffer(edges, np.int64, len(whole) + 1, 8 * whole.offset)
+            seen = np.empty(len(whole), np.int64)
+            firsts = number_texts(np.frombuffer(text, np.uint8)[None, None], edges, seen)
+            if firsts.size:
+                return seen, column.take(firsts)
+    seen, found = column.factorize(use_na_sentinel=False)
+    return seen.astype(np.int64, copy=False), found
+
+
+def _renumbered(keys: Array, distinct: Array, numbers: Array, in_place: bool) -> Array:
     """Replace each key by the number that goes with it among the `distinct` ones."""
-    low = int(distinct.min())
+    if (distinct == numbers).all():
+        return keys
+    low, out = int(distinct.min()), keys if in_place else np.empty_like(keys)
     table = np.empty(int(distinct.max()) - low + 1, np.int64)
     table[distinct - low] = numbers
     renumber(keys, low, table, out)
@@ -155,7 +175,7 @@ def _number(array: Array, name: str) -> tuple[Array, list[Any]]:
         keys = np.ascontiguousarray(array, np.int64)
         if (found := distinct_in_range(keys)).size:
             if found[0] or found[-1] >= found.size:
-                keys = _renumbered(keys, found, np.arange(found.size), np.empty_like(keys))
+                keys = _renumbered(keys, found, np.arange(found.size), False)
             elif keys is array:
                 (keys := keys.view()).flags.writeable = False
             return keys, found.astype(array.dtype).tolist()

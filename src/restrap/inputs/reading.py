@@ -1,5 +1,6 @@
 """From `data`, `by` and a scheme's labels to samples of clean rows."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -188,8 +189,15 @@ def _split(data: Data, order: Any, omit: bool) -> None:
     chosen = chosen or np.flatnonzero(edges[1:] > edges[:-1]).tolist()
     if not chosen:
         raise ValueError("data has no row without a missing value.")
-    rows = [members[edges[code] : edges[code + 1]] for code in chosen]
-    data.samples = [[_take(array, own) for array in data.samples[0]] for own in rows]
-    data.labels = {name: [_take(c, own) for own in rows] for name, (c,) in data.labels.items()}
+    lists = [members[edges[code] : edges[code + 1]] for code in chosen]
+    rows = members if order is None else np.concatenate(lists)
+    spans = [
+        slice(*ends) for ends in itertools.pairwise(itertools.accumulate([0, *map(len, lists)]))
+    ]
+    arrays = [_take(array, rows) for array in data.samples[0]]
+    labels = {name: _take(codes, rows) for name, (codes,) in data.labels.items()}
+    data.samples = [[array[..., span] for array in arrays] for span in spans]
+    data.labels = {name: [codes[span] for span in spans] for name, codes in labels.items()}
+    data.joined = arrays[0]
     data.groups = [label_text(values[code]) for code in chosen]
     data.names = [[f"{name} in group {group}" for name in data.names[0]] for group in data.groups]

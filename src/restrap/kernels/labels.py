@@ -2,17 +2,23 @@
 
 import numpy as np
 
-from restrap.compiler import Array, Indices, Ints, empty, inline, kernel, zeros
-from restrap.kernels.vector import get, put
+from restrap.compiler import Array, Bytes3, Indices, Ints, empty, inline, kernel, zeros
+from restrap.kernels.vector import bits, get, lane, load, popcount, put, store, view
 
-_FEW = 4  # groups, for which a pass each is quicker than rows that wait for the same counters
-_STRETCH = 1024  # keys between two looks at their range
+_FEW = 6  # groups, for which a pass each is quicker than rows that wait for the same counters
+_STRETCH = 4096  # keys between two looks at whether the rest need be read
+# Row b starts with the positions of the bits that are set in the byte b.
+_SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
+
+
+@inline
+def _mixed(key: int) -> int:
+    return (key ^ (key >> 32)) * -0x61C8864680B583EB
 
 
 @inline
 def _slot(slots: Array, found: Array, key: int) -> int:
-    mixed = (key ^ (key >> 32)) * -0x61C8864680B583EB
-    slot = (mixed >> 32) & (slots.size - 1)
+    slot = (_mixed(key) >> 32) & (slots.size - 1)
     while get(slots, slot) >= 0 and get(found, get(slots, slot)) != key:
         slot = (slot + 1) & (slots.size - 1)
     return slot
@@ -22,22 +28,52 @@ def _slot(slots: Array, found: Array, key: int) -> int:
 def number_keys(keys: Ints, codes: Ints) -> Ints:
     """Number 64-bit keys in order of appearance, perhaps in place. Give each number's first row."""
     firsts, found = empty(keys.size, np.int64), empty(keys.size, np.int64)
-    slots, count, room = empty(0, np.int32), 0, 0
-    for i in range(keys.size):
-        if count >= room:
-            slots = empty(max(4 * slots.size, 256), np.int32)
-            # A collision is a mispredicted branch, so a table that fits in cache is kept sparse.
-            room = slots.size // (32 if slots.size <= 1 << 16 else 3)
-            for slot in range(slots.size):
-                put(slots, slot, -1)
-            for code in range(count):
-                put(slots, _slot(slots, found, found[code]), code)
-        slot = _slot(slots, found, get(keys, i))
-        if get(slots, slot) < 0:
-            slots[slot], found[count], firsts[count] = count, keys[i], i
-            count += 1
-        put(codes, i, get(slots, slot))
+    count, size, i = 0, 64, 0
+    while i < keys.size:
+        size *= 4
+        # A collision is a mispredicted branch, so a table that fits in cache is kept sparse.
+        slots, room = empty(size, np.int32), size // (32 if size <= 1 << 16 else 3)
+        for slot in range(size):
+            put(slots, slot, -1)
+        for code in range(count):
+            put(slots, _slot(slots, found, found[code]), code)
+        while i < keys.size and count < room:
+            slot = _slot(slots, found, get(keys, i))
+            if get(slots, slot) < 0:
+                slots[slot], found[count], firsts[count] = count, keys[i], i
+                count += 1
+            put(codes, i, get(slots, slot))
+            i += 1
     return firsts[:count]
+
+
+@inline
+def _word(text: Array, at: int, end: int) -> int:
+    """Put the next eight bytes, or those before `end`, at the top of an integer."""
+    start = min(at, text.size - 8)  # so as not to read beyond the text
+    word = lane(view(load(text, start, 8), np.int64), 0) >> 8 * (at - start)
+    return word << 8 * max(at + 8 - end, 0)
+
+
+@kernel
+def number_texts(text: Bytes3, edges: Ints, codes: Ints) -> Ints:
+    """Like `number_keys`, for strings that lie end to end. Give nothing if two hash alike."""
+    longest = 0
+    for i in range(codes.size):
+        low, high, key = get(edges, i), get(edges, i + 1), 0
+        for at in range(low, high, 8):
+            key = _mixed(key) ^ _word(text, at, high)
+        put(codes, i, key ^ (high - low))
+        longest = max(longest, high - low)
+    firsts, differences = number_keys(codes, codes), 0
+    for i in range(codes.size if longest >= 8 else 0):  # a shorter string is whole in its key
+        low, high, first = get(edges, i), get(edges, i + 1), get(firsts, get(codes, i))
+        shift = get(edges, first) - low
+        if high + shift != get(edges, first + 1):
+            return firsts[:0]
+        for at in range(low, high, 8):
+            differences |= _word(text, at, high) ^ _word(text, at + shift, high + shift)
+    return firsts[:0] if differences else firsts
 
 
 @kernel
@@ -50,8 +86,12 @@ def distinct_in_range(keys: Ints) -> Ints:
         if (high >> 1) - (low >> 1) > keys.size >> 1:  # halved, so as not to overflow
             return empty(0, np.int64)
     seen, found, count = zeros(high - low + 1, np.uint8), empty(high - low + 1, np.int64), 0
-    for i in range(keys.size):
-        put(seen, get(keys, i) - low, 1)
+    unseen = 0  # the lowest such key
+    for first in range(0, keys.size, _STRETCH):
+        for i in range(first, min(first + _STRETCH, keys.size) if unseen < seen.size else 0):
+            put(seen, get(keys, i) - low, 1)
+        while unseen < seen.size and get(seen, unseen):
+            unseen += 1
     for i in range(seen.size):
         put(found, count, low + i)
         count += get(seen, i)
@@ -74,10 +114,14 @@ def count_codes(codes: Ints, counts: Ints) -> None:
 @kernel
 def group_rows(codes: Ints, groups: int) -> tuple[Indices, Ints]:
     """List the rows of each code below `groups` in turn, in their order, with the lists' edges."""
-    edges, rows, at = zeros(groups + 2, np.int64), empty(codes.size + 1, np.int32), 0
+    edges, rows, at = zeros(groups + 2, np.int64), empty(codes.size + 8, np.int32), 0
     if groups <= _FEW:
         for g in range(groups):
-            for i in range(codes.size):
+            for i in range(0, codes.size - 7, 8):
+                found = bits(load(codes, i, 8) == g)
+                store(rows, at, load(_SET_BITS, 8 * found, 8) + i)
+                at += popcount(found)
+            for i in range(codes.size & -8, codes.size):
                 put(rows, at, i)
                 at += get(codes, i) == g
             put(edges, g + 1, at)

@@ -157,14 +157,14 @@ class Clusters(Scheme):
 
         Give those of each sample's rows, each one's stratum, and its size in each sample.
         """
-        clusters, strata = rows.labels["clusters"], None
+        clusters, strata, count = rows.labels["clusters"], None, len(rows.label_values["clusters"])
         if self.strata:
             pooled, layers = np.concatenate(clusters), np.concatenate(rows.labels["strata"])
             if (strata := _per_cluster(pooled, layers)) is None:
                 pooled = np.unique(pooled * (layers.max() + 1) + layers, return_inverse=True)[1]
                 clusters = np.split(pooled, rows.edges()[1:-1])
                 strata = _per_cluster(pooled, layers)
-        count = max(int(own.max()) for own in clusters) + 1
+            count = strata.size  # type: ignore[union-attr]
         sizes = np.zeros((len(clusters), count), np.int64)
         for own, out in zip(clusters, sizes, strict=True):
             count_codes(own, out)
