@@ -177,6 +177,26 @@ def test_sizes_are_matched_to_groups(holder):
         call(holder({"before": 2, "during": 5}))
 
 
+def test_multipliers_and_null_values_are_matched_to_the_terms():
+    def test(term, value=0):
+        return rs.coefficient_test((A, B.tall), term, value=value, n_resamples=9).statistic
+
+    joint = test(["tall", "heavy"], [1, 0])
+    for holder in (dict, pd.Series):
+        assert test(["tall", "heavy"], holder({"heavy": 0, "tall": 1})) == joint
+        assert test(holder({"heavy": 2, "tall": 1})) == test([[0, 1, 2]])
+        assert test([holder({"heavy": 2, "tall": 1, "Intercept": 0})]) == test([[0, 1, 2]])
+        with pytest.raises(ValueError, match="value has the labels"):
+            test("tall", holder({"heavy": 1}))
+    for holder in (pd.DataFrame, pl.DataFrame):
+        rows = holder({"heavy": [0, 1], "tall": [1, 0], "Intercept": [0, 0]})
+        assert test(rows, [1, 0]) == joint
+    assert test(pd.DataFrame(np.eye(3)[1:]), pd.Series([1, 0])) == joint
+    assert test(pd.Series(["tall", "heavy"]), [1, 0]) == test(pd.Series([1, 2]), [1, 0]) == joint
+    named = pd.DataFrame(np.eye(2), ["first", "second"], ["tall", "heavy"])
+    assert test(named, {"heavy": 0, "tall": 1}) == joint
+
+
 def test_a_truth_is_matched_to_the_values():
     options = {"methods": ["percentile"], "n_datasets": 2, "n_resamples": 99, "rng": 1}
     call = functools.partial(rs.coverage, (A,), lambda x, axis: x.mean(axis), 5, **options)

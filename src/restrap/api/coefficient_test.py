@@ -59,9 +59,9 @@ def coefficient_test(
     term : str, int or dict, or a list of them
         A name; a position, with the intercept at 0; a factor's name, for all its levels; or a
         combination such as ``"a - 2 * b"`` or ``{"a": 1, "b": -2}``. A matrix has a row of
-        multipliers for each combination.
+        multipliers for each combination. A series or a frame is read by its labels.
     value : float, or one for each term
-        The coefficient under the null hypothesis.
+        The coefficient under the null hypothesis. A dict or a series is matched by name.
     scheme : Wild or Residuals, optional
         By default ``Wild()``. ``Residuals(replace=False)`` is the Freedman-Lane test.
     alternative : {"two-sided", "less", "greater"}
@@ -128,7 +128,7 @@ def _plan(
             f"model {model} has no errors to redraw. Use an OLS, or an interval from bootstrap."
         )
     (combinations, names), rows = read_combinations(term, problem.labels()), rows_of(problem)
-    null, joint = read_null(value, len(names)), len(names) > 1
+    null, joint = read_null(value, names), len(names) > 1
     sampler, patterns = scheme.redraw_for(rows, design, most)
     if joint and side:
         raise ValueError(f"alternative must be 'two-sided' for a joint test, not {alternative!r}.")

@@ -66,7 +66,7 @@ def permutation_test(
     n_resamples : int or numpy.inf
         If there are no more arrangements than this, each is used once and the test is exact.
     alternative : {"two-sided", "less", "greater"}, optional
-        By default two-sided, but "greater" for `anova_f`.
+        By default two-sided, but "greater" for a built-in such as `anova_f` or `ks`.
     scheme : Strata or Clusters, optional
         Permute within strata, or move whole clusters.
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
+from restrap.inputs.alignment import by_name, index_of
 from restrap.inputs.arguments import real, whole
+from restrap.inputs.columns import is_frame, series_of
 from restrap.kernels.least_squares import first_redundant
 
 _LEVEL = re.compile(r"\[[^\]]*\]")
@@ -17,7 +19,10 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 def read_combinations(term: Any, names: list[str]) -> tuple[Array, list[str]]:
     """Give a row of multipliers for each combination, and its name."""
-    listed = not isinstance(term, str | Mapping) and np.iterable(term)
+    if is_frame(term):
+        columns = series_of(term)
+        term = [dict(zip(term.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+    listed = not isinstance(term, str) and not _is_labelled(term) and np.iterable(term)
     rows = [row for each in (term if listed else [term]) for row in _rows(each, names)]
     if not rows:
         raise ValueError("term is empty. Name at least one term.")
@@ -31,17 +36,24 @@ def read_combinations(term: Any, names: list[str]) -> tuple[Array, list[str]]:
     return matrix, [_name(row, names) for row in matrix]
 
 
-def read_null(value: Any, count: int) -> Array:
+def read_null(value: Any, names: list[str]) -> Array:
+    value, count = by_name(value, names, "value", "term"), len(names)
     values = list(value) if np.iterable(value) and not isinstance(value, str) else [value] * count
     if len(values) != count:
         raise ValueError(f"value has {len(values)} entries, but term tests {count}.")
     return np.array([real(each, "value") for each in values])
 
 
+def _is_labelled(term: Any) -> bool:
+    """Say whether it gives multipliers by name: a dict, or a series with text labels."""
+    index = index_of(term)
+    return isinstance(term, Mapping) or (index is not None and index.inferred_type == "string")
+
+
 def _rows(term: Any, names: list[str]) -> list[Any]:
     unit = np.eye(len(names))
-    if isinstance(term, Mapping):
-        parts = [real(term[each], "term") * unit[_position(each, names)] for each in term]
+    if _is_labelled(term):
+        parts = [real(by, "term") * unit[_position(each, names)] for each, by in term.items()]
         return [sum(parts, np.zeros(len(names)))]
     if isinstance(term, str) and term not in names:
         if levels := [j for j, name in enumerate(names) if term in _factors(name)]:
