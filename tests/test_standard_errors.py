@@ -1,5 +1,7 @@
 """Closed-form standard errors, against numerical derivatives and statsmodels; and users' own."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -97,6 +99,63 @@ def test_errors_keep_their_digits_where_products_cancel_or_leave_the_range(scale
     expected = np.array(studentized(observed, list(map(ratio_and_error, times))))
     found = rs.bootstrap((top * scale, U * scale), rs.ratio, **OPTIONS).confidence_interval
     assert_allclose(found - observed[0], expected - observed[0], rtol=1e-7)
+
+
+def exact_moments(times, weights, x, y):
+    """Give the means, and the variances and covariance with their influences, as fractions."""
+    w = times * weights
+    dx, dy = (own - w @ own / w.sum() for own in (x, y))
+    products = np.array([dx * dx, dy * dy, dx * dy])
+    moments = products @ w / w.sum()
+    return moments, (products - moments[:, None]) * weights / w.sum()
+
+
+def exact_sd(times, weights, x, y):
+    (variance, *_), (moved, *_), n = *exact_moments(times, weights, x, y), int(times.sum())
+    size = max(abs(x[times > 0]))  # which keeps the variance within the range of doubles
+    value = float(variance / size**2 * n / (n - 1)) ** 0.5 * float(size)
+    return value, (moved / variance - Fraction(1, n * (n - 1))) / 2
+
+
+def exact_correlation(times, weights, x, y):
+    (xx, yy, xy), moved = exact_moments(times, weights, x, y)
+    value = float(xy * xy / (xx * yy)) ** 0.5 * (1 if xy > 0 else -1)
+    return value, moved[2] / xy - moved[0] / xx / 2 - moved[1] / yy / 2
+
+
+FIVE = np.arange(15) // 3
+FAR_APART = {
+    "levels": (X[:15] + 1e7 * (FIVE % 2), np.ones(15), FIVE),
+    "faint weights": (X[:15] + 1e8 * (FIVE > 0), np.where(FIVE > 0, 1e-20, 1), FIVE),
+    "outlier": (X[:15] + 1e100 * (np.arange(15) == 4), np.ones(15), FIVE),
+    "outlier by row": (X[:15] + 1e100 * (np.arange(15) == 4), np.ones(15), np.arange(15)),
+}
+
+
+@pytest.mark.parametrize("name", FAR_APART)
+@pytest.mark.parametrize("exact", [exact_sd, exact_correlation])
+def test_errors_are_right_in_resamples_that_lie_far_from_the_datas_centre(exact, name):
+    x, weights, units = FAR_APART[name]
+    fractions = [np.array(list(map(Fraction, own))) for own in (weights, x, U[:15])]
+
+    def value_and_error(times):
+        value, relative = exact(times.astype(object), *fractions)
+        drawn = np.repeat(
+            [relative[units == u].sum() for u in set(units)], times[np.diff(units, prepend=-1) > 0]
+        )
+        variance = ((drawn - drawn.mean()) ** 2).sum() * drawn.size / (drawn.size - 1)
+        return value, abs(value) * float(variance) ** 0.5
+
+    scheme = rs.Clusters(units) if units is FIVE else None
+    estimate, error = value_and_error(np.ones(15, int))
+    values, errors = np.transpose([*map(value_and_error, rs.weights(15, 99, scheme=scheme, rng=1))])
+    pivots = np.sort((values - estimate) / errors)
+    data, statistic = (x, rs.sd) if exact is exact_sd else ((x, U[:15]), rs.correlation)
+    given = weights if name == "faint weights" else None
+    result = rs.bootstrap(data, statistic, scheme=scheme, weights=given, **OPTIONS)
+    for tail in 1, 3, 10, 30:
+        found = result.interval(confidence_level=1 - tail / 50)
+        assert_allclose(found, estimate - error * pivots[[-tail, tail - 1]], rtol=1e-8)
 
 
 def test_the_error_of_two_samples_is_welchs():

@@ -17,11 +17,12 @@ from restrap.compiler import (
     zeros,
 )
 from restrap.estimators.base import Estimator, Gathered, Reducer, Units
-from restrap.estimators.delta import delta_method
 from restrap.estimators.expanded import Plan, Prepared, plan_of, prepare_plan
+from restrap.estimators.linearised import linearised_errors
 from restrap.estimators.scans import leaves_single_rows, scanned
 from restrap.estimators.summed import WIDE_BATCH, Summed, cost_of_sums
 from restrap.estimators.typed import compare_typed, is_coarse, typing_precision
+from restrap.estimators.unit_products import by_products
 from restrap.formulas import programs
 from restrap.formulas.direct import from_rows
 from restrap.formulas.expressions import Expression, walk
@@ -89,7 +90,8 @@ class Formula(Estimator):
         return not isinstance(fast, _SummedFormula) or fast.plan.passes()
 
     def errors(self, units: Units) -> Estimator | None:
-        return delta_method(self.formulas, self.columns, self.groups, units)
+        plain = linearised_errors(self.formulas, self.columns, self.groups, units)
+        return plain and by_products(plain)
 
 
 @functools.lru_cache(maxsize=256)

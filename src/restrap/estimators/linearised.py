@@ -1,10 +1,15 @@
 """Closed-form standard errors, from the influence of each row or cluster on a statistic of sums.
 
+A unit's influence is its features times the formula's derivatives in their sums. A replicate whose
+sums have cancelled takes the influences from its own rows instead, as it does its value.
+
 The variance is that of the drawn units' influences within their strata, as in Taylor
 linearisation for surveys. A stratum of two keeps both its units here: a resample of it often
 holds one unit twice, which would show no variance at all. `unseen_noise` makes up for that.
 """
 
+import functools
+import itertools
 import math
 
 import numpy as np
@@ -17,21 +22,29 @@ from restrap.compiler import (
     Floats3,
     Ints,
     Key,
+    Record,
     empty,
     inline,
     kernel,
     reshaped,
     zeros,
 )
-from restrap.estimators.base import Estimator, Reducer, by_tiles
-from restrap.estimators.expanded import Plan, Prepared, prepare_plan
-from restrap.kernels.lists import copy_columns
+from restrap.estimators.base import Estimator, Reducer, Units, by_tiles
+from restrap.estimators.expanded import Plan, Prepared, plan_of, prepare_plan
+from restrap.formulas import programs
+from restrap.formulas.calculus import gradient, influence
+from restrap.formulas.direct import from_rows
+from restrap.formulas.expressions import ZERO, Expression, is_number, walk
+from restrap.formulas.machine import Program, Step, begin, run_steps
+from restrap.formulas.summed import Expansion, Resampling
+from restrap.kernels.lists import gather, sum_lists
 from restrap.kernels.totals import add_lanes
 from restrap.kernels.vector import (
     bits,
     convert,
     fma,
     get,
+    lane,
     load,
     load_some,
     magnitude,
@@ -49,12 +62,19 @@ from restrap.schemes.sampler import Sampler, Shape, rounded_to_tiles, whole_tile
 _ROUNDING = 2.0**-44  # what is left of a sum of squares below this share of it is taken for 0
 _NOISE = 2.0**-96  # the same, where each term had its level subtracted before it was squared
 _CANCELLED = 2.0**-20  # the share below which that is done
+_FAINT = 1e-120  # beside the largest unit, an influence this small has a square near underflow
+
+
+class _RowInfluences(Record):
+    program: Program  # finds the means and other numbers of a resample
+    stores: list[Step]  # give from those the influence of any rows on each value
 
 
 class LinearisedErrors(Estimator):
     layout: Jackknife
     sampler: Sampler  # of the units
     slopes: Plan  # the derivatives of each value in each group's sums, and then in its size
+    exact: _RowInfluences
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
@@ -77,55 +97,78 @@ class LinearisedErrors(Estimator):
         return self.layout.n_units * (1 + 0.2 * self.slopes.width * (1 + self.terms)) + 20
 
 
+def linearised_errors(
+    formulas: tuple[Expression, ...], columns: int, groups: int, units: Units
+) -> LinearisedErrors | None:
+    if not (slopes := plan_of(formulas, columns, Resampling(groups, False, False), _slopes)):
+        return None
+    exact = _row_influences(formulas, columns, groups)
+    return LinearisedErrors(columns, len(formulas), *units, slopes, exact)
+
+
+def _slopes(expansion: Expansion) -> list[Expression]:
+    """Differentiate each value in each group's sums, and then its size."""
+    width, slopes = max(map(len, expansion.features.values())), []
+    for value, g in itertools.product(expansion.values, expansion.features):
+        found = gradient(value)
+        sums = [expansion.total(feature, g) for feature in expansion.features[g]]
+        own = [found.get(each, ZERO) for each in sums] + [ZERO] * (width - len(sums))
+        own.append(found.get(expansion.size(g), ZERO))
+        slopes += expansion.guarded(own[:1]) + own[1:]
+    return slopes
+
+
+@functools.lru_cache(maxsize=256)
+def _row_influences(formulas: tuple[Expression, ...], columns: int, groups: int) -> _RowInfluences:
+    by_group = zip(*(influence(value, groups) for value in formulas), strict=True)
+    stores = [
+        each
+        for g, own in enumerate(by_group)
+        for each in programs.stores(from_rows(own), g, len(formulas))
+    ]
+    numbers = filter(is_number, walk([each.operands[0] for each in stores], is_number))
+    assembler = programs.Assembler(lambda position: (position, columns, 0))
+    first, last = assembler.steps(numbers), assembler.steps(stores)
+    return _RowInfluences(assembler.program(first, []), last)
+
+
 class Linearised(Reducer):
     estimator: LinearisedErrors
     prepared: Prepared
     units: Floats3  # samples x (features and size) x units: the sums over each unit's rows
 
     @kernel
-    def errors(self, totals: Floats3, counts: list[CountWeights], out: Floats2) -> None:
-        """Fill `out`, which is zero, from the replicates' sums and each pool's counts."""
-        groups, height, width = totals.shape
-        layout = self.estimator.layout
-        features = self.prepared.plan.width
-        each, terms = groups * (features + 1), self.estimator.terms
-        slopes, rows = empty((out.shape[0] * each, width), np.float64), empty(each, np.int64)
-        self.prepared.finish(reshaped(totals, (groups * height, width)), 0, width, slopes, 0)
-        units = reshaped(self.units, (groups * height, layout.n_units))
-        for row in range(out.shape[0]):
-            for k in range(each):
-                f = k % (features + 1)
-                rows[k] = k // (features + 1) * height + (
-                    row // terms * features + f if f < features else height - 1
-                )
-            for pool in range(len(counts)):
-                low, high = (
-                    (pool * (features + 1), (pool + 1) * (features + 1))
-                    if len(counts) > 1
-                    else (0, each)
-                )
-                own = slopes[row * each + low : row * each + high]
-                _add_variance(
-                    units, rows[low:high], own, layout, pool, counts[pool].counts, out[row]
-                )
-
-    @kernel
     def of_counts(
         self, counts: list[CountWeights], width: int, skip: int, count: int, out: Floats2, to: int
     ) -> None:
-        (groups, height, n_units), pools = self.units.shape, self.estimator.layout.pools
-        totals = empty((groups, height, width), np.float64)
-        errors = zeros((out.shape[0], width), np.float64)
-        rows = height if len(counts) > 1 else groups * height
+        """Find the errors of some of the replicates that each pool's counts describe."""
+        layout, terms = self.estimator.layout, self.estimator.terms
+        (groups, height, n_units), features = self.units.shape, self.prepared.plan.width
+        units, pooled = reshaped(self.units, (groups * height, n_units)), groups // len(counts)
+        totals = empty((groups * height, width), np.float64)
         for pool in range(len(counts)):
-            own, first = reshaped(self.units[pool], (rows, n_units)), get(pools, pool)
-            units, sums = get(pools, pool + 1) - first, reshaped(totals[pool], (rows, width))
-            if rows <= 3:
-                _sum_three(own, first, units, counts[pool].counts, sums)
+            low, high = pool * pooled * height, (pool + 1) * pooled * height
+            first, n = layout.pools[pool], layout.pools[pool + 1] - layout.pools[pool]
+            if high - low <= 3:
+                _sum_three(units[low:high], first, n, counts[pool].counts, totals[low:high])
             else:
-                counts[pool].multiply(own, first, 0, units, False, sums)
-        self.errors(totals, counts, errors)
-        copy_columns(errors, skip, count, out, to)
+                counts[pool].multiply(units[low:high], first, 0, n, False, totals[low:high])
+        each = pooled * (features + 1)  # the slopes of one value in one pool
+        slopes = empty((out.shape[0] * len(counts) * each, width), np.float64)
+        self.prepared.finish(totals, 0, width, slopes, 0)
+        errors, rows = zeros((out.shape[0], width), np.float64), empty(each, np.int64)
+        for row in range(out.shape[0]):
+            for pool in range(len(counts)):
+                for k in range(each):
+                    g, f = pool * pooled + k // (features + 1), k % (features + 1)
+                    own = row // terms * features + f if f < features else height - 1
+                    rows[k] = g * height + own
+                at, times = (row * len(counts) + pool) * each, counts[pool].counts
+                _add_variance(units, rows, slopes[at : at + each], layout, pool, times, errors[row])
+            for r in range(skip, skip + count):
+                if math.isnan(get(errors, row * width + r)):
+                    _from_rows(self, counts, row // terms, r, errors)
+                put(out, row * out.shape[1] + to + r - skip, get(errors, row * width + r))
 
     @kernel
     def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
@@ -158,6 +201,61 @@ def _fill_tiles(
     for pool in range(len(counts)):
         counts[pool] = CountWeights(sampler.counts(pool, key, first, count, width))
     reducer.of_counts(counts, width, skip, count - skip, out, to)
+
+
+@inline
+def _resample(layout: Jackknife, counts: list[CountWeights], r: int) -> tuple[Array, Array]:
+    """List the rows that replicate r holds, and give the edges of its samples."""
+    groups, edges, pools = layout.samples.size - 1, layout.edges, layout.pools
+    times, size = empty(layout.n_units, np.int64), 0
+    for pool in range(len(counts)):
+        for unit in range(pools[pool], pools[pool + 1]):
+            times[unit] = counts[pool].counts[r // 16, unit - pools[pool], r % 16]
+            size += times[unit] * (edges[(unit + 1) * groups] - edges[unit * groups])
+    rows, samples, at = empty(size, np.int32), zeros(groups + 1, np.int64), 0
+    for g in range(groups):
+        for unit in range(times.size):
+            for j in range(get(edges, unit * groups + g), get(edges, unit * groups + g + 1)):
+                for _ in range(get(times, unit)):
+                    put(rows, at, get(layout.members, j))
+                    at += 1
+        samples[g + 1] = at
+    return rows, samples
+
+
+@kernel
+def _from_rows(
+    reducer: Linearised, counts: list[CountWeights], variable: int, r: int, out: Floats2
+) -> None:
+    """Replace those of a variable's errors in replicate r that are NaN."""
+    estimator, layout = reducer.estimator, reducer.estimator.layout
+    exact, terms, groups = estimator.exact, estimator.terms, layout.samples.size - 1
+    table = reducer.prepared.table[variable * estimator.columns :][: estimator.columns]
+    rows, samples = _resample(layout, counts, r)
+    work, lanes = begin(exact.program, empty(0, np.float64)), zeros((1, 2), np.int64)
+    by_row = empty((terms, table.shape[1]), np.float64)
+    run_steps(exact.program.steps, gather(table, rows), samples, groups, lanes, work, by_row)
+    run_steps(exact.stores, table, layout.samples, groups, lanes, work, by_row)
+    parts = empty((groups, terms, layout.n_units), np.float64)
+    sum_lists(by_row, layout.members, layout.edges, False, 0, parts)
+    units, ones = zeros((1, layout.n_units), np.float64), empty((1, 16), np.float64)
+    store(ones, 0, splat(1.0, 16))
+    for term in range(terms):
+        errors = zeros(16, np.float64)
+        for pool in range(len(counts) if math.isnan(out[variable * terms + term, r]) else 0):
+            sheet = counts[pool].counts[r // 16 :]
+            first, end = layout.pools[pool], layout.pools[pool + 1]
+            for s in range(layout.strata.size - 1):
+                low, high = max(layout.strata[s], first), min(layout.strata[s + 1], end)
+                for unit in range(low, high if high - low > 1 else 0):
+                    total = 0.0
+                    for g in range(groups):
+                        total += parts[g, term, unit]
+                    # A unit that was not drawn may be of any size. A spread of 0 has no derivative.
+                    times = lane(drawn(sheet, 0, unit - first, high - low, end - first), r % 16)
+                    put(units, unit, total if times and math.isfinite(total) else 0.0)
+            _add_variance(units, lanes[0][:1], ones, layout, pool, sheet, errors)
+            out[variable * terms + term, r] = errors[r % 16]
 
 
 @inline
@@ -238,13 +336,17 @@ def _add_variance(
     scaled, stride = zeros(16 * max(rows.size, 3), np.float64), units.shape[1]
     # The first three terms are spelled out, which is much quicker. Any beyond `rows` are zero.
     a, b, c = rows[0] * stride, rows[1 % rows.size] * stride, rows[2 % rows.size] * stride
-    errors, reach = empty(16, np.float64), empty(rows.size, np.float64)
+    errors, reach, lost = empty(16, np.float64), empty(rows.size, np.float64), 0.0
     for k in range(rows.size):
         top = zero = splat(0.0, 16)
+        least = splat(np.inf, 16)
         for unit in range(first, end, 16):
             sizes = magnitude(load_some(units, rows[k] * stride + unit, end - unit, zero))
             top = where(sizes > top, sizes, top)
+            least = where((sizes > 0) & (sizes < least), sizes, least)
         reach[k] = add_lanes(top * (1 / 16))  # near enough to the largest size
+        if bits(least < reach[k] * math.sqrt(_FAINT)):  # or else squares of 0 are truly 0
+            lost = _FAINT**2
     for r in range(0, width, 16):
         scale = splat(1e-300, 16)  # which keeps the squares within range
         for k in range(rows.size):
@@ -269,20 +371,18 @@ def _add_variance(
                     shift = where(cancelled, total * (-1 / n), 0.0)
                     total = squares = splat(0.0, 16)
                     for unit in range(low, high):
-                        influence = fma(load(scaled, 0, 16), get(units, a + unit), shift)
-                        influence = fma(load(scaled, 16, 16), get(units, b + unit), influence)
-                        influence = fma(load(scaled, 32, 16), get(units, c + unit), influence)
+                        moved = fma(load(scaled, 0, 16), get(units, a + unit), shift)
+                        moved = fma(load(scaled, 16, 16), get(units, b + unit), moved)
+                        moved = fma(load(scaled, 32, 16), get(units, c + unit), moved)
                         for k in range(3, rows.size):
                             value = get(units, get(rows, k) * stride + unit)
-                            influence = fma(load(scaled, 16 * k, 16), value, influence)
-                        weighted = influence * drawn(counts, r, unit - first, n, end - first)
-                        total, squares = total + weighted, fma(weighted, influence, squares)
+                            moved = fma(load(scaled, 16 * k, 16), value, moved)
+                        weighted = moved * drawn(counts, r, unit - first, n, end - first)
+                        total, squares = total + weighted, fma(weighted, moved, squares)
                 variance = variance + stratum_variance(total, squares, n) * regained(layout, n)
                 levels = levels + squares
             variance = where(variance < noise, 0.0, variance)
-        error = root(variance) * scale
-        error = where(error == error, error, 0.0)  # as for a spread of 0, which has no derivative
-        store(errors, 0, error)
+        store(errors, 0, where(levels < lost, np.nan, root(variance) * scale))
         for i in range(16 if pool else 0):
             put(errors, i, math.hypot(get(errors, i), get(out, r + i)))
         store(out, r, load(errors, 0, 16))

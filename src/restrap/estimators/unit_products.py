@@ -61,7 +61,7 @@ def by_products(plain: LinearisedErrors) -> LinearisedErrors:
     if not apart or slopes.width > 2 or layout.bootknife:
         return plain
     sized = slopes.width == 2 and slopes.sized and layout.n_units < layout.members.size
-    shared = plain.columns, plain.terms, layout, plain.sampler, slopes
+    shared = plain.columns, plain.terms, layout, plain.sampler, slopes, plain.exact
     return _ProductErrors(*shared, _summing_products(plain.sampler), 2 + sized)
 
 

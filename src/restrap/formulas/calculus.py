@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from restrap.formulas.direct import weighted
 from restrap.formulas.expressions import ONE, ZERO, Expression, apply, expression, walk, where
 
 EPS = 2.0**-52
@@ -54,6 +56,41 @@ def gradient(value: Expression) -> dict[Expression, Expression]:
         for operand, slope in zip(each.operands, slopes, strict=True):
             if slope is not ZERO:
                 found[operand] = found.get(operand, ZERO) + found[each] * slope
+    return found
+
+
+def _of_reduction(each: Expression) -> tuple[Expression, list[Expression]]:
+    """Give how a reduction moves if a row is counted once more, and with that row's operands."""
+    if each.operation in ("size", "sum"):
+        return (each.operands[0], [ONE]) if each.operands else (ONE, [])
+    *rows, weights = each.operands
+    n = rows[0].size if weights is ONE else weights.sum()
+    deviations = [x - x.mean(weights) for x in rows]
+    if each.operation == "mean":
+        return weighted(deviations[0], weights) / n, [weights / n]
+    x, y = deviations
+    return weighted(each / n + n * (x * y), weights), [n * weighted(d, weights) for d in (y, x)]
+
+
+def influence(value: Expression, samples: int) -> list[Expression]:
+    """Differentiate a formula of sums in how often each row of each sample is counted."""
+    found, slopes = [ZERO] * samples, {value: ONE}
+    for each in reversed(walk([value])):
+        if (slope := slopes.get(each)) is None:
+            continue
+        if each.operation in ("size", "sum", "mean", "scatter"):
+            own, partials = _of_reduction(each)
+            sample: Any = each.operands[0].sample if each.operands else each.detail
+            found[sample] += slope * own
+        else:
+            partials = _partials(each.operation, each, each.operands)
+        for operand, partial in zip(each.operands, partials, strict=False):
+            if partial is ZERO or operand.operation in ("constant", "column"):
+                continue
+            term = weighted(partial, slope)
+            if each.sample is not None and operand.sample is None:  # a number moves every row
+                term = term * each.size if term.sample is None else term.sum()
+            slopes[operand] = slopes.get(operand, ZERO) + term
     return found
 
 

@@ -87,9 +87,10 @@ class Expansion:
         self._spreads = {*spreads, *(each.operands for each in self._subtracted)}
         self.values = [each.whole for each in translate(formulas, self._rule)]
 
-    def guarded(self) -> list[Expression]:
+    def guarded(self, values: Sequence[Expression] = ()) -> list[Expression]:
+        """Make its values, or others from the same sums, NaN where those have cancelled."""
         sound = functools.reduce(operator.mul, self.guards, ONE)
-        return [where(sound, value, np.nan) for value in self.values]
+        return [where(sound, value, np.nan) for value in values or self.values]
 
     def reads_sizes(self) -> bool:
         parts = walk(self.guarded(), is_number)
