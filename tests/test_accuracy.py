@@ -126,6 +126,21 @@ def test_equal_rows_have_no_spread_at_all(x):
     assert_array_equal(values == 0, np.ptp(rows, axis=1) == 0)
 
 
+@pytest.mark.parametrize("n", [2, 13, 256, 1001])
+@pytest.mark.parametrize("name", ["sd", "median"])
+def test_neighbouring_variables_may_differ_in_scale_and_offset(name, n):
+    """Short variables are computed sixteen at a time, and must not feel each other."""
+    x = noise(n)
+    kinds = [x * 2.0**power for power in (-1000, -520, -60, 0, 60, 520, 950)]
+    kinds += [x + 1e15, 1e-200 * (-1.0) ** np.arange(n), 0 * x, 0 * x + 0.1, 0 * x + 1e-300]
+    statistic, table = getattr(rs, name), np.transpose(2 * kinds)
+    values = bootstrap((table,), statistic, 1).estimate
+    for own, value in zip(kinds, values, strict=False):
+        unit = 2.0 ** np.frexp(abs(own).max())[1]
+        assert value == statistic(own)
+        assert_allclose(value / unit, float(getattr(naive, name)(naive.exact(own / unit))), 4e-16)
+
+
 def noise(n, seed=0):
     return np.random.default_rng(seed).gamma(3, size=n)
 

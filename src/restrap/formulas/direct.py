@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restrap.formulas import programs
-from restrap.formulas.expressions import ONE, ZERO, Expression, apply, column, translate, where
+from restrap.formulas.expressions import (
+    ONE,
+    ZERO,
+    Expression,
+    apply,
+    column,
+    is_number,
+    translate,
+    where,
+)
 
 
 class Split(NamedTuple):
@@ -59,6 +68,15 @@ def _mean(rows: Expression, weights: Expression, sample: int) -> Split:
     return Split(where(constant, high, mean), where(constant, 0, left))
 
 
+def _scaled_column(rows: Expression) -> tuple[Expression, Expression]:
+    """Take apart rows that have been divided by a `unit`. Others have the factor 1."""
+    if rows.operation == "multiply":
+        own, factor = rows.operands
+        if factor.operation == "divide" and factor.operands[1].operation == "power_of_two":
+            return (own, factor) if is_number(factor) else (rows, ONE)
+    return rows, ONE
+
+
 def _rule(each: Expression, *parts: Split) -> Split:
     operation, rows = each.operation, [part.whole for part in parts]
     sample: Any = each.operands[0].sample if parts else each.detail
@@ -74,8 +92,14 @@ def _rule(each: Expression, *parts: Split) -> Split:
         return _mean(rows[0], rows[1], sample)
     if operation == "scatter":
         *pair, weights = rows
+        own, factor = _scaled_column(pair[0])
+        if pair[0] is pair[1] and weights is ONE and own.operation == "column":
+            squares, unit = programs.squares(own, sample)
+            return Split(programs.count(sample) * (squares * (unit * factor) * (unit * factor)))
         x, y = (combine("subtract", Split(own), _mean(own, weights, sample)).base for own in pair)
         return Split(_sum(weights, sample) * _sum(weighted(x * y, weights), sample))
+    if operation == "range" and rows[0].operation == "column":  # which serves only for a `unit`
+        return Split(programs.squares(rows[0], sample)[1])
     if operation == "range":
         return Split(programs.largest(rows[0], sample) + programs.largest(-rows[0], sample))
     if operation == "rank_sum":

@@ -23,8 +23,9 @@ from restrap.compiler import (
 from restrap.formulas.instructions import run_code
 from restrap.kernels.rank_sums import HEADER, keep_rank_sums, keep_sorted
 from restrap.kernels.ranks import average_window, average_windows
-from restrap.kernels.selection import middle
-from restrap.kernels.totals import compensated_sum, compensated_sums, two_sum
+from restrap.kernels.selection import middle, quantile
+from restrap.kernels.squares import sum_of_squares, sums_of_squares
+from restrap.kernels.totals import compensated_sum, compensated_sums, is_within, two_sum
 from restrap.kernels.vector import (
     bits,
     exchange,
@@ -42,18 +43,18 @@ from restrap.kernels.vector import (
 BLOCK = 256
 
 # What can be made of a register of rows. Those from `centre` on need all the rows at once.
-REDUCTIONS: tuple[str, ...] = ("count", "total", "largest", "store", "centre", "window", "mirrored")
+REDUCTIONS: tuple[str, ...] = ("count", "total", "squares", "largest", "store")
+REDUCTIONS += ("centre", "window", "mirrored")
 # These keep a value for each row in `scratch`, and their number is the place where it starts.
 KEEPING = ("sorted", "below", "up_to")
 REDUCTIONS += KEEPING
-(_COUNT, _TOTAL, _LARGEST, _STORE, _CENTRE, _WINDOW, _MIRRORED, _SORTED, _BELOW, _UP_TO) = range(
-    len(REDUCTIONS)
-)
+_COUNT, _TOTAL, _SQUARES, _LARGEST, _STORE = range(5)
+_CENTRE, _WINDOW, _MIRRORED, _SORTED, _BELOW, _UP_TO = range(5, len(REDUCTIONS))
 # A load from `scratch` has this for its row, then the number that holds the place, and then whether
 # the column is of the data's `POOL`, of which a step may need only one sample.
 KEPT = -1
-SIDE_BY_SIDE = ("count", "total", "largest", "window")
-_SHORT = 128  # rows, beyond which one lane at a time is as fast
+SIDE_BY_SIDE = ("count", "total", "squares", "largest", "window")
+_SIFTED = 800  # rows, from which a quantile is found sooner by a pilot than by partitions
 POOL = -1  # stands for all the samples together
 
 
@@ -64,7 +65,9 @@ class Step(Record):
     loads: Ints2  # register; row of the table: its start, its rise with each variable, and with all
     splats: Ints2  # register; the number to fill it with
     code: Ints2
-    reductions: Ints2  # kind, register, result, and two more numbers that depend on the kind
+    # Kind, register, result, and two more numbers that depend on the kind. The register ~i stands
+    # for the column of load i where it lies, so a step that has no code copies no column.
+    reductions: Ints2
     held: int  # how many of the reductions need all the rows at once
     keeps: Ints  # the sample of each column that they add to `scratch`
     after: Ints2  # code
@@ -109,6 +112,11 @@ def _copy(source: Floats, first: int, count: int, target: Floats, to: int) -> bo
     return missing != 0
 
 
+@inline
+def _row_of(loads: Array, at: int, variable: int, variables: int) -> int:
+    return get(loads, at + 1) + get(loads, at + 2) * variable + get(loads, at + 3) * variables
+
+
 @kernel
 def run_rows(
     step: Step,
@@ -138,42 +146,50 @@ def run_rows(
     for done in range(0, max(n, 1), BLOCK):
         count = min(BLOCK, n - done)
         for i in range(0, loads.size, 4):
-            row = get(loads, i + 1) + get(loads, i + 2) * variable + get(loads, i + 3) * variables
-            source, register = row * table.shape[1] + low + done, get(loads, i)
+            source = _row_of(loads, i, variable, variables) * table.shape[1] + low + done
+            register = get(loads, i)
             if get(loads, i + 1) == KEPT:
                 first = int(get(work, get(loads, i + 2) + at)) + get(loads, i + 3) * low
                 _copy(scratch, first + done, count, work, register)
                 continue
-            for j in range(0, count, 16):
+            for j in range(0, count if step.code.size else 0, 16):
                 store(work, register + j, load_some(table, source + j, count - j, splat(1.0, 16)))
         if step.code.size:
             run_code(step.code, work, count)
         for i in range(0, reductions.size, 5):
             kind = get(reductions, i)
-            register = get(reductions, i + 1)
+            values, first = work, get(reductions, i + 1)
+            if first < 0:
+                row = _row_of(loads, 4 * ~first, variable, variables)
+                values, first = reshaped(table, table.size), row * table.shape[1] + low + done
             result = get(reductions, i + 2) + at
             if kind == _COUNT:
                 put(work, result, float(n))
             elif kind == _TOTAL:
-                total, error = compensated_sum(work, register, register + count)
+                total, error = compensated_sum(values, first, first + count)
                 rest = get(reductions, i + 3) + at
                 if done:
                     total, error = two_sum(get(work, result), get(work, rest) + error, total)
                 put(work, result, total)
                 put(work, rest, error if math.isfinite(total) else 0.0)
+            elif kind == _SQUARES:
+                if not done:
+                    squares, unit = sum_of_squares(values[first : first + n])
+                    put(work, result, squares)
+                    put(work, get(reductions, i + 3) + at, unit)
             elif kind == _LARGEST:
                 top = splat(get(work, result) if done else -np.inf, 8)
                 for j in range(0, count, 8):
-                    some = load_some(work, register + j, count - j, top)
+                    some = load_some(values, first + j, count - j, top)
                     top = where(some > top, some, top)
                 top = where(exchange(top, 4) > top, exchange(top, 4), top)
                 top = where(exchange(top, 2) > top, exchange(top, 2), top)
                 put(work, result, max(lane(top, 0), lane(top, 1)))
             elif kind == _STORE:
                 row = get(reductions, i + 3) + get(reductions, i + 4) * variable
-                missing |= _copy(work, register, count, stored[row], to + done)
+                missing |= _copy(values, first, count, stored[row], to + done)
             else:
-                _copy(work, register, count, whole[i // 5], done)
+                _copy(values, first, count, whole[i // 5], done)
     for i in range(step.held):
         found = _of_all(reductions[i], whole[i], work, at, scratch)
         put(work, get(reductions, 5 * i + 2) + at, found)
@@ -192,6 +208,9 @@ def _of_all(reduction: Ints, values: Floats, work: Floats, at: int, scratch: Flo
         return 1.0 if same else 0.0
     if kind != _CENTRE:
         first, second = get(work, get(reduction, 3) + at), get(work, get(reduction, 4) + at)
+        sifted = kind == _WINDOW and second == 1 and values.size >= _SIFTED
+        if sifted and is_within(reshaped(values, (1, values.size)), np.inf):
+            return quantile(values, values.size, first) + 0.0  # which is never -0.0
         if kind == _WINDOW:
             return average_window(first, second, values)
         return float(keep_rank_sums(values, int(first), int(second), kind == _UP_TO, scratch))
@@ -243,22 +262,27 @@ def _run_side_by_side(
             put(origins[i], k, first + rise * get(lanes, 2 * (at + k)) + get(lows, k))
     for i in range(0, splats.size, 2):
         store(work, get(splats, i), load(work, get(splats, i + 1) + at, 16))
-    for done in range(0, n, 16):
+    for done in range(0, n if step.code.size else 0, 16):
         count = min(16, n - done)
         for i in range(loads.shape[0]):
             _gather(table, origins[i], done, count, work, loads[i, 0])
-        if step.code.size:
-            run_code(step.code, work, 16 * count)
+        run_code(step.code, work, 16 * count)
         for i in range(reductions.shape[0]):
             own, register = kept[i], reductions[i, 1]
-            for j in range(0, 16 * count if reductions[i, 0] != _COUNT else 0, 16):
+            for j in range(
+                0, 16 * count if reductions[i, 0] != _COUNT and register >= 0 else 0, 16
+            ):
                 store(own, 16 * done + j, load(work, register + j, 16))
     for i in range(reductions.shape[0]):
         kind, result, other = reductions[i, 0], reductions[i, 2] + at, reductions[i, 3] + at
+        if reductions[i, 1] < 0:
+            _gather(table, origins[~reductions[i, 1]], 0, n, kept[i], 0)
         if kind == _COUNT:
             store(work, result, splat(float(n), 16))
         elif kind == _TOTAL:
             compensated_sums(kept[i], work[result:], work[other:])
+        elif kind == _SQUARES:
+            sums_of_squares(kept[i], work[result:], work[other:])
         elif kind == _LARGEST:
             top = splat(-np.inf, 16)
             for j in range(0, 16 * n, 16):
@@ -305,7 +329,7 @@ def run_steps(
         for first in range(0, count if step.reductions.size else 0, 16):
             if step.side_by_side and first + 16 <= count:
                 n = _common_size(step.sample, edges, groups, lanes[first:], lows)
-                if 0 < n <= _SHORT:
+                if 0 < n <= BLOCK:  # beyond which `run_rows` adds in another order
                     _run_side_by_side(step, table, lanes, lows, n, first, work)
                     continue
             for at in range(first, min(first + 16, count)):

@@ -23,6 +23,7 @@ from restrap.formulas.machine import (
 )
 
 _REGISTER = BLOCK + 16  # not a power of two, which would crowd a few of the cache's sets
+_PAIRED = ("total", "squares")  # reductions that give a second number, which is their "remainder"
 
 
 def count(sample: int) -> Expression:
@@ -32,6 +33,12 @@ def count(sample: int) -> Expression:
 def total(rows: Expression, sample: int) -> tuple[Expression, Expression]:
     """Give a sum, and what rounding left out of it."""
     summed = node("total", (rows,), (sample,))
+    return summed, node("remainder", (summed,))
+
+
+def squares(column: Expression, sample: int) -> tuple[Expression, Expression]:
+    """Give a column's sum of squared deviations, and their unit, as in `kernels.squares`."""
+    summed = node("squares", (column,), (sample,))
     return summed, node("remainder", (summed,))
 
 
@@ -118,7 +125,7 @@ class Assembler:
                 self._constant(each, each.detail)
                 continue
             self.numbers[each] = self._allocate(), -1
-            if each.operation == "total":
+            if each.operation in _PAIRED:
                 self.numbers[node("remainder", (each,))] = self._allocate(), -1
             if each.operation in REDUCTIONS:
                 passes[depth].setdefault(each.detail[0], []).append(each)
@@ -163,13 +170,16 @@ class Assembler:
                 operands = [places[operand] for operand in each.operands]
                 code.append(self._instruction(each.operation, places[each][0], operands))
         kinds = {each: REDUCTIONS.index(each.operation) for each in reductions}
+        in_table = {load[0]: ~i for i, load in enumerate(loads) if load[1] != KEPT}
         for each in sorted(reductions, key=lambda each: -kinds[each]):
             source, mask = places[each.operands[0]] if each.operands else (0, -1)
             if not mask:  # a number, which has to be copied out to every row
                 code.append(self._instruction("maximum", copy := register(), [(source, 0)]))
                 source = copy
+            elif each.operands and (not code or each.operation == "squares"):
+                source = in_table.get(source, source)
             others = (
-                [node("remainder", (each,))] if each.operation == "total" else each.operands[1:]
+                [node("remainder", (each,))] if each.operation in _PAIRED else each.operands[1:]
             )
             more = [*each.detail[1:], *(self.numbers[other][0] for other in others), 0, 0][:2]
             table.append((kinds[each], source, self.numbers[each][0], *more))

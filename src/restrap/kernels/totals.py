@@ -37,16 +37,21 @@ def add_lanes(vector: Any) -> float:
     return lane(vector + exchange(vector, 1), 0)
 
 
+@inline
+def add_compensated_lanes(total: Any, error: Any) -> tuple[float, float]:
+    total, error = two_sum(total, error + exchange(error, 4), exchange(total, 4))
+    total, error = two_sum(total, error + exchange(error, 2), exchange(total, 2))
+    total, error = two_sum(total, error + exchange(error, 1), exchange(total, 1))
+    return lane(total, 0), lane(error, 0)
+
+
 @kernel
 def compensated_sum(values: Floats, low: int, high: int) -> tuple[float, float]:
     """Sum to twice double precision, as a value and its rounding error."""
     total = error = zero = splat(0.0, 8)
     for i in range(low, high, 8):
         total, error = two_sum(total, error, load_some(values, i, high - i, zero))
-    total, error = two_sum(total, error + exchange(error, 4), exchange(total, 4))
-    total, error = two_sum(total, error + exchange(error, 2), exchange(total, 2))
-    total, error = two_sum(total, error + exchange(error, 1), exchange(total, 1))
-    return lane(total, 0), lane(error, 0)
+    return add_compensated_lanes(total, error)
 
 
 @inline
@@ -79,11 +84,17 @@ def compensated_sums(rows: Floats, totals: Floats, errors: Floats) -> None:
 
 
 @inline
+def quotient(total: Any, error: Any, n: float) -> Any:
+    """Divide to twice double precision, and give a value and a remainder."""
+    value = (total + error) / n
+    return value, (fma(value, -n, total) + error) / n
+
+
+@inline
 def average(values: Array, low: int, high: int) -> tuple[float, float]:
     """Compute a mean to twice double precision, as a value and a remainder."""
-    (total, error), n = compensated_sum(reshaped(values, values.size), low, high), float(high - low)
-    value = (total + error) / n
-    return value, (fma(-value, n, total) + error) / n
+    total, error = compensated_sum(reshaped(values, values.size), low, high)
+    return quotient(total, error, float(high - low))
 
 
 @inline
