@@ -132,3 +132,25 @@ def test_theory_follows_the_scheme(scheme, covariance):
     result = rs.coverage(lambda rng, size: (X, Y), rs.ols, 24, scheme=scheme, **options)
     fit = sm.OLS(Y, sm.add_constant(X)).fit(use_t=True, **covariance)
     assert_allclose(result.intervals["theory"][..., 0], fit.conf_int().T)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"name": 3},
+        {"function": None},
+        {"function": np.median},
+        {"function": lambda x: x + 1},
+        {"function": lambda x, y: x.mean()},
+        {"samples": 0},
+        {"columns": 1.5},
+        {"least": -1},
+        {"sums": "no"},
+        {"permutation_type": "paired"},
+        {"alternative": "bigger"},
+    ],
+    ids=lambda bad: next(iter(bad)),
+)
+def test_a_statistic_checks_its_arguments(bad):
+    with pytest.raises((TypeError, ValueError), match=f"^{next(iter(bad))} .*must"):
+        rs.Statistic(**{"name": "own", "function": lambda x: x.mean()} | bad)(X)

@@ -24,7 +24,7 @@ class Comparison(Statistic):
         own = (
             inner
             if isinstance(inner, Definition)
-            else Statistic(getattr(inner, "__name__", "statistic"), None, sums=False)
+            else Definition(getattr(inner, "__name__", "statistic"), None, sums=False)
         )
         if own.samples != 1:
             raise ValueError(f"statistic must be of one sample, but {inner} compares several.")

@@ -35,6 +35,9 @@ class Definition(Constant):
     # is the standard weighted statistic
     takes_weights: bool = False
 
+    def __post_init__(self) -> None:
+        """`Statistic`, which users can make, checks its fields here."""
+
     def __repr__(self) -> str:
         return self.name
 
@@ -45,7 +48,19 @@ class Definition(Constant):
 
     def expressions(self, samples: Samples, permuted: bool) -> list[Expression] | None:
         """Write its values as formulas, if it has any. `permuted` asks for exact ties above all."""
-        return self.function and [self.function(*itertools.chain(*samples))]
+        if not self.function:
+            return None
+        fault = (
+            f"function of {self} must be a formula that makes one number of "
+            f"{sum(map(len, samples))} column(s). Pass any other function as the statistic itself."
+        )
+        try:
+            value = self.function(*itertools.chain(*samples))
+        except (AttributeError, NotImplementedError, TypeError) as error:
+            raise TypeError(fault) from error
+        if not isinstance(value, Expression) or value.sample is not None:
+            raise TypeError(fault)
+        return [value]
 
     def model(self, width: int) -> Estimator:
         """Give its estimator for so many columns, if it has no formulas."""
