@@ -122,6 +122,15 @@ def test_plans_that_depend_on_the_values_are_made_for_each_data_set(statistic, s
     ("statistic", "scheme", "good", "bad", "reason"),
     [
         (rs.auc, None, (np.arange(20.0) % 2, Y), (np.ones(20), Y), "only one class"),
+        (rs.auc.of(1), None, (np.arange(20.0) % 2, Y), (np.arange(20.0) % 3, Y), "3 classes"),
+        (
+            rs.average_precision.of(1),
+            None,
+            (np.arange(20.0) % 2, Y),
+            (np.ones(20), Y),
+            "only one class",
+        ),
+        (rs.chi_square, None, (np.arange(20.0) % 2,) * 2, (np.arange(20.0),) * 2, "of its own"),
         (rs.ols, rs.Wild(), (X, Y), (np.eye(20)[0], Y), "leverage 1"),
         (rs.ols, None, (X, Y), (np.ones(20), Y), "rank-deficient"),
     ],
@@ -218,3 +227,9 @@ def test_an_inner_resample_of_positives_alone_keeps_its_class():
     with warnings.catch_warnings(action="ignore"):
         expected = rs.bootstrap((labels, scores), rs.average_precision, **options)
         assert interval(labels, scores, rs.key(1)) == tuple(expected.confidence_interval)
+
+
+def test_float32_is_ranked_among_doubles_as_typed_at_every_call():
+    for values in [1, 2, 3], [0.1, 0.2, 0.3], [0.7, 0.8, 0.9]:
+        data = np.array(values, np.float32), np.array(values, float)
+        assert rs.jit.estimate(data, rs.mann_whitney) == 4.5

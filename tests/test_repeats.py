@@ -1,5 +1,7 @@
 """A call that repeats another's arguments gives what it would give alone."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -85,3 +87,34 @@ def test_monte_carlo_tests_in_a_row_draw_from_their_own_generators():
             found = rs.monte_carlo_test(x[:size], getattr(ours, name), _peak, n_resamples=count)
             expected = _peak(getattr(twin, name)(size=(count, size)), -1)
             np.testing.assert_array_equal(found.null_distribution, expected)
+
+
+@pytest.mark.parametrize("body", ["x.mean() + k", "x[0] + k", "x[x > 0].mean() * ONE + k"])
+@pytest.mark.parametrize("part", ["__code__", "__defaults__"])
+def test_redefining_a_function_changes_neither_its_twin_nor_what_it_was(body, part):
+    world, x = {"ONE": np.ones(())}, np.array([-3.0, -2, -1, 4])
+    first, twin, other = (
+        eval(f"lambda x, k={k}: {body} + {more}", world) for k, more in [(1, 0), (1, 0), (2, 5)]
+    )
+
+    def check(function):
+        expected = [function(np.delete(x, i)) for i in range(4)]
+        np.testing.assert_allclose(rs.jackknife(x, function).values, expected)
+
+    with warnings.catch_warnings(action="ignore"):
+        check(first)
+        setattr(first, part, getattr(other, part))
+        for function in twin, first, twin:
+            check(function)
+
+
+def test_a_redefined_source_of_data_does_not_replace_its_twin():
+    first, twin = (lambda size, k=1: np.full(size, float(k)) for _ in range(2))
+    for source in first, twin:
+        found = rs.monte_carlo_test(np.arange(3.0), source, _first, n_resamples=9)
+        assert_array_equal(found.null_distribution, 1)
+        first.__defaults__ = (2,)
+
+
+def _first(x):
+    return x[0]

@@ -57,12 +57,18 @@ def paired(x, y):
     return signed_square(mean(differences), variance(differences))
 
 
+def pairs_won(x, y):
+    return sum(2 * (a > b) + (a == b) for a in x for b in y)
+
+
 STATISTICS = {
     "means": (rs.mean_difference, lambda x, y: mean(x) - mean(y), splits),
     "welch": (rs.welch_t, welch, splits),
     "medians": (rs.Difference(rs.median), lambda x, y: median(x) - median(y), splits),
     "variances": (rs.Difference(rs.var), lambda x, y: variance(x) - variance(y), splits),
     "lift": (rs.Lift(rs.mean), lambda x, y: mean(x) / mean(y), splits),
+    "ratio of variances": (rs.Lift(rs.var), lambda x, y: variance(x) / variance(y), splits),
+    "pairs won": (rs.mann_whitney, pairs_won, splits),
     "paired": (rs.paired_t, paired, swaps),
     "correlation": (rs.correlation, correlation, orders),
 }
@@ -74,10 +80,6 @@ KINDS = {  # an offset, an outlier, and the dtype
     "float32": (100, 0, np.float32),
     "float32 with an outlier": (0, 10**5, np.float32),
 }
-
-
-def pairs_won(x, y):
-    return sum(2 * (a > b) + (a == b) for a in x for b in y)
 
 
 FUNCTIONS = {  # each with a twin that puts the arrangements in the same order
@@ -167,3 +169,47 @@ def test_a_function_that_rounds_whole_float32_numbers_keeps_their_ties():
     )
     products = [x @ order for order in itertools.permutations(y)]
     assert result.pvalue == pytest.approx(np.mean(products <= x @ y))
+
+
+def assert_exact(statistic, exactly, x, y, dtypes=(float, float), **options):
+    data = tuple(np.array(each, dtype) for each, dtype in zip((x, y), dtypes, strict=True))
+    values = [exactly(*each) for each in splits(*([Fraction(str(v)) for v in s] for s in (x, y)))]
+    for side, sign in ("less", 1), ("greater", -1):
+        found = rs.permutation_test(data, statistic, alternative=side, **options)
+        assert found.pvalue == pytest.approx(mean([sign * (v - values[0]) <= 0 for v in values]))
+
+
+@pytest.mark.parametrize("dtypes", [("f4", "f8"), ("f2", "f8"), ("f2", "f4")])
+def test_samples_of_different_dtypes_tie_as_typed(dtypes):
+    x, y = [0.1, 0.2, 0.1, 0.7], [0.4, 0.2, 0.7, 0.5]
+    assert_exact(rs.mann_whitney, pairs_won, x, y, dtypes)
+    assert_exact(*STATISTICS["means"][:2], [0.04, 0.05, 0.05], [0.06, 0.01, 0.04], dtypes)
+    for trace in (True, False) if "f8" in dtypes else ():
+        assert_exact(lambda a, b: stats.mannwhitneyu(a, b)[0], pairs_won, x, y, dtypes, trace=trace)
+
+
+def test_a_float32_sample_does_not_blur_doubles_with_an_outlier():
+    x, y = [0.4, 0.7, 0.8], [0.7, 0.5, 10000000000.6]
+    assert_exact(*STATISTICS["means"][:2], x, y, ("f4", "f8"))
+
+
+def roots_apart(x, y):
+    return math.isqrt(int(variance(x) * 10**160)) - math.isqrt(int(variance(y) * 10**160))
+
+
+def one_way(x, y):
+    return (mean(x) - mean(y)) ** 2 / (variance(x) * (len(x) - 1) + variance(y) * (len(y) - 1))
+
+
+@pytest.mark.parametrize(
+    ("statistic", "exactly", "x", "y"),
+    [
+        (rs.welch_t, welch, [0.4, 0.8, 0.1], [0.3, 0.6, -1e11, 1e11]),
+        (rs.Difference(rs.sd), roots_apart, [0.6, 0.4, 1000.4, 0.1], [0.5, 0.7, -999.3, 0.4]),
+        (rs.Difference(rs.sd), roots_apart, [1, 1e11, 3], [-1e11, 4, 6]),
+        (rs.anova_f, one_way, [0.03, 0.03, 0.06, 100000.06], [0.07, 0.06, 0.02, 100000.03]),
+        (rs.anova_f, one_way, [0.8, 100000000000.6, -99999999999.8, 0.6], [0.5, 0.8, 0.8, 0.1]),
+    ],
+)
+def test_outliers_that_cancel(statistic, exactly, x, y):
+    assert_exact(statistic, exactly, x, y)

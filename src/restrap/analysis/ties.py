@@ -15,6 +15,7 @@ from restrap.compiler import (
     Array,
     Floats,
     Floats2,
+    Ints,
     Ints2,
     Key,
     empty,
@@ -94,7 +95,7 @@ def _spread(rounding: Rounding, table: Floats2, c: int, unit: float, work: Float
 
 
 @kernel
-def _noise(rounding: Rounding, table: Floats2) -> Floats2:
+def _noise(rounding: Rounding, table: Floats2, samples: Ints) -> Floats2:
     """Describe each variable, or all together if it is not known which outputs are whose."""
     variables = 1 if rounding.order == UNKNOWN else table.shape[0] // rounding.columns
     height, n, sets = table.shape[0] * rounding.sides, table.shape[1] // rounding.sides, 1
@@ -111,6 +112,8 @@ def _noise(rounding: Rounding, table: Floats2) -> Floats2:
             whole &= value == floor(value)
         top, size = max(-low, high), size / n
         held = column_precision(table[c], rounding.eps)  # in which a called function computes
+        for g in range(samples.size - 1 if rounding.sides == 1 else 0):
+            held = max(held, column_precision(table[c][samples[g] : samples[g + 1]], rounding.eps))
         whole &= top < 1 / held
         eps = EPS if whole else held
         if rounding.summation == BUILT_IN:  # it centres its sums, and adds whole numbers exactly
@@ -194,7 +197,7 @@ def _estimate_tolerances(source: Source, answers: Floats2) -> None:
     That happens if clusters have equal means, or if one column is a multiple of another.
     """
     replicator, table, rounding = source.replicator, source.table, source.replicator.rounding
-    noises, pilot = _noise(rounding, table), _pilot(source)
+    noises, pilot = _noise(rounding, table, replicator.samples), _pilot(source)
     least_share = _LEAST_SHARE if rounding.simulated else 0.0
     rolls = _widen(rounding, noises, least_share, pilot, answers) and rounding.rolls
     if not rolls and not rounding.probe:

@@ -21,7 +21,7 @@ from restrap.statistics.base import Statistic
 from restrap.statistics.bind import bind
 from restrap.statistics.one_sample import preferring_built_in
 from restrap.statistics.problem import Problem
-from restrap.statistics.remembered import key_of, recall, remember
+from restrap.statistics.remembered import first_like, key_of, recall, remember
 from restrap.statistics.together import alternative_for
 
 
@@ -76,7 +76,7 @@ def monte_carlo_test(
     side = side_of(alternative_for(statistic, alternative))
     several = isinstance(rvs, Sequence)
     named = [(f"rvs[{j}]", each) for j, each in enumerate(rvs)] if several else [("rvs", rvs)]
-    parents = [rvs_of(each, name, {}) for name, each in named]
+    parents = [rvs_of(first_like(each), name, {}) for name, each in named]
     check_seeded(parents, rng, in_process(workers))
     seeded = not any(isinstance(parent, Unseeded) for parent in parents)
     if several and not (hasattr(data, "__len__") and len(data) == len(parents)):

@@ -31,11 +31,13 @@ from restrap.formulas.machine import BLOCK, Program, begin, output, run_steps
 from restrap.formulas.plain import has_decimal_form, in_decimals
 from restrap.formulas.precise import PARTS, PRECISE_EPS, precisely
 from restrap.formulas.summed import Expansion
-from restrap.kernels.selection import middle
+from restrap.kernels.selection import middle, select
 from restrap.kernels.vector import floor, fma, get, put
 from restrap.schemes.sampler import Sampler
 
 _FINEST = 1e22  # the last power of ten that a double holds exactly
+_ORDINARY = 32  # the range of data without outliers is within so many of its bulk's distances
+_FLOAT32_EPS = 2.0**-23
 _RESOLVED = 2.0**-16  # rounding this far below the data's finest step cannot hide a difference
 
 
@@ -43,6 +45,7 @@ class PreciseForm(Record):
     """What is needed to compute a formula more precisely."""
 
     degree: int  # how many of the data's values the formula may multiply together
+    squares: Ints  # for each term, whether it sums products of them
     sums: bool  # whether it adds up rows, rather than picking some
     ranks: bool
     decimal: bool  # whether `decide` can compute it
@@ -77,13 +80,19 @@ class PreciseForm(Record):
 
         `error` bounds that of twice double precision.
         """
-        formula, columns = self.formulas[term], self.columns
+        formula, data, other = self.formulas[term], data[: self.columns], other[: self.columns]
+        samples = samples[: self.groups + 1]
+        if all(map(np.array_equal, _sorted_rows(data, samples), _sorted_rows(other, edges))):
+            return 0  # the commonest tie, and far quicker to see this way
         with decimal.localcontext(decimal.Context(prec=digits + 40, traps=[])):
-            gap = in_decimals(formula, other[:columns], edges)
-            gap -= in_decimals(formula, data[:columns], samples[: self.groups + 1])
+            gap = in_decimals(formula, other, edges) - in_decimals(formula, data, samples)
             if not abs(gap) > decimal.Decimal(error).scaleb(-digits):
                 return 0
         return 1 if gap > 0 else -1
+
+
+def _sorted_rows(table: Array, edges: Array) -> list[Array]:
+    return [own[:, np.lexsort(own)] for own in np.split(table, edges, axis=1)[1:-1]]
 
 
 def precise_form(
@@ -107,6 +116,10 @@ def precise_form(
         return max(operands) if linear else max(*operands, 2)
 
     highest = min(max(translate(expansion.values, degree, is_number)), 4)
+    squares = [
+        any(each.operation == "column" and degree(each) > 1 for each in walk([value], is_number))
+        for value in expansion.values
+    ]
     sums = any(expansion.features.values()) or any(trims for *_, trims in expansion.l_statistics)
     weights = [each.operands[2] for each in walk(formulas) if each.operation == "rank_sum"]
     parts = walk([*formulas, *weights], lambda each: each.operation in ("rank_sum", *COMPARISONS))
@@ -114,6 +127,7 @@ def precise_form(
     measured[[each.detail for each in parts if each.operation == "column"]] = 1
     return PreciseForm(
         max(highest, 1),
+        np.array(squares, np.int64),
         sums or bool(expansion.scans),
         bool(weights),
         has_decimal_form(formulas),
@@ -138,13 +152,10 @@ def column_precision(values: Floats, eps: float) -> float:
 
 @kernel
 def _holds_float32(values: Floats) -> bool:
-    """Say whether it was short, or was so in one of the samples that lie in it end to end."""
-    all_fit, fraction_fits = True, False
+    fit = True
     for i in range(values.size):
-        value = get(values, i)
-        fits = not abs(value - np.float32(value)) > 0
-        all_fit, fraction_fits = all_fit & fits, fraction_fits | (fits & (floor(value) < value))
-    return all_fit | fraction_fits
+        fit &= not abs(get(values, i) - np.float32(get(values, i))) > 0
+    return fit
 
 
 @kernel
@@ -169,34 +180,60 @@ def _decimal_scale(values: Floats, eps: float) -> float:
 
 
 @kernel
-def typing_precision(table: Floats2, eps: float) -> float:
-    """Give the precision of a short dtype if some column is decimal, and else that of doubles."""
+def widen_as_typed(table: Floats2, samples: Ints, precisions: Floats) -> None:
+    """Where samples of different `precisions` share a column, restore the short ones' decimals.
+
+    As a double, float32's 0.1 is 0.10000000149, which would not tie with the 0.1 of another sample.
+    """
     for c in range(table.shape[0]):
-        if _decimal_scale(table[c], column_precision(table[c], eps)) > 1:
+        for g in range(precisions.size):
+            values = table[c][samples[g] : samples[g + 1]]
+            eps = column_precision(values, precisions[g])
+            if eps > _FLOAT32_EPS or eps > column_precision(table[c], eps):
+                scale = _decimal_scale(values, eps)
+                for i in range(values.size if scale else 0):
+                    if not _is_whole(values[i]):
+                        values[i] = floor(values[i] * scale + 0.5) / scale
+
+
+@kernel
+def typing_precision(table: Floats2, eps: float) -> float:
+    """Give the precision of a short dtype if it holds decimals, and else that of doubles."""
+    for c in range(table.shape[0] if eps > EPS else 0):
+        if column_precision(table[c], eps) > EPS and _decimal_scale(table[c], eps) > 1:
             return eps
     return EPS
 
 
 @kernel
-def _extent(values: Floats, scale: float) -> tuple[float, float, float]:
-    """Give the largest size of the finite values, their range, and their finest step."""
-    low, high, gap, stride = np.inf, -np.inf, np.inf, values.size // 32 + 1
+def _extent(values: Floats) -> tuple[float, float]:
+    """Give the largest size of the finite values, and their range."""
+    low, high = np.inf, -np.inf
     for i in range(values.size):
         if math.isfinite(get(values, i)):
             low, high = min(low, get(values, i)), max(high, get(values, i))
-    for i in range(0, 0 if scale else values.size, stride):
+    return max(-low, high), high - low
+
+
+@kernel
+def _fineness(precise: PreciseForm, squares: bool, values: Floats, scale: float) -> float:
+    """Bound the ratio of the formula's terms to the least difference that the data can make.
+
+    Outliers that cancel in a ratio or root of `squares` leave differences of higher order.
+    """
+    top, reach = _extent(values)
+    stride, apart, count = values.size // 32 + 1, empty(32 * 16, np.float64), 0
+    for i in range(0, values.size if squares or not scale else 0, stride):
         for j in range(0, i, stride):
-            apart = abs(get(values, i) - get(values, j))
-            gap = min(gap, apart) if apart > 0 else gap
-    return max(-low, high), high - low, 1 / scale if scale else min(gap, high - low)
-
-
-@inline
-def _fineness(precise: PreciseForm, values: Array, scale: float) -> float:
-    """Bound the ratio of the formula's terms to the least difference that the data can make."""
-    top, reach, step = _extent(values, scale)
+            put(apart, count, abs(get(values, i) - get(values, j)))
+            count += 0 < get(apart, count) < np.inf
+    step = 1 / scale if scale else select(apart[:count], 0) if count else reach
+    bulk = select(apart[:count], count // 4) if count else step
+    if not reach > 0:
+        return 0.0
+    outlying = max(reach / bulk / _ORDINARY, 1.0) if squares else 1.0
     terms = values.size if precise.sums else 1
-    return top / step * (reach / step) ** (precise.degree - 1.0) * terms if reach > 0 else 0.0
+    return top / step * (reach / step) ** (precise.degree - 1.0) * terms * outlying**2
 
 
 @kernel
@@ -204,12 +241,16 @@ def is_coarse(precise: PreciseForm, table: Floats2, eps: float) -> bool:
     """Say whether the fast kernels' rounding is far below any difference that the data can make."""
     if precise.ranks and not table.shape[1] ** (precise.degree + 1.0) * EPS < _RESOLVED:
         return False
+    squares = False
+    for own in precise.squares:
+        squares |= own > 0
+    typing = typing_precision(table, eps)  # which the tolerance allows for in every column
     for c in range(table.shape[0]):
         if not precise.measured[c]:
             continue
-        own = column_precision(table[c], eps)
-        scale = _decimal_scale(table[c], own)
-        if not _fineness(precise, table[c], scale) * (own if scale > 1 else EPS) < _RESOLVED:
+        scale = _decimal_scale(table[c], column_precision(table[c], eps))
+        fineness = _fineness(precise, squares, table[c], scale)
+        if not fineness * (EPS if scale == 1 else typing) < _RESOLVED:
             return False
     return True
 
@@ -220,7 +261,8 @@ def _as_typed(table: Floats2, scales: Floats, eps: float) -> Floats2:
     k, n = table.shape
     out = zeros((PARTS * k, n), np.float64)
     for c in range(k):
-        scale, reach = scales[c], _extent(table[c], 1.0)[1]
+        scale, reach = scales[c], _extent(table[c])[1]
+        doubles = column_precision(table[c], eps) <= EPS
         for i in range(c * n, c * n + n):
             value = get(table, i)
             put(out, 3 * k * n + i, value)
@@ -229,7 +271,7 @@ def _as_typed(table: Floats2, scales: Floats, eps: float) -> Floats2:
                 value = whole / scale
                 put(out, k * n + i, fma(-value, scale, whole) / scale)
                 put(out, 2 * k * n + i, abs(value) * PRECISE_EPS)
-            elif not _is_whole(value) and eps <= EPS and abs(value) < 2.0**20 * reach:
+            elif not _is_whole(value) and doubles and abs(value) < 2.0**20 * reach:
                 put(out, 2 * k * n + i, 2 * abs(value) * EPS)
             put(out, i, value)
     return out
@@ -268,7 +310,7 @@ def compare_typed(
     scales, finest, decimals = empty(table.shape[0], np.float64), 0.0, precise.decimal
     for c in range(scales.size):
         scales[c] = _decimal_scale(table[c], column_precision(table[c], eps))
-        finest = max(finest, _fineness(precise, table[c], scales[c]))
+        finest = max(finest, _fineness(precise, precise.squares[term] > 0, table[c], scales[c]))
         decimals = decimals and scales[c] > 0
     digits = (
         int(math.log10(min(finest, 1e300))) if decimals and finest * PRECISE_EPS > _RESOLVED else 0

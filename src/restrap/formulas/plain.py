@@ -62,6 +62,8 @@ def _doubles(values: Any) -> Any:
 
 def _decimals(values: Any) -> Any:
     """Take each double for the shortest decimal that it prints as."""
+    if np.asarray(values).dtype == object:
+        return np.asarray(values)
     return np.asarray(np.frompyfunc(lambda x: decimal.Decimal(str(x)), 1, 1)(values))
 
 

@@ -23,9 +23,22 @@ from restrap.analysis.replicator import Replicator
 from restrap.analysis.runs import Analysis, Runner
 from restrap.api.permuting import plan_permutation
 from restrap.api.repeats import is_blind
-from restrap.compiler import Array, Floats2, Ints2, Key, Record, empty, interpreted, kernel, zeros
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Ints,
+    Ints2,
+    Key,
+    Record,
+    empty,
+    interpreted,
+    kernel,
+    zeros,
+)
 from restrap.compiler.runtime import runtime
 from restrap.compiler.words import view
+from restrap.estimators.typed import widen_as_typed
 from restrap.inputs.arguments import MOST_ROWS, check_kept, level, whole
 from restrap.jit.layout import (
     ADDRESS,
@@ -44,9 +57,10 @@ from restrap.kernels.vector import get, put
 from restrap.schemes.base import Scheme, scheme_of
 from restrap.schemes.replacement import WithReplacement, with_replacement
 from restrap.statistics.bind import bind
+from restrap.statistics.classes import OfClasses
 from restrap.statistics.definition import Definition
 from restrap.statistics.one_sample import preferring_built_in
-from restrap.statistics.problem import Problem
+from restrap.statistics.problem import Problem, mixed_precisions, typed_table
 
 # The rows of a request. The arrays of the data come last.
 OUT, KEY_LOW, KEY_HIGH, VERB = range(4)
@@ -60,7 +74,11 @@ class Plan(Record):
     identity: Ints2  # of the requests that it serves
     outputs: int
     count: int  # the columns that it fills
-    places: Ints2  # the table's shape, and then each array's first row and column in it
+    # The table's shape. Then for each array its first row and column in the table, and the least
+    # and most classes that it surely may hold, if it is of labels.
+    places: Ints2
+    samples: Ints
+    precisions: Floats  # of the samples, if they differ
 
     @interpreted
     def run(self, table: Floats2, key: Key, out: Floats2, checked: bool) -> bool:
@@ -197,12 +215,30 @@ def _answer(plan: Plan, request: Ints2) -> bool:
         for i in range(1, places.shape[0]):
             rows = table[places[i, 0] :]
             clean &= copy_array(request[DATA + i - 1], rows, places[i, 1], start, 8 * out.size)
+            if places[i, 3]:
+                labels = rows[0][places[i, 1] : places[i, 1] + request[DATA + i - 1, 4]]
+                clean &= places[i, 2] <= _count_classes(labels, places[i, 3]) <= places[i, 3]
+        if plan.precisions.size:
+            widen_as_typed(table, plan.samples, plan.precisions)
         key = Key(request[KEY_LOW, 1], request[KEY_HIGH, 1])
         if not (clean and is_within(table, 2.0**53) and plan.run(table, key, out, False)):
             return False
     put(own, 3, plan.outputs)
     put(own, 4, plan.count)
     return True
+
+
+@kernel
+def _count_classes(labels: Floats, most: int) -> int:
+    """Stop at one more than `most`."""
+    seen, count = empty(most + 1, np.float64), 0
+    for label in labels:
+        new = count <= most
+        for j in range(count):
+            new &= get(seen, j) != label
+        if new:
+            seen[count], count = label, count + 1
+    return count
 
 
 def _planned(
@@ -214,8 +250,8 @@ def _planned(
         n = whole(options[0], "n", 1, MOST_ROWS)
         size = whole(options[1], "the columns of out", 1, MOST_ROWS)
         check_kept(count * size, "n_resamples", _IN_PARTS)
-        places = np.zeros((1, 2), np.int64)
-        return _Indices(identity, count, size, places, with_replacement(n, size)), np.eye(0), True
+        layout = np.zeros((1, 4), np.int64), np.zeros(1, np.int64), np.empty(0)
+        return _Indices(identity, count, size, *layout, with_replacement(n, size)), np.eye(0), True
     statistic = preferring_built_in(statistic)
     inner = getattr(statistic, "inner", statistic)
     if getattr(inner, "formula", None):
@@ -231,9 +267,11 @@ def _planned(
     replicator, table = analysis.replicator, problem.table
     check_kept(problem.outputs * replicator.count, "n_resamples", _IN_PARTS)
     reusable = not is_fitted(scheme) and is_within(table, 2.0**53)
-    reusable = reusable and np.array_equal(table, problem.data.table())  # or it has an offset
+    reusable = reusable and np.array_equal(table, typed_table(problem.data))  # or it has an offset
+    precisions = mixed_precisions(problem.data)
+    reusable = reusable and not (simulated and precisions.size)  # a function may keep its dtypes
     columns = {"estimate": 1, "pvalue": 1, "interval": 2}.get(verb, replicator.count)
-    common = identity, problem.outputs, columns, _places(problem)
+    common = identity, problem.outputs, columns, _places(problem), problem.samples, precisions
     if verb in ("interval", "pvalue"):
         return _Analysed(*common, analysis, HELD, problem.name), table, reusable
     refuses = scheme.responses or bool(problem.statistic and not is_blind(problem.statistic))
@@ -280,10 +318,16 @@ def _bootstrap(
 
 
 def _places(problem: Problem) -> Array:
-    places, low = [problem.table.shape], 0
+    places, low = [(*problem.table.shape, 0, 0)], 0
+    inner = getattr(problem.statistic, "inner", None)
+    of_classes = [
+        each for each in getattr(inner, "members", [inner]) if isinstance(each, OfClasses)
+    ]
     for sample, size in zip(problem.data.samples, problem.data.sizes, strict=True):
-        heights = np.cumsum([0, *(array.size // size for array in sample)])
-        places, low = places + [(row, low) for row in heights[:-1]], low + size
+        for row in np.cumsum([0, *(array.size // size for array in sample[:-1])]):
+            limits = [own for each in of_classes if (own := each.class_counts(row, size))]
+            places.append((row, low, *max(limits, default=(0, 0))))
+        low += size
     return np.array(places)
 
 

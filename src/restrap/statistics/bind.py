@@ -24,7 +24,7 @@ from restrap.kernels.totals import is_within
 from restrap.statistics.definition import Definition, estimator_of
 from restrap.statistics.frames import on_frames, takes_frame
 from restrap.statistics.functions import bind_function, is_vectorized
-from restrap.statistics.problem import Problem
+from restrap.statistics.problem import Problem, typed_table
 from restrap.statistics.together import fitted_to
 from restrap.statistics.traces import Calling
 from restrap.statistics.weighted import weigh
@@ -275,7 +275,7 @@ def _bind_built_in(
     statistic: Definition, data: Data, options: Calling, nan_policy: str | None
 ) -> Problem:
     statistic.check_shape(data)
-    table = data.table()
+    table = typed_table(data)
     if not is_within(table, 2.0**53):
         only = f': {statistic} is built in, and "propagate" is for your own functions'
         check_complete(data, OMIT + only * (nan_policy == "propagate"))

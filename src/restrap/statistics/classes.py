@@ -47,6 +47,10 @@ class OfClasses(Statistic):
         """Give a formula that is NaN if other classes would change its meaning."""
         return self.function
 
+    def class_counts(self, column: int, rows: int) -> tuple[int, int] | None:
+        """Give the least and most classes in a column that are never refused."""
+        return None if column else (2, 2)
+
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class _ForResamples(Statistic):
@@ -163,6 +167,9 @@ def _ranker(formula: Callable[..., Expression], alternative: str) -> Ranker:
 
 class _ChiSquare(OfClasses):
     class_columns = 0, 1
+
+    def class_counts(self, column: int, rows: int) -> tuple[int, int]:
+        return 1, min(rows - 1, MOST_CELLS)
 
     def adapt(self, data: Any) -> tuple[Statistic, Any]:
         columns = columns_of(data)

@@ -22,8 +22,8 @@ from restrap.estimators.contrast import Contrast
 from restrap.inputs.data import Data
 from restrap.inputs.returned import ByName, values_of
 from restrap.parents.reading import parameters_of
-from restrap.statistics.problem import Problem
-from restrap.statistics.remembered import key_of, recall, remember
+from restrap.statistics.problem import Problem, typed_table
+from restrap.statistics.remembered import first_like, key_of, recall, remember
 from restrap.statistics.traces import Calling, has_long_integers, traced
 from restrap.tracing.recording import Untraceable
 
@@ -62,7 +62,7 @@ def _as_seen(data: Data, table: Array, edges: Array) -> tuple[Array, Array]:
 def _bind_compiled(
     name: str, function: Any, comparison: Any, data: Data, edges: Array, integers: str
 ) -> Problem:
-    table = data.table(np.int64 if integers else np.float64)
+    table = data.table(np.int64) if integers else typed_table(data)
     layout = layout_of(data, 1 if comparison else len(data.samples))
     own = value_shape(function, layout, *_as_seen(data, table, edges))
     table = pack(table) if integers == "bits" else table.astype(np.float64, copy=False)
@@ -101,6 +101,7 @@ def _bind_python(
     def whole(own: Any) -> Any:
         return functools.partial(_compare, own, comparison.lift) if comparison else own
 
+    function = first_like(function)
     by_name = ByName(function)
     called, table = _lay_out(whole(by_name), data, options)
     problem = Problem(name, None, data, called, table, ())
@@ -132,7 +133,10 @@ def _bind_python(
             called.function = whole(function)
         if key and not (by_name.names or options.simulated):
             key = "called", key, called.shape, called.dtype  # an earlier estimator has its plans
-            problem.estimator, problem.reusable = recall(key) or remember(key, called), True
+            known = recall(key)
+            if not known or known.batch_axis is not None:  # which may since have changed
+                known = remember(key, called)
+            problem.estimator, problem.reusable = known, True
     problem.terms = list(map(str, by_name.names or ())) or None
     return problem
 
@@ -149,7 +153,10 @@ def _lay_out(function: Any, data: Data, options: Calling) -> tuple[Called, Array
         dtypes = [[np.result_type(d, np.int64) if d.kind != "f" else d for d in s] for s in dtypes]
     packs = not (options.signed or options.simulated)
     bits = packs and has_long_integers(data)
-    table = (_as_bits(data, dtypes) if bits else data).table()
+    if options.pooled and not bits and all([dtype.itemsize == 8 for dtype in dtypes[0]]):
+        table = typed_table(data)
+    else:
+        table = (_as_bits(data, dtypes) if bits else data).table()
     estimator = Called(
         len(table),
         0,

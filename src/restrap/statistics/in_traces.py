@@ -16,6 +16,8 @@ def built_in(statistic: Definition, *arrays: Any, axis: Any = 0) -> Any:
     check_axis(axis)
     whole = all(isinstance(each, Rows) and each.mask is ONE for each in arrays)
     insist(whole, f"{statistic} is given something other than whole samples.")
+    lengths = {each.type.itemsize for each in arrays if each.type.kind == "f"}
+    insist(len(lengths) < 2, f"{statistic} is given floats of different lengths.")
     insist(isinstance(statistic.inner, Definition), f"{statistic} is of a function.")
     if of_classes := getattr(statistic, "for_resamples", None):
         statistic = of_classes([observe(each.expression) for each in arrays])

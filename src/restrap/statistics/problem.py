@@ -14,6 +14,7 @@ from restrap.estimators.base import Estimator, estimate
 from restrap.estimators.called import Called
 from restrap.estimators.renumbered import Renumbered
 from restrap.estimators.traced import Traced
+from restrap.estimators.typed import widen_as_typed
 from restrap.inputs.data import Data
 from restrap.statistics.definition import Definition, estimator_of
 
@@ -135,6 +136,20 @@ class Problem:
         """Give the direction if named samples are compared, and so a number alone could mislead."""
         compares = self.comparison or self.data.groups or len(self.data.samples) > 1
         return self.direction() if compares and self.is_named() else ""
+
+
+def mixed_precisions(data: Data) -> Array:
+    """Give each sample's precision if their floats differ in length, and else nothing."""
+    lengths = [min([a.itemsize if a.dtype.kind == "f" else 8 for a in s]) for s in data.samples]
+    return np.array([np.finfo(f"f{n}").eps for n in lengths if len(set(lengths)) > 1], float)
+
+
+def typed_table(data: Data) -> Array:
+    """Give the table of doubles, in which equal decimals are equal whatever their dtypes were."""
+    table = data.table()
+    if len(data.samples) > 1 and (precisions := mixed_precisions(data)).size:
+        widen_as_typed(table, np.cumsum([0, *data.sizes]), precisions)
+    return table
 
 
 def _class_columns(statistic: Definition) -> set[int]:

@@ -23,15 +23,34 @@ def remember(key: Hashable, value: T) -> T:
     return value
 
 
+def _definition(function: Any) -> Hashable | None:
+    if type(function) is not FunctionType or function.__closure__ or function.__kwdefaults__:
+        return None
+    for default in (defaults := function.__defaults__ or ()):
+        if default is not None and type(default) is not int:
+            return None
+    return function.__code__, id(function.__globals__), defaults
+
+
+def first_like(function: Any) -> Any:
+    """Give the earliest function that is still defined just as this one, as a lambda in a loop is.
+
+    Only that one may be remembered, since any other could be redefined without being noticed.
+    """
+    if (definition := _definition(function)) is None:
+        return function
+    first = recall(definition)
+    same = first is function or _definition(first) == definition
+    return first if same else remember(definition, function)
+
+
 def key_of(function: Any) -> Hashable | None:
     """Give a key that only interchangeable functions share.
 
     There is none for a function that holds more than a few numbers, which the key would keep alive.
     """
-    if type(function) is FunctionType and not (function.__closure__ or function.__kwdefaults__):
-        defaults = function.__defaults__ or ()
-        if all(type(default) in (int, type(None)) for default in defaults):
-            return function.__code__, id(function.__globals__), defaults  # a lambda in a loop
+    if _definition(function):
+        return first_like(function)
     return function if callable(function) and _is_small(function, 4) else None
 
 
