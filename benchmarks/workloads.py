@@ -91,6 +91,23 @@ def two_groups(*shape, random=True, statistic=rs.mean_difference):
     return contenders
 
 
+def several_groups(k, n):
+    groups, greater = tuple(normal(k, n)), {"alternative": "greater"}
+    return {
+        "restrap": partial(with_restrap.permutation, groups, rs.anova_f, **greater),
+        "SciPy": partial(with_scipy.permutation, groups, formulas.anova_f, **greater),
+    }
+
+
+def pairings(n):
+    """SciPy is given only the sample that moves, which halves its shuffling."""
+    (x, y), kind = normal(2, n), {"permutation_type": "pairings"}
+    return {
+        "restrap": partial(with_restrap.permutation, (x, y), rs.correlation, **kind),
+        "SciPy": partial(with_scipy.permutation, (y,), partial(formulas.correlation, x), **kind),
+    }
+
+
 def sign_flips(n):
     x, flips = normal(n), {"permutation_type": "samples"}
     return {
@@ -237,6 +254,14 @@ WORKLOADS = [
              partial(two_groups, 12, random=False), math.comb(24, 12), 24, 1000, **_EXACTLY),
     Workload("perm-wide", "permutation, 10,000 variables, 20 + 20",
              partial(two_groups, 10_000, 20), 999, 400_000, 20, same_pvalue),
+    Workload("perm-3-groups", "permutation, 3 groups of 300",
+             partial(several_groups, 3, 300), 9999, 900, 30, same_pvalue),
+    Workload("perm-10-groups", "permutation, 10 groups of 20",
+             partial(several_groups, 10, 20), 99_999, 200, 30, same_pvalue),
+    Workload("pairings-20", "pairings, correlation, n = 20",
+             partial(pairings, 20), 999_999, 20, 30, same_pvalue),
+    Workload("pairings-1k", "pairings, correlation, n = 1,000",
+             partial(pairings, 1000), 9999, 1000, 30, same_pvalue),
     Workload("flips", "sign flips, 100 pairs",
              partial(sign_flips, 100), 999_999, 100, 500, same_pvalue),
     Workload("indices", "indices, n = 1,000",

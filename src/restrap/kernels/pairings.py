@@ -10,7 +10,6 @@ from restrap.compiler import (
     Floats2,
     Floats3,
     Indices2,
-    Ints2,
     Key,
     empty,
     inline,
@@ -18,15 +17,16 @@ from restrap.compiler import (
     zeros,
 )
 from restrap.kernels.lists import two_at
-from restrap.kernels.shuffles import draw_partners, room_for_partners
-from restrap.kernels.stream import ORDER
+from restrap.kernels.shuffles import next_partners
+from restrap.kernels.stream import ORDER, STATE, resume, seed, tile_size
 from restrap.kernels.totals import add_lanes
 from restrap.kernels.vector import (
+    convert,
     fma,
     get,
     lane,
+    lane_numbers,
     load,
-    load_some,
     put,
     splat,
     store,
@@ -38,37 +38,41 @@ SIDE_BY_SIDE = 8  # pairs of features that share a vector
 
 
 @kernel
-def sum_shuffled(
-    stays: Floats, moves: Floats, segment: Ints2, key: Key, start: int, out: Floats
-) -> None:
-    """Sum the products as `shuffle` would order one whole segment, for whole tiles from `start`.
+def sum_shuffled(pair: Floats2, n: int, key: Key, start: int, out: Floats) -> None:
+    """Sum the products as `shuffle` would order n rows, for whole tiles from `start`.
+
+    `pair` holds the values that stay and those that move, padded with zeros to a multiple of 16.
 
     The same swaps, made last to first on the values that stay, give the same products. In that
     order no step has yet touched the place that it starts from, so nothing is copied beforehand.
+    Swaps leave the vector units idle, so while one replicate is swapped, the same loop sums the one
+    before and draws the one after.
     """
-    n, padded, zero = stays.size, (stays.size + 15) & -16, splat(0.0, 16)
-    tile, partners = room_for_partners(n)
-    pool, others = empty((tile, padded), np.int64), empty(padded, np.float64)
-    for i in range(0, n, 16):
-        store(others, i, load_some(moves, i, n - i, zero))
-    for r in range(tile):
-        store(pool[r], padded - 16, view(zero, np.int64))
-    for first in range(0, out.size, tile):
-        count = min(tile, out.size - first)
-        draw_partners(segment, key, ORDER, (start + first) // tile, count, partners)
-        for r in range(count):
-            own = pool[r]
-            if n & 1:
-                _insert(own, stays, n - 1, n - 1)
-            for i in range((n & -2) - 2, -1, -2):
-                one, other = two_at(partners, r * n + i)
-                _insert(own, stays, i + 1, other)
-                _insert(own, stays, i, one)
-        for r in range(count):
-            total = zero
-            for i in range(0, n, 16):
-                total = fma(view(load(pool[r], i, 16), np.float64), load(others, i, 16), total)
-            put(out, first + r, add_lanes(total))
+    stays, moves, padded, tile = pair[0], pair[1], pair.shape[1], tile_size(n, 1)
+    pool, partners = zeros(padded, np.int64), empty(padded, np.int32)
+    state = zeros(STATE, np.uint64)
+    generators = resume(state)
+    for r in range(out.size + 2):
+        if r & (tile - 1) == 0:
+            seed(key, ORDER, (start + r) // tile, state)
+            generators = resume(state)
+        left, total = convert(lane_numbers(16), np.int32) * -1 + n, splat(0.0, 16)
+        for low in range(padded - 16, -1, -16):
+            total = fma(view(load(pool, low, 16), np.float64), load(moves, low, 16), total)
+            # Partners are drawn first to last and used last to first, so their order alternates.
+            at = low if r & 1 else padded - 16 - low
+            if 0 < r <= out.size:
+                for i in range(14, -1, -2):
+                    if low + i < n:
+                        one, other = two_at(partners, at + i)
+                        _insert(pool, stays, low + i + 1, other)
+                        _insert(pool, stays, low + i, one)
+            if r < out.size:
+                drawn, generators = next_partners(generators, left, n)
+                store(partners, at, drawn)
+                left = left - 16
+        if r >= 2:
+            put(out, r - 2, add_lanes(total))
 
 
 @inline

@@ -38,10 +38,26 @@ from restrap.kernels.vector import (
 
 
 @inline
-def room_for_partners(steps: int) -> tuple[int, Array]:
+def _room_for_partners(steps: int) -> tuple[int, Array]:
     """Give the replicates in a tile, and the array that `draw_partners` fills for one."""
     tile = tile_size(steps, 1)
     return tile, empty(tile * steps + 16, np.int32)
+
+
+@inline
+def next_partners(generators: Any, left: Any, end: int) -> Any:
+    """Draw the places that sixteen steps swap with, each among the last `left` before `end`."""
+    bounds = view(where(left > 0, left, 1), np.uint32)
+    word, generators = advance(generators)
+    halves = view(word, np.uint32)
+    while bits(halves * bounds < bounds):  # Lemire's rule, dividing only when in doubt
+        rejected = halves * bounds < (bounds * -1) % bounds
+        if not bits(rejected):
+            break
+        word, generators = advance(generators)
+        halves = where(rejected, view(word, np.uint32), halves)
+    word, pairs = view(halves, np.uint64), view(bounds, np.uint64)
+    return scale(word, word >> 32, pairs & 0xFFFFFFFF, pairs >> 32)[0] - left + end, generators
 
 
 @kernel
@@ -57,18 +73,8 @@ def draw_partners(
             first, bound, steps = segments[s, 0], segments[s, 1], segments[s, 2]
             left = convert(lane_numbers(16), np.int32) * -1 + bound
             for j in range(at, at + steps, 16):
-                bounds = view(where(left > 0, left, 1), np.uint32)
-                word, generators = advance(generators)
-                halves = view(word, np.uint32)
-                while bits(halves * bounds < bounds):  # Lemire's rule, dividing only when in doubt
-                    rejected = halves * bounds < (bounds * -1) % bounds
-                    if not bits(rejected):
-                        break
-                    word, generators = advance(generators)
-                    halves = where(rejected, view(word, np.uint32), halves)
-                word, pairs = view(halves, np.uint64), view(bounds, np.uint64)
-                offsets = scale(word, word >> 32, pairs & 0xFFFFFFFF, pairs >> 32)[0]
-                store(out, j, offsets - left + (first + bound))
+                partners, generators = next_partners(generators, left, first + bound)
+                store(out, j, partners)
                 left = left - 16
             at += steps
 
@@ -93,7 +99,7 @@ def _take(pool: Array, here: int, there: int) -> Any:
 def shuffle(segments: Ints2, key: Key, purpose: int, start: int, rows: Indices2) -> None:
     """Shuffle each row of `rows`, in place, as the replicates from `start` on."""
     steps, end = _steps(segments), start + rows.shape[0]
-    tile, partners = room_for_partners(steps)
+    tile, partners = _room_for_partners(steps)
     for first in range(start - start % tile, end, tile):
         count = min(tile, end - first)
         draw_partners(segments, key, purpose, first // tile, count, partners)
@@ -128,7 +134,7 @@ def sum_picks(
     consecutive places to one group. `start` is the first replicate of a tile.
     """
     (_, height, stride), steps, units = out.shape, _steps(segments), table.shape[0]
-    tile, partners = room_for_partners(steps)
+    tile, partners = _room_for_partners(steps)
     pool, step = empty(units + 15, np.int32), 0
     for column in range(count):
         if column & (tile - 1) == 0:
@@ -137,18 +143,23 @@ def sum_picks(
             step = 0
         for i in range(0, units, 16):
             store(pool, i, convert(lane_numbers(16), np.int32) + i)
-        for k in range(runs.shape[0]):
-            here, length, g = runs[k, 0], runs[k, 1], runs[k, 2]
+        for k in range(0, runs.size, 3):
+            here, end, g = get(runs, k), get(runs, k) + get(runs, k + 1), get(runs, k + 2)
             s0 = s1 = splat(0.0, 2)
-            for i in range(0, length - 3, 4):
-                (a, b), (c, d) = two_at(partners, step + i), two_at(partners, step + i + 2)
-                s0 = s0 + load(table, 2 * _take(pool, here + i, a), 2)
-                s1 = s1 + load(table, 2 * _take(pool, here + i + 1, b), 2)
-                s0 = s0 + load(table, 2 * _take(pool, here + i + 2, c), 2)
-                s1 = s1 + load(table, 2 * _take(pool, here + i + 3, d), 2)
-            for i in range(length & -4, length):
-                s0 = s0 + load(table, 2 * _take(pool, here + i, get(partners, step + i)), 2)
-            step += length
+            (a, b), (c, d) = two_at(partners, step), two_at(partners, step + 2)
+            while here + 4 <= end:
+                # Read early, as the next loads from the pool wait to learn where its stores go.
+                ahead = two_at(partners, step + 4), two_at(partners, step + 6)
+                s0 = s0 + load(table, 2 * _take(pool, here, a), 2)
+                s1 = s1 + load(table, 2 * _take(pool, here + 1, b), 2)
+                s0 = s0 + load(table, 2 * _take(pool, here + 2, c), 2)
+                s1 = s1 + load(table, 2 * _take(pool, here + 3, d), 2)
+                (a, b), (c, d) = ahead
+                here, step = here + 4, step + 4
+            for i in range(3):
+                if here + i < end:
+                    s0 = s0 + load(table, 2 * _take(pool, here + i, (a, b, c)[i]), 2)
+            step += end - here
             total, at = s0 + s1, g * height * stride + column
             put(out, at, get(out, at) + lane(total, 0))
             if width > 1:
@@ -178,7 +189,7 @@ def _take_sparse(places: Array, units: Array, here: int, there: int) -> Any:
 def pick(segments: Ints2, units: int, key: Key, start: int, out: Indices2) -> None:
     """Give the fronts that `shuffle` would make of range(units), in time that suits their size."""
     steps, end = out.shape[1], start + out.shape[0]
-    tile, partners = room_for_partners(steps)
+    tile, partners = _room_for_partners(steps)
     sparse, size = units > 8 * out.size + 4096, 16  # if sparse, store only what has moved
     while size < 4 * steps:
         size *= 2

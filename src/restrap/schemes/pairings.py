@@ -10,16 +10,16 @@ from restrap.compiler import (
     Floats3,
     Indices,
     Ints,
-    Ints2,
     Key,
     empty,
     inline,
     kernel,
     reshaped,
+    zeros,
 )
 from restrap.kernels.arrangements import arrangements
 from restrap.kernels.labels import members_of
-from restrap.kernels.lists import regular_edges
+from restrap.kernels.lists import copy_columns, regular_edges
 from restrap.kernels.pairings import (
     SIDE_BY_SIDE,
     side_by_side,
@@ -87,7 +87,7 @@ class Pairings(Sampler):
     order: Sampler
     fixed: int
     columns: int
-    segment: Ints2  # as in `kernels.shuffles`, if `order` only shuffles all the rows; or empty
+    shuffles: bool  # whether `order` is one shuffle of all the rows
 
     @kernel
     def resample(
@@ -103,8 +103,10 @@ class Pairings(Sampler):
     @kernel
     def tabulate(self, features: Features) -> Sums:
         pairs = features.stored
-        if pairs.shape[0] == 2 and self.segment.size:
-            return _ShuffledSums(self.segment, pairs)
+        if pairs.shape[0] == 2 and self.shuffles:
+            padded = zeros((2, (pairs.shape[1] + 15) & -16), np.float64)
+            copy_columns(pairs, 0, pairs.shape[1], padded, 0)
+            return _ShuffledSums(padded, pairs.shape[1])
         if pairs.shape[0] > 4:
             stays, moves = side_by_side(pairs, 0), side_by_side(pairs, 1)
             return _WideSums(self.order, pairs.shape[0] // 2, stays, moves)
@@ -112,12 +114,12 @@ class Pairings(Sampler):
 
 
 class _ShuffledSums(Sums):
-    segment: Ints2
-    pairs: Floats2
+    pair: Floats2
+    n: int
 
     @kernel
     def add(self, key: Key, start: int, count: int, out: Floats3) -> None:
-        sum_shuffled(self.pairs[0], self.pairs[1], self.segment, key, start, out[0][0][:count])
+        sum_shuffled(self.pair, self.n, key, start, out[0][0][:count])
 
 
 @inline
@@ -152,7 +154,6 @@ class _WideSums(Sums):
 
 def pairings(order: Sampler, fixed: int, columns: int) -> Pairings:
     shape = dataclasses.replace(order.shape, apart=True, draws=8 * order.shape.length)
-    segment = getattr(order, "leftovers", None)
-    if segment is None or segment.tolist() != [[0, shape.source, shape.source]]:
-        segment = np.empty((0, 3), np.int64)
-    return Pairings(shape, order, fixed, columns, segment)
+    leftovers = getattr(order, "leftovers", None)
+    shuffles = leftovers is not None and leftovers.tolist() == [[0, shape.source, shape.source]]
+    return Pairings(shape, order, fixed, columns, shuffles)
