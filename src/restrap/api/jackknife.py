@@ -47,7 +47,9 @@ def jackknife(
 ) -> JackknifeResult:
     """Compute a statistic without each row in turn, for its bias and standard error.
 
-    It takes O(n) time for statistics made of sums, and O(n log n) for quantiles.
+    It takes O(n) time for statistics made of sums, and O(n log n) for quantiles. Its standard error
+    is for smooth statistics: that of a median or a quantile stays erratic however many rows there
+    are, so use `bootstrap` for those.
 
     Parameters
     ----------
