@@ -41,6 +41,32 @@ def test_two_rows_are_binomial(counts):
     assert fits(drawn[:, 0], stats.binom(sum(counts), counts[0] / sum(counts))) > ALARM
 
 
+@pytest.mark.parametrize("counts", [(3, 1), (0, 5), (200, 55), (200, 56)])
+def test_statistics_of_two_rows_see_their_counts(counts):
+    x, scheme = np.array([[0.1, 7.0], [2.3, -1.0]]), rs.Counts(counts)
+    drawn = [x.repeat(w, axis=0) for w in rs.weights(2, 40, scheme=scheme, rng=3).astype(int)]
+    for statistic, plain in (rs.mean, np.mean), (rs.var, stats.tvar):
+        expected = np.transpose([plain(own, axis=0) for own in drawn])
+        np.testing.assert_allclose(
+            replicates((x,), statistic, scheme=scheme), expected, 1e-13, 1e-25
+        )
+
+
+def test_calls_in_a_row_see_their_own_counts_and_values():
+    counts = np.array([400, 100, 300])
+    scheme = rs.Counts(counts)
+    for x, first in ([1, 2, 4], 400), ([3, 5, 9], 400), ([5, 3, 9], 400), ([5, 3, 9], 40):
+        counts[0], x = first, np.array(x, float)
+        drawn = rs.weights(3, 99, scheme=scheme, rng=1).astype(int)
+        for statistic in np.mean, np.median:
+            found = rs.bootstrap(
+                x, statistic, scheme=scheme, n_resamples=99, method="percentile", rng=1
+            )
+            assert found.estimate == pytest.approx(statistic(x.repeat(counts)))
+            expected = [statistic(x.repeat(w)) for w in drawn]
+            np.testing.assert_allclose(found.bootstrap_distribution, expected)
+
+
 def test_counts_are_multinomial():
     drawn, total = rs.weights(60, 30_000, scheme=rs.Counts(COUNTS), rng=1), COUNTS.sum()
     assert (drawn.sum(axis=1) == total).all()
