@@ -13,7 +13,7 @@ from restrap.analysis.diagnostics import warn
 from restrap.api.grids.runner import GridRunner, naming, tally_grid
 from restrap.api.grids.tests import Testing, cell_of, never_rejects
 from restrap.api.grids.vary import check_fixed
-from restrap.inputs.arguments import MOST_ROWS, real, whole
+from restrap.inputs.arguments import MOST_ROWS, level, real, whole
 from restrap.inputs.keys import key
 from restrap.inputs.missing import NanPolicy
 from restrap.parallel import Progress, check_progress, check_workers, in_process
@@ -94,11 +94,9 @@ def sample_size(
     check_fixed(test=test, parents=parents, power=power, significance=significance, kwargs=kwargs)
     check_workers(workers)
     check_progress(progress)
-    target, level = real(power, "power"), real(significance, "significance")
-    if not 0 < level < 1:
-        raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
-    if not level < target < 1:
-        raise ValueError(f"power must be between the significance {level} and 1, not {power!r}.")
+    target, alpha = real(power, "power"), level(significance, "significance", "")
+    if not alpha < target < 1:
+        raise ValueError(f"power must be between the significance {alpha} and 1, not {power!r}.")
     if not isinstance(kwargs, dict | None):
         raise TypeError(f"kwargs must be a dict of keywords, not {kwargs!r}.")
     given = list(parents) if isinstance(parents, Sequence) else [parents]
@@ -107,7 +105,7 @@ def sample_size(
     most = whole(max_size, "max_size", least, int(MOST_ROWS / sum(shares)) - len(shares))
     if least > 1:  # every group then has at least two rows
         least = min(max(least, math.floor(1 / min(shares)) + 1), most)
-    testing = Testing.of(test, level, vectorized, None, nan_policy)
+    testing = Testing.of(test, alpha, vectorized, None, nan_policy)
     testing, read = testing.with_parents(given, kwargs or {}, "parents")
     check_seeded(read, rng, in_process(workers))
     drawn = [coupled(parent, "parents") for parent in read]
@@ -119,10 +117,10 @@ def sample_size(
     def simulate(size: int, n: int) -> float:
         with naming({"size": size}):
             simulation = testing.simulation(drawn, sizes_at(size), n)
-        if text := never_rejects(simulation, level, ignore_exact=True):  # which a larger size mends
+        if text := never_rejects(simulation, alpha, ignore_exact=True):  # which a larger size mends
             raise ValueError(text)
         runner = GridRunner([{"size": size}], [simulation], {}, workers)
-        cell = functools.partial(cell_of, simulation, {}, [], levels=level)
+        cell = functools.partial(cell_of, simulation, {}, [], levels=alpha)
         grid, _ = tally_grid(runner, cell, keep=False, rng=own, progress=False)
         tally = tallies[size] = grid[0]
         if tally.outputs > 1:
@@ -131,9 +129,9 @@ def sample_size(
         return tally.measures()["power"].item()
 
     with closing(Progress(_USUAL_TRIES, "sizes", progress)) as bar:
-        pilot = _Curve(simulate, min(count, _PILOT), level, least, most)
+        pilot = _Curve(simulate, min(count, _PILOT), alpha, least, most)
         guess = pilot.crossing(target, _START, resolution=8)
-        curve = _Curve(simulate, count, level, least, most)
+        curve = _Curve(simulate, count, alpha, least, most)
         hopeless = not guess and pilot[most] < target - _HOPELESS * pilot.error(target)
         size = None if hopeless else curve.crossing(target, guess or most)
         if size is None:
@@ -159,7 +157,7 @@ def sample_size(
         power=curve[size],
         curve=dict(sorted(curve.items())),
         target=target,
-        significance=level,
+        significance=alpha,
         n_datasets=count,
         key=own,
     )

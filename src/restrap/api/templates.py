@@ -1,7 +1,6 @@
 """Binding many small groups for the price of one, by putting their rows in the place of its own."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from restrap.api.repeats import is_blind
 from restrap.compiler import Array
 from restrap.estimators.called import Called
 from restrap.estimators.traced import Traced
-from restrap.inputs.data import Data
+from restrap.inputs.data import spans_of, table_of
 from restrap.inputs.labels import Numbered
 from restrap.statistics.problem import Problem
 
@@ -29,8 +28,7 @@ class Template:
 
     def rebound(self, rows: Array, sizes: Sequence[int]) -> Problem:
         """Give what `bind` would for some rows, which make samples of these sizes."""
-        edges = itertools.pairwise([0, *itertools.accumulate(sizes)])
-        spans, labels, values = [slice(*ends) for ends in edges], {}, {}
+        spans, labels, values = spans_of(sizes), {}, {}
         for name, column in self.labels.items():
             if isinstance(own := column.take(rows), Numbered):
                 values[name], own = own.values, own.codes
@@ -53,7 +51,7 @@ class Template:
     def table(self, rows: Array) -> Array:
         """Give the tables of some groups (groups x rows), end to end."""
         sample = [array.take(rows.ravel(), axis=-1) for array in self.arrays]
-        return Data([sample], [], self.problem.data.variables, None, {}, {}).table()
+        return table_of([sample], self.problem.data.variables)
 
     def by_labels(self, rows: Array, groups: Array, renamed: bool) -> list[list[int]]:
         """Sort some of the groups (groups x rows) into sets that have the same labels.

@@ -68,10 +68,10 @@ def real(value: Any, name: str) -> float:
     return number
 
 
-def level(value: Any) -> float:
-    number = real(value, "confidence_level")
+def level(value: Any, name: str = "confidence_level", example: str = ", as in 0.95") -> float:
+    number = real(value, name)
     if not 0 < number < 1:
-        raise ValueError(f"confidence_level must be between 0 and 1, as in 0.95, not {value!r}.")
+        raise ValueError(f"{name} must be between 0 and 1{example}, not {value!r}.")
     return number
 
 

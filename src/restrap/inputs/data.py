@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,21 +51,35 @@ class Data:
         return zip(itertools.chain(*self.names), itertools.chain(*self.samples), strict=True)
 
     def table(self, dtype: Any = np.float64) -> Array:
-        """Lay the samples end to end, as (variables and their columns x rows)."""
-        first = self.samples[0]
-        if len(first) == 1 and not self.variables and first[0].ndim == 1:
-            parts, joined = [sample[0] for sample in self.samples], self.joined
-            if joined is not None and sum(p.size for p in parts if p.base is joined) == joined.size:
+        """Lay the samples end to end, with no copy if they are still the slices of `joined`."""
+        if (joined := self.joined) is not None and len(self.samples[0]) == joined.ndim == 1:
+            held = sum(own.size for (own,) in self.samples if own.base is joined)
+            if held == joined.size:
                 return joined.astype(dtype, copy=False)[None]
-            return np.concatenate(parts, dtype=dtype)[None]
-        widths = [len(a) if a.ndim > len(self.variables) + 1 else 1 for a in first]
-        out, low = np.empty((*self.variables, sum(widths), sum(self.sizes)), dtype), 0
-        for sample, size in zip(self.samples, self.sizes, strict=True):
-            for array, width, end in zip(sample, widths, itertools.accumulate(widths), strict=True):
-                target = out[..., end - width : end, low : low + size]
-                target[...] = array if width > 1 else array.reshape(target.shape)
-            low += size
-        return out.reshape(-1, low)
+        return table_of(self.samples, self.variables, dtype)
+
+
+def table_of(
+    samples: list[list[Array]], variables: tuple[int, ...], dtype: Any = np.float64
+) -> Array:
+    """Copy some samples end to end, as (variables and their columns x rows)."""
+    first = samples[0]
+    if len(first) == 1 and not variables and first[0].ndim == 1:
+        return np.concatenate([sample[0] for sample in samples], dtype=dtype)[None]
+    widths = [len(a) if a.ndim > len(variables) + 1 else 1 for a in first]
+    sizes = [sample[0].shape[-1] for sample in samples]
+    out = np.empty((*variables, sum(widths), sum(sizes)), dtype)
+    for sample, rows in zip(samples, spans_of(sizes), strict=True):
+        for array, columns in zip(sample, spans_of(widths), strict=True):
+            target = out[..., columns, rows]
+            target[...] = array if target.shape[-2] > 1 else array.reshape(target.shape)
+    return out.reshape(-1, sum(sizes))
+
+
+def spans_of(sizes: Iterable[int]) -> list[slice]:
+    """Give the slices that parts of these sizes take up, end to end."""
+    end = 0
+    return [slice(end, end := end + size) for size in sizes]
 
 
 def entries_of(data: Any) -> list[Any]:

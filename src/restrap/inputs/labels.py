@@ -8,6 +8,7 @@ import numpy as np
 
 from restrap.compiler import Array
 from restrap.inputs.columns import EXACT, is_missing, python_values
+from restrap.inputs.data import spans_of
 from restrap.kernels.labels import distinct_in_range, number_keys, number_texts, renumber
 
 _FEW = 300  # rows, of which a set is made more quickly than a kernel is called
@@ -55,7 +56,7 @@ def read_labels(given: Any, name: str, sizes: tuple[int, ...]) -> tuple[list[Arr
     """Number one array of labels, or a tuple with one for each sample."""
     codes, values = labels_of(parts := parts_of(given), name)
     check_lengths(parts, name, sizes, "labels")
-    return np.split(codes, np.cumsum(sizes)[:-1]) if len(sizes) > 1 else [codes], values
+    return [codes[span] for span in spans_of(sizes)], values
 
 
 def label_text(label: Any) -> str:

@@ -1,6 +1,5 @@
 """From `data`, `by` and a scheme's labels to samples of clean rows."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ from restrap.compiler import Array
 from restrap.inputs.alignment import check_aligned, is_frame, match_variables
 from restrap.inputs.arguments import MOST_ROWS, whole
 from restrap.inputs.columns import name_of, numbers_of
-from restrap.inputs.data import Data
+from restrap.inputs.data import Data, spans_of
 from restrap.inputs.groups import check_order, listed_in
 from restrap.inputs.labels import label_text, parts_of, read_labels
 from restrap.inputs.missing import drop_missing, keep_rows, policy_of
@@ -191,9 +190,7 @@ def _split(data: Data, order: Any, omit: bool) -> None:
         raise ValueError("data has no row without a missing value.")
     lists = [members[edges[code] : edges[code + 1]] for code in chosen]
     rows = members if order is None else np.concatenate(lists)
-    spans = [
-        slice(*ends) for ends in itertools.pairwise(itertools.accumulate([0, *map(len, lists)]))
-    ]
+    spans = spans_of(map(len, lists))
     arrays = [_take(array, rows) for array in data.samples[0]]
     labels = {name: _take(codes, rows) for name, (codes,) in data.labels.items()}
     data.samples = [[array[..., span] for array in arrays] for span in spans]

@@ -23,7 +23,7 @@ class Census:
     lots: Array  # a random number for each of the pilot's rows: the lowest are kept
     omitted: Counter[Stream]
 
-    def merge(self, later: "Census") -> "Census":
+    def __add__(self, later: "Census") -> "Census":
         both = Partition(self.layout, concatenate([self.pilot, later.pilot]))
         thinned = _thin(both, np.concatenate([self.lots, later.lots]))[0]
         return dataclasses.replace(thinned, omitted=self.omitted + later.omitted)

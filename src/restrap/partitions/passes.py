@@ -77,7 +77,7 @@ class Pass:
     def run(self, sources: Sequence[tuple[Source, Layout]], samples: Sequence[Sample]) -> list[Any]:
         found: dict[int, Any] = {}
         for number, (source, layout) in enumerate(sources):
-            wanted = defaultdict(dict)  # type: ignore[var-annotated]
+            wanted: dict[Stream, dict[int, Sample]] = defaultdict(dict)
             for i, sample in enumerate(samples):
                 if sample.source == number:
                     wanted[sample.stream][i] = sample
@@ -109,7 +109,7 @@ class Pass:
 
 
 class _Findings(dict[int, Any]):
-    def merge(self, later: "_Findings") -> "_Findings":
+    def __add__(self, later: "_Findings") -> "_Findings":
         return _Findings(self | later | {i: self[i] + later[i] for i in self.keys() & later})
 
 

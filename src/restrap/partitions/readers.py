@@ -7,17 +7,11 @@ import numpy as np
 
 from restrap.compiler import Array
 from restrap.inputs.columns import is_same_table, numbers_of
-from restrap.inputs.data import Data
+from restrap.inputs.data import table_of
 from restrap.inputs.formulas import ModelData
 from restrap.partitions.streams import Partition
 from restrap.partitions.tables import Table, concatenate, frame_of, length, part_of, take
 from restrap.statistics.definition import Definition
-
-
-def _table(arrays: list[Array], variables: tuple[int, ...]) -> Array:
-    if variables:
-        arrays = [np.broadcast_to(array, (*variables, array.shape[-1])) for array in arrays]
-    return Data([arrays], [], variables, None, {}, {}).table()
 
 
 @dataclasses.dataclass
@@ -26,8 +20,10 @@ class Columns:
     variables: tuple[int, ...]
 
     def read(self, partition: Partition, rows: Array) -> Array:
-        arrays = [part_of(partition.numbers[name], rows) for name in self.names]
-        return _table([np.moveaxis(array, 0, -1) for array in arrays], self.variables)
+        arrays = [np.moveaxis(part_of(partition.numbers[name], rows), 0, -1) for name in self.names]
+        if self.variables:
+            arrays = [np.broadcast_to(array, (*self.variables, rows.size)) for array in arrays]
+        return table_of([arrays], self.variables)
 
 
 @dataclasses.dataclass
@@ -48,7 +44,7 @@ class Design:
         frame = frame_of({name: both[name] for name in both if name not in self.weights})
         entries = self.statistic.adapt(ModelData(frame, {}, False))[1]
         entries = [*entries, *(both[name] for name in self.weights)]
-        table = _table([numbers_of(entry, "data").T for entry in entries], ())
+        table = table_of([[numbers_of(entry, "data").T for entry in entries]], ())
         before, table, after = np.split(table, [length(self.pilot), -length(self.pilot)], axis=1)
         numbers = partition.numbers.values()
         if not all(is_same_table(each, self.expected, numbers) for each in (before, after)):

@@ -1,11 +1,10 @@
 """Passes over data that its own library reads, a partition at a time."""
 
-import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,24 +16,22 @@ from restrap.partitions.tables import Table, length, of_pandas
 _BATCH_ROWS = 1 << 19
 _BATCH_VALUES = 1 << 22
 _FAN_IN = 8  # summaries that one Dask task merges
+_CHANGED = (
+    "data gave different rows when it was read again. It is read more than once, so it must not "
+    "change meanwhile, or depend on chance. Write it to files first."
+)
+_MISALIGNED = (
+    "data and its labels must hold the same rows in the same partitions. Put them in one frame, "
+    "and name its columns."
+)
 
 
-class Summary(Protocol):
-    def merge(self, later: Self) -> Self:
-        """Summarise these rows and the next ones. Neither summary may be changed."""
-
-
-S = TypeVar("S", bound=Summary)
+S = TypeVar(
+    "S", bound=Any
+)  # a summary. Those of consecutive rows merge by +, which changes neither
 # Given a partition, how many rows of each stream came before it, and the threads that it may use;
 # gives a summary, and how many rows of each stream it held.
 Task = Callable[[Table, Counter[Any], int], tuple[S, Counter[Any]]]
-
-
-def _changed() -> ValueError:
-    return ValueError(
-        "data gave different rows when it was read again. It is read more than once, so it must "
-        "not change meanwhile, or depend on chance. Write it to files first."
-    )
 
 
 class Source:
@@ -90,13 +87,13 @@ class Batches(Source):
         with closing(Progress(self.rows, f"rows {unit}", self.progress)) as bar:
             for table in filter(length, self._tables()):
                 summary, own = task(table, counts, threads)
-                total = summary if total is None else total.merge(summary)
+                total = summary if total is None else total + summary
                 counts.update(own)
                 bar.advance(length(table))
         if total is None:
             raise ValueError("data has no rows.")
         if self.counts and self.counts != counts:
-            raise _changed()
+            raise ValueError(_CHANGED)
         self.counts, self.rows = counts, bar.done
         return total
 
@@ -150,7 +147,7 @@ class Graph(Source):
         if total is None:
             raise ValueError("data has no rows.")
         if self.each and each != self.each:
-            raise _changed()
+            raise ValueError(_CHANGED)
         self.each, self.counts = each, Counter()
         for own in each:
             self.counts.update(own)
@@ -193,8 +190,7 @@ def _summarise(task: _Opaque, starts: _Opaque, join: Any, *parts: Any) -> tuple[
 
 def _merge(*found: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
     summaries = [summary for summary, _ in found if summary is not None] or [None]
-    total = functools.reduce(lambda first, later: first.merge(later), summaries)
-    return total, [own for _, counts in found for own in counts]
+    return sum(summaries[1:], summaries[0]), [own for _, counts in found for own in counts]
 
 
 def _of_frame(frame: Any) -> Table:
@@ -202,22 +198,13 @@ def _of_frame(frame: Any) -> Table:
 
 
 def _of_columns(*columns: Any) -> Table:
-    if len(set(map(len, columns))) > 1:
-        raise _misaligned()
     indexes = [column.index for column in columns if hasattr(column, "index")]
-    if not all(index.equals(indexes[0]) for index in indexes[1:]):
-        raise _misaligned()
+    if len(set(map(len, columns))) > 1 or not all(own.equals(indexes[0]) for own in indexes[1:]):
+        raise ValueError(_MISALIGNED)
     return {
         i: column.reset_index(drop=True) if hasattr(column, "index") else column
         for i, column in enumerate(columns)
     }
-
-
-def _misaligned() -> ValueError:
-    return ValueError(
-        "data and its labels must hold the same rows in the same partitions. Put them in one "
-        "frame, and name its columns."
-    )
 
 
 def column_names(frame: Any) -> list[Any]:
@@ -241,7 +228,7 @@ def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Sou
         )
     if not any(hasattr(column, "chunks") for column in columns):
         if len({column.npartitions for column in columns}) > 1:
-            raise _misaligned()
+            raise ValueError(_MISALIGNED)
         # As one expression, or else Dask's optimiser might regroup each column's partitions apart
         options = {"meta": (None, object), "align_dataframes": False, "enforce_metadata": False}
         tables = columns[0].map_partitions(_of_columns, *columns[1:], **options)
@@ -249,7 +236,7 @@ def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Sou
     known = [c for c in columns if hasattr(c, "chunks") and not np.isnan(c.shape[0])]
     if len(known) == len(columns):
         if len({column.shape[0] for column in columns}) > 1:
-            raise _misaligned()
+            raise ValueError(_MISALIGNED)
         columns = [column.rechunk({0: columns[0].chunks[0]}) for column in columns]
     whole_rows = [
         c.rechunk(dict.fromkeys(range(1, c.ndim), -1)) if hasattr(c, "chunks") and c.ndim > 1 else c
@@ -257,5 +244,5 @@ def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Sou
     ]
     parts = [c.to_delayed().ravel() if hasattr(c, "chunks") else c.to_delayed() for c in whole_rows]
     if len(set(map(len, parts))) > 1:
-        raise _misaligned()
+        raise ValueError(_MISALIGNED)
     return Graph(_of_columns, list(zip(*parts, strict=True)), workers, progress)

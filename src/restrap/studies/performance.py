@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array
-from restrap.inputs.arguments import choice, level, real
+from restrap.inputs.arguments import choice, level
 from restrap.inputs.conditions import truths
 from restrap.results.figures import Names, Roles, Series, draw_estimates, draw_zip_plot
 from restrap.results.tables import Table, digits
@@ -82,9 +82,7 @@ class StudyPerformance(LongTable):
         significance: float,
     ) -> None:
         self.confidence_level = level(confidence_level)
-        self.significance = real(significance, "significance")
-        if not 0 < self.significance < 1:
-            raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
+        self.significance = level(significance, "significance", "")
         self._fields = _by_method(outcomes)
         self.methods = list(self._fields)
         super().__init__(study, self.methods)

@@ -1,7 +1,6 @@
 """One cell of a grid: its data sets, and the procedure that each of them is put through."""
 
 import dataclasses
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +16,7 @@ from restrap.analysis.streaming import Execution, streamed
 from restrap.api.simulating import datasets_of
 from restrap.compiler import Array, Key
 from restrap.estimators.base import Estimator
-from restrap.inputs.data import Data
+from restrap.inputs.data import Data, spans_of
 from restrap.inputs.returned import narrowed
 from restrap.parents.base import Parent
 from restrap.parents.irregular import irregular_datasets, irregular_example, may_vary
@@ -53,15 +52,12 @@ def replicates(
 def arguments_of(data: Data, table: Array, sizes: Sequence[int]) -> list[Array]:
     """Cut (columns x data sets x rows) into arrays like those of `data`, data sets first."""
     table, arguments = table.reshape(*data.variables, -1, *table.shape[1:]), []
-    edges = itertools.pairwise([0, *itertools.accumulate(sizes)])
-    for sample, (low, high) in zip(data.samples, edges, strict=True):
-        column = 0
-        for array in sample:
-            width = len(array) if array.ndim > len(data.variables) + 1 else 1
-            part = np.moveaxis(table[..., column : column + width, :, low:high], (-2, -1), (0, 1))
+    for sample, rows in zip(data.samples, spans_of(sizes), strict=True):
+        widths = [len(array) if array.ndim > len(data.variables) + 1 else 1 for array in sample]
+        for array, columns in zip(sample, spans_of(widths), strict=True):
+            part = np.moveaxis(table[..., columns, :, rows], (-2, -1), (0, 1))
             part = part.reshape(*part.shape[:2], *array.shape[:-1])
             arguments.append(narrowed(np.array(part, order="C"), array.dtype))
-            column += width
     return arguments
 
 
@@ -149,9 +145,11 @@ def order_of(problem: Problem) -> Array:
 class Simulation:
     """A procedure, and a sampler of `count` data sets for it."""
 
+    irregular = False  # whether the data sets vary in size
+
     def __init__(self, procedure: Procedure, datasets: Sampler, count: int) -> None:
         self.procedure, self.datasets, self.count = procedure, datasets, count
-        self.slow_draws = datasets.is_python()
+        self.slow_draws = self.irregular or datasets.is_python()
         self.python = procedure.python or self.slow_draws
         self.unseeded = datasets.is_unseeded()
         self.batch = procedure.batch(datasets.shape)
@@ -229,7 +227,7 @@ class FromParents(Simulation):
         sizes: tuple[int, ...],
         count: int,
     ) -> None:
-        self.prepare, self.parents, self.sizes, self.irregular = prepare, parents, sizes, False
+        self.prepare, self.parents, self.sizes = prepare, parents, sizes
         self.procedures: dict[tuple[int, ...], Procedure] = {}
         try:
             example = example_of(parents, sizes)
@@ -244,8 +242,6 @@ class FromParents(Simulation):
         else:
             datasets = datasets_of(procedure.problem, parents, sizes)
         super().__init__(procedure, datasets, count)
-        if self.irregular:
-            self.python = self.slow_draws = True
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"procedures": {}}
