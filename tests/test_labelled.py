@@ -197,6 +197,19 @@ def test_multipliers_and_null_values_are_matched_to_the_terms():
     assert test(named, {"heavy": 0, "tall": 1}) == joint
 
 
+@pytest.mark.parametrize("holder", [dict, pd.Series])
+@pytest.mark.parametrize("statistic", [rs.ols, lambda a, b: {"Intercept": a.std(), "x": b.std()}])
+def test_named_standard_errors_must_be_those_of_the_values(holder, statistic):
+    def interval(errors):
+        data, options = (BEFORE, AFTER), {"paired": True, "n_resamples": 99, "rng": 1}
+        return rs.bootstrap(data, statistic, standard_error=errors, **options).confidence_interval
+
+    named = interval(lambda a, b: holder({"Intercept": a.var(), "x": b.std()}))
+    assert_allclose(named, interval(lambda a, b: [a.var(), b.std()]))
+    with pytest.raises(ValueError, match="standard_error names its values"):
+        interval(lambda a, b: holder({"x": b.std(), "Intercept": a.var()}))
+
+
 def test_a_truth_is_matched_to_the_values():
     options = {"methods": ["percentile"], "n_datasets": 2, "n_resamples": 99, "rng": 1}
     call = functools.partial(rs.coverage, (A,), lambda x, axis: x.mean(axis), 5, **options)

@@ -88,7 +88,7 @@ def bootstrap(
         error has a closed form, or percentile; the result's `method` says which.
     standard_error : callable, optional
         Gives the statistic's standard error from the same arguments, for the studentized interval,
-        which it makes the default.
+        which it makes the default. If both name their values, the names and order must agree.
     bootstrap_result : BootstrapResult, optional
         An earlier result, to which `n_resamples` new replicates are added.
     rng, random_state : seed, Generator or Key, optional
@@ -231,6 +231,11 @@ def _errors(
             raise ValueError(
                 "standard_error must take the statistic's arguments and give its shape, "
                 f"{part.shape}, not {errors.shape}."
+            )
+        if errors.terms and part.terms and errors.terms != part.terms:
+            raise ValueError(
+                f"standard_error names its values {errors.terms[:20]}, but the statistic's are "
+                f"{part.terms[:20]}. Return the same names in the same order, or an array."
             )
         found[id(part)] = errors.estimator
     return found
