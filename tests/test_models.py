@@ -3,6 +3,7 @@
 import pickle
 from fractions import Fraction
 
+import naive
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +11,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import restrap as rs
 
@@ -682,3 +684,68 @@ def test_hc3_errors_of_resamples_that_lack_some_of_the_outlying_rows(predictors,
     for rank in range(1, 20):
         found = (estimate - np.array(result.interval(1 - rank / 20))) / error
         np.testing.assert_allclose(found, pivots[[-rank, rank - 1]], 1e-3)
+
+
+def in_pairs(X, y, times, size):
+    """Give exact coefficients and errors, for units of `size` rows in strata of two units."""
+    X, y, times = naive.exact(X), naive.exact(y), times.astype(int).astype(object)
+    gram = X.T * times @ X
+    inverse = np.array([naive.ols(gram, each, False) for each in naive.exact(np.eye(len(gram)))])
+    coefficients = inverse @ (X.T * times @ y)
+    residuals = (y - X @ coefficients) / (
+        1 - (X @ inverse * X).sum(axis=1) * (times * (size == 1) > 0)
+    )
+    influences = (X @ inverse * residuals[:, None]).reshape(-1, 2, size, len(gram)).sum(axis=2)
+    variances = ((influences[:, 0] - influences[:, 1]) ** 2).sum(axis=0)
+    return coefficients.astype(float), variances.astype(float) ** 0.5
+
+
+@pytest.mark.parametrize(("size", "outlier"), [(1, 1e3), (3, 1e6), (3, 1e9)])
+def test_strata_of_two_score_the_outliers_that_a_resample_lacks(size, outlier):
+    rng, units = np.random.default_rng(0), np.arange(36) // size
+    X, y = rng.normal(size=(36, 2)), rng.normal(size=36)
+    X[[0, 7, 11]] *= outlier
+    scheme, design = rs.Clusters(units, strata=units // 2), naive.design_matrix(X)
+    times = [np.ones(36), *rs.weights(36, 9, scheme=scheme, rng=1)]
+    values, errors = np.stack([in_pairs(design, y, each, size) for each in times], axis=1)
+    levels, freedom = (np.arange(1, 10) * 610 % 987 + 0.5) / 987, 18 // size
+    noise = np.sqrt(stats.chi2.isf(levels, freedom) / freedom)[:, None]
+    pivots = np.sort((values[1:] - values[0]) / (errors[1:] * noise), axis=0)
+    result = rs.bootstrap((X, y), rs.ols, scheme=scheme, n_resamples=9, rng=1)
+    for rank in range(1, 5):
+        found = (values[0] - np.array(result.interval(1 - rank / 5))) / errors[0]
+        np.testing.assert_allclose(found, pivots[[-rank, rank - 1]], 1e-4, 1e-9)
+
+
+def test_a_glm_that_fits_each_drawn_cluster_has_no_error():
+    """Three distinct clusters leave no score, and over one resample in forty has just three."""
+    rng, clusters = np.random.default_rng(0), np.arange(360) // 60
+    X, y = rng.normal(size=(6, 2))[clusters], 1.0 * (rng.random(360) < 0.4)
+    options = {"scheme": rs.Clusters(clusters), "n_resamples": 199, "rng": 1}
+    result = rs.bootstrap((X, y), rs.GLM(family="poisson"), **options)
+    assert np.isinf(result.confidence_interval).all()
+
+
+@pytest.mark.parametrize("scheme", ["rows", "strata", "firms"])
+@pytest.mark.parametrize("predictors", [1, 2, 4, 30])
+def test_studentizing_changes_no_bit_of_a_replicate(predictors, scheme):
+    frame = panel(firms=50, kept=1)
+    X = np.random.default_rng(0).normal(size=(300, predictors))
+    X[:2] *= 1e4  # so that some are refitted from their rows
+    options = QUICK | {"scheme": ROW_SCHEMES[scheme](frame), "data": (X, frame.y.to_numpy())}
+    plain = rs.bootstrap(statistic=rs.ols, **options)
+    for workers in 1, 2:
+        more = {"method": "studentized", "workers": workers, "progress": workers > 1}
+        found = rs.bootstrap(statistic=rs.ols, **options | more)
+        np.testing.assert_array_equal(found.bootstrap_distribution, plain.bootstrap_distribution)
+        np.testing.assert_array_equal(
+            found.confidence_interval, plain.interval(method="studentized")
+        )
+
+
+@pytest.mark.parametrize("scheme", [None, rs.Clusters(np.arange(30) // 3), rs.Wild()], ids=str)
+def test_a_perfect_fit_has_a_studentized_interval_of_one_point(scheme):
+    X = np.round(4 * np.random.default_rng(0).normal(size=(30, 2)))
+    options = {"method": "studentized", "scheme": scheme, "n_resamples": 999, "rng": 1}
+    result = rs.bootstrap((X, 3 + X.sum(axis=1)), rs.ols, **options)
+    close(result.confidence_interval, [[3, 1, 1]] * 2)

@@ -24,7 +24,7 @@ from restrap.analysis.diagnostics import flag_undefined, raise_flag
 from restrap.analysis.influence import acceleration
 from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits
 from restrap.analysis.replicator import VARIABLES_AT_ONCE, Replicator
-from restrap.analysis.runs import MOMENTS, TAILS, Analysis, Run, Runner
+from restrap.analysis.runs import MOMENTS, TAILS, Analysis, Runner
 from restrap.compiler import Floats, Floats2, Ints, Key, empty, kernel, zeros
 from restrap.estimators.base import Estimator
 from restrap.kernels.moments import spread
@@ -73,15 +73,19 @@ class Intervals(Analysis):
         if self.jackknife and self.layout:
             _accelerate(self.jackknife, self.layout, self.repeats, runner, table, answers)
         run, first = runner.begin(self.replicator, table, key, values), get(self.methods, 0)
+        pivots, of_pivots = run, answers
+        if self.errors:  # first, since the errors' pass gives the replicates too
+            pivots = run.studentized(self.errors, answers)
+            of_pivots = zeros((answers.shape[0], FIRST), np.float64)
+            pivots.summarise(MOMENTS, self if first == STUDENTIZED else None, of_pivots)
         run.summarise(
             MOMENTS | TAILS if self.jackknife else MOMENTS,
             None if first == STUDENTIZED else self,
             answers,
         )
         flag_undefined(self.replicator.count, answers)
-        pivots, of_pivots = (
-            _studentize(self, self.errors, run, table, answers) if self.errors else (run, answers)
-        )
+        if self.errors:
+            _own_errors(self, table, of_pivots, answers)
         for i in range(self.methods.size):
             method = get(self.methods, i)
             counted = of_pivots if method == STUDENTIZED else answers
@@ -111,15 +115,9 @@ def _accelerate(
 
 
 @kernel
-def _studentize(
-    analysis: Intervals, replicator: Replicator, run: Run, table: Floats2, answers: Floats2
-) -> tuple[Run, Floats2]:
-    """Give the run of pivots and its summary, and fill in the estimate's own error."""
-    pivots, outputs = run.studentized(replicator, answers), answers.shape[0]
-    summary, errors = zeros((outputs, FIRST), np.float64), empty((outputs, 1), np.float64)
-    pivots.summarise(
-        MOMENTS, analysis if get(analysis.methods, 0) == STUDENTIZED else None, summary
-    )
+def _own_errors(analysis: Intervals, table: Floats2, of_pivots: Floats2, answers: Floats2) -> None:
+    """Fill in the estimate's own error, and count the replicates that have none."""
+    outputs, errors = answers.shape[0], empty((answers.shape[0], 1), np.float64)
     own, samples = analysis.own_error, analysis.replicator.samples
     if own:
         for v in range(0, outputs // own.terms, VARIABLES_AT_ONCE):
@@ -128,8 +126,7 @@ def _studentize(
             own.evaluate(table[v * own.columns : end * own.columns], samples, 1, False, some, 0)
     for row in range(outputs):
         answers[row, ERROR] = errors[row, 0] if own else spread(answers, row)
-        answers[row, LOST] = answers[row, COUNT] - summary[row, COUNT]
-    return pivots, summary
+        answers[row, LOST] = answers[row, COUNT] - of_pivots[row, COUNT]
 
 
 @kernel

@@ -4,8 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Key, Record, empty, kernel
-from restrap.estimators.base import Estimator, Reducer
+from restrap.compiler import Array, Floats, Floats2, Ints, Ints2, Key, Record, empty, inline, kernel
+from restrap.estimators.base import Estimator, Reducer, Values
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.vector import get, put
 from restrap.schemes.sampler import Sampler
@@ -143,40 +143,61 @@ class Source(Record):
     @kernel
     def draw(self, start: int, stop: int, out: Floats2, to: int) -> None:
         """Compute replicates, whether or not they are known."""
-        spans, passed = self.spans, 0
-        for s in range(0, spans.size, 4):
-            low, high = max(start - passed, 0), min(stop - passed, get(spans, s + 3))
-            if low < high:
-                key = Key(get(spans, s), get(spans, s + 1))
-                self.reducer.fill(
-                    key, get(spans, s + 2) + low, high - low, out, to + passed + low - start
-                )
-            passed += get(spans, s + 3)
         if self.base:
-            _studentize(self.base, self.estimate, self.replicator.noise, start, stop, out, to)
+            _studentize(self, self.base, start, stop, out, to)
+        else:
+            _fill(self, start, stop, out, to, None)
 
     @kernel
     def block(self, start: int, stop: int) -> tuple[Floats2, int]:
         """Give an array that holds some replicates, and the column where they start."""
-        out, to, first = self.values, start, min(max(start, self.known), stop)
-        if stop > out.shape[1]:
-            out, to = empty((out.shape[0], stop - start), np.float64), 0
-            copy_columns(self.values, start, first - start, out, 0)
+        out, to, first = _room(self, start, stop)
         if first < stop:
             self.draw(first, stop, out, to + first - start)
         return out, to
 
 
+@inline
+def _room(source: Source, start: int, stop: int) -> tuple[Array, int, int]:
+    """Like `block`, but leave out the replicates that are not known, and say which is the first."""
+    out, to, first = source.values, start, min(max(start, source.known), stop)
+    if stop > out.shape[1]:
+        out, to = empty((out.shape[0], stop - start), np.float64), 0
+        copy_columns(source.values, start, first - start, out, 0)
+    return out, to, first
+
+
+@kernel
+def _fill(
+    source: Source, start: int, stop: int, out: Floats2, to: int, base: Values | None
+) -> None:
+    spans, passed = source.spans, 0
+    for s in range(0, spans.size, 4):
+        low, high = max(start - passed, 0), min(stop - passed, get(spans, s + 3))
+        key, first = Key(get(spans, s), get(spans, s + 1)), get(spans, s + 2) + low
+        done, passed = passed + low - start, passed + get(spans, s + 3)
+        if low >= high:
+            continue
+        if base:
+            values = Values(base.reducer, base.out, base.to + done)
+            source.reducer.fill_beside(values, key, first, high - low, out, to + done)
+        else:
+            source.reducer.fill(key, first, high - low, out, to + done)
+
+
 @kernel
 def _studentize(
-    base: Source, estimate: Floats, noise: Floats, start: int, stop: int, errors: Floats2, to: int
+    source: Source, base: Source, start: int, stop: int, errors: Floats2, to: int
 ) -> None:
     """A replicate that equals the estimate has the pivot 0, whatever its error."""
-    values, first = base.block(start, stop)
+    (values, first, new), noise = _room(base, start, stop), source.replicator.noise
+    _fill(source, start, new, errors, to, Values(base.reducer, values[:0], 0))
+    wanted = Values(base.reducer, values, first + new - start)
+    _fill(source, new, stop, errors, to + new - start, wanted)
     for row in range(errors.shape[0]):
         here = row * values.shape[1] + first
         there = row * errors.shape[1] + to
-        centre = get(estimate, row)
+        centre = get(source.estimate, row)
         for r in range(stop - start if noise.size else 0):
             put(errors, there + r, get(errors, there + r) * get(noise, (start + r) % noise.size))
         for r in range(stop - start):

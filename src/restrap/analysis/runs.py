@@ -12,6 +12,7 @@ from restrap.compiler import (
     Array,
     Floats,
     Floats2,
+    Ints,
     Ints2,
     Key,
     Record,
@@ -99,8 +100,7 @@ def _held(
 ) -> Run:
     reducer = prepare(replicator.estimator, replicator.sampler, table, replicator.samples)
     source = Source(replicator, table, reducer, spans, values, replicator.count, base, estimate)
-    source.draw(0, replicator.count, values, 0)
-    return _Held(source)
+    return _Held(source, zeros(1, np.int64))
 
 
 @inline
@@ -121,11 +121,15 @@ def rank_of(level: float, defined: float) -> float:
 
 class _Held(Run):
     source: Source
+    drawn: Ints  # 1 once its values are there, from the first summary or beside their errors
 
     @kernel
     def summarise(self, wanted: int, analysis: Analysis | None, answers: Floats2) -> None:
         source, values = self.source, self.source.values
         step, count = source.replicator.step, values.shape[1]
+        if not get(self.drawn, 0):
+            source.draw(0, count, values, 0)
+            put(self.drawn, 0, 1)
         if wanted & MOMENTS:  # range by range, as threads would, so that every bit agrees
             parts = zeros(((count + step - 1) // step, values.shape[0], 3), np.float64)
             estimate = column_of(answers, ESTIMATE)
@@ -156,8 +160,11 @@ class _Held(Run):
 
     @kernel
     def studentized(self, errors: Replicator, answers: Floats2) -> Run:
-        source = self.source
-        pivots = empty(source.values.shape, np.float64)
-        return _held(
-            errors, source.table, source.spans, pivots, source, column_of(answers, ESTIMATE)
+        """The pivots must be summarised before this run is."""
+        own, known = self.source, self.source.known * get(self.drawn, 0)
+        base = Source(
+            own.replicator, own.table, own.reducer, own.spans, own.values, known, None, own.estimate
         )
+        pivots = empty(own.values.shape, np.float64)
+        put(self.drawn, 0, 1)
+        return _held(errors, own.table, own.spans, pivots, base, column_of(answers, ESTIMATE))

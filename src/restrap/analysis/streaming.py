@@ -197,6 +197,8 @@ class Streamed(Run):
                 )
                 for tally in tallies:
                     tally.flush()
+        if self.base and self.base.kept and self.known <= self.base.known < stop:
+            self.base.known = stop  # they were drawn beside their errors
 
     def _summaries(self) -> int:
         replicator = self.recipe.replicator
@@ -329,6 +331,8 @@ class Streamed(Run):
         recipe = self.recipe
         if (recipe.spans[:, 2] < 0).any():
             raise ValueError("method 'studentized' needs a bootstrap_result that restrap made.")
+        if self.kept and recipe.replicator.python:  # which the errors' threads must not call
+            self.hold(self.count)
         if self.pivots is None:
             own = _Recipe(errors, recipe.table, recipe.spans, recipe, answers[:, ESTIMATE].copy())
             self.pivots = Streamed(own, self.execution)

@@ -8,7 +8,7 @@ import dataclasses
 
 import numpy as np
 
-from restrap.compiler import Floats, Floats2, Ints, empty, kernel, zeros
+from restrap.compiler import Floats, Floats2, Indices, Ints, empty, kernel, zeros
 from restrap.estimators.base import Estimator, Gathered, Reducer
 from restrap.estimators.models import Fitter
 from restrap.estimators.refits import Refitted, refits_of, typical_size
@@ -54,11 +54,11 @@ class AbsorbedCoefficients(Refitted):
         return refits_of(self, sampler, table)
 
     @kernel
-    def fitter(self, table: Floats2, starts: Ints) -> Fitter:
+    def fitter(self, table: Floats2, typical: Indices, starts: Ints) -> Fitter:
         owners = owners_of(starts) if starts.size else self.owners
         plain = _demeaned(self.absorbed, table, owners) if starts.size else table[:0]
         if plain.size:
-            return plain_fitter(plain, plain.shape[0] - 1, False, False, starts)
+            return plain_fitter(plain, typical, plain.shape[0] - 1, False, False, starts)
         response = table[table.shape[0] - 1 - self.absorbed.weighted]
         centre, spoilt = middle(response), False
         limit = _FAR * typical_size(response, centre)

@@ -12,7 +12,7 @@ import numpy as np
 from restrap.compiler import Array, Floats, Floats2, Ints, Key, Record, inline, interpreted, kernel
 from restrap.kernels.vector import get
 from restrap.schemes.jackknife import Jackknife
-from restrap.schemes.sampler import Sampler, Shape, rounded_to_tiles
+from restrap.schemes.sampler import Sampler, Shape, Sums, rounded_to_tiles
 
 _LONG_GAP = 128  # replicates that need no redoing, and cost more to draw than starting again
 
@@ -33,6 +33,18 @@ class Reducer(Record):
         raise NotImplementedError
 
     @kernel
+    def fill_beside(
+        self, values: "Values", key: Key, start: int, count: int, out: Floats2, to: int
+    ) -> None:
+        """Like `fill`, for standard errors, which may share work with the replicates themselves."""
+        fill_apart(self, values, key, start, count, out, to)
+
+    @kernel
+    def normal_equations(self) -> Sums | None:
+        """Give the sums that it solves, if it is least squares."""
+        return None
+
+    @kernel
     def tolerances(self, eps: float, out: Floats) -> bool:
         """Say for each output how far from the estimate a tie can lie, if that can be known."""
         return False
@@ -49,6 +61,23 @@ class Reducer(Record):
     def compare(self, row: int, eps: float, key: Key, numbers: Ints) -> tuple[int, int]:
         """Count those of some replicates that truly lie below the estimate, and above."""
         raise NotImplementedError
+
+
+class Values(Record):
+    """The replicates whose standard errors are being computed, and where to put them."""
+
+    reducer: Reducer
+    out: Floats2  # with no rows, if they are known already
+    to: int
+
+
+@inline
+def fill_apart(
+    errors: Reducer, values: Values, key: Key, start: int, count: int, out: Array, to: int
+) -> None:
+    if values.out.size:
+        values.reducer.fill(key, start, count, values.out, values.to)
+    errors.fill(key, start, count, out, to)
 
 
 class Estimator(Record):

@@ -10,15 +10,23 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Floats, Floats2, Ints, Record, empty, kernel, reshaped, zeros
+from restrap.compiler import Floats, Floats2, Indices, Ints, Record, empty, kernel, reshaped, zeros
 from restrap.estimators.models import Fitter
 from restrap.estimators.normal_equations import cross_products
 from restrap.estimators.refits import NEARLY_SINGULAR, NO_VARIANCE, Refitted, typical_size
 from restrap.estimators.solutions import ByResiduals, Solution
 from restrap.kernels.designs import divide_by_roots, roots_of
-from restrap.kernels.least_squares import Transform, coefficients_of, columns_in, fit, largest
+from restrap.kernels.least_squares import (
+    Basis,
+    Transform,
+    add_multiple,
+    coefficients_of,
+    columns_in,
+    fit,
+    largest,
+)
 from restrap.kernels.likelihoods import Observations, derivatives, weighted_residuals
-from restrap.kernels.lists import columns
+from restrap.kernels.lists import columns, gather
 from restrap.kernels.symmetric import (
     Unweighted,
     add_products,
@@ -47,15 +55,16 @@ class GLMCoefficients(Refitted):
     weighted: bool
 
     @kernel
-    def fitter(self, table: Floats2, starts: Ints) -> Fitter:
-        n, terms, place = table.shape[1], self.terms, self.terms - self.intercept
-        fitted = fit(table, 0, n, terms, self.intercept, self.weighted)
-        basis, room = cross_products(fitted, n, table).basis, empty((terms + 1, n), np.float64)
-        columns_in(basis, table, room)
-        offset = table[place + 1] if self.offset else zeros(n, np.float64)
-        weights = roots_of(table, self.weighted)
-        rows = Observations(room[:terms], table[place], offset, weights, self.binomial)
-        start = _first_guess(rows, room)
+    def fitter(self, table: Floats2, typical: Indices, starts: Ints) -> Fitter:
+        n, terms, own = (
+            table.shape[1],
+            self.terms,
+            gather(table, typical) if typical.size else table,
+        )
+        fitted = fit(own, 0, n, terms, self.intercept, self.weighted)
+        basis = cross_products(fitted, n, own).basis
+        rows, start = _observe(self, basis, own)
+        scored = _observe(self, basis, table)[0] if typical.size else rows
         solution = _newton(rows, Unweighted(), 0, start)
         origin, values = empty(terms, np.float64), empty((terms, 16), np.float64)
         estimate, pivots = empty(terms, np.float64), empty(terms, np.float64)
@@ -67,8 +76,8 @@ class GLMCoefficients(Refitted):
         coefficients_of(transform, solution.coordinates, values)
         coefficients = reshaped(columns(values, 0, 1), terms)
         again = _Start(estimate, start.reach, start.bulk, pivots, _FINE if n <= _SMALL else _COARSE)
-        order, negligible = empty(0, np.int32), NO_VARIANCE * largest(weights)
-        return _Newton(coefficients, transform, order, negligible, rows, again, starts)
+        order, negligible = empty(0, np.int32), NO_VARIANCE * largest(rows.weights)
+        return _Newton(coefficients, transform, order, negligible, rows, scored, again, starts)
 
     def cost(self, shape: Shape) -> float:
         return shape.length * (10 + self.terms**2 / 3) * (1 if self.counted else 25)
@@ -85,12 +94,13 @@ class _Start(Record):
 
 
 @kernel
-def _first_guess(rows: Observations, room: Floats2) -> _Start:
-    """Regress the link of the responses on the basis, which is `room` but for its last row.
-
-    The rows arrive with the roots of their weights, and multiplied by those. This undoes both.
-    """
-    (terms, n), roots = rows.basis.shape, rows.weights
+def _observe(model: GLMCoefficients, basis: Basis, table: Floats2) -> tuple[Observations, _Start]:
+    """Write a table's rows in a basis, and regress the link of the responses for a first guess."""
+    n, terms, place = table.shape[1], model.terms, model.terms - model.intercept
+    room, roots = empty((terms + 1, n), np.float64), roots_of(table, model.weighted)
+    columns_in(basis, table, room)
+    offset = table[place + 1] if model.offset else zeros(n, np.float64)
+    rows = Observations(room[:terms], table[place], offset, roots, model.binomial)
     for i in range(n):
         odds = (rows.response[i] + 0.5) / (1.5 - rows.response[i] if rows.binomial else 1.0)
         room[terms, i] = (math.log(odds) - rows.offset[i]) * roots[i]
@@ -98,7 +108,7 @@ def _first_guess(rows: Observations, room: Floats2) -> _Start:
     add_products(room, 0, Unweighted(), n, False, products)
     factorise(products, zeros((terms, 16), np.float64))
     solve(products, products[triangle(terms) :])
-    divide_by_roots(room, roots)
+    divide_by_roots(room, roots)  # from here on, the weights are kept apart from the rows
     for i in range(n):
         roots[i] *= roots[i]
     guess, reach = empty(terms, np.float64), empty(terms, np.float64)
@@ -106,11 +116,12 @@ def _first_guess(rows: Observations, room: Floats2) -> _Start:
     for k in range(terms):
         guess[k], reach[k] = products[triangle(terms) + k, 0], largest(room[k])
         bulk[k] = min(_FAR * typical_size(room[k], 0.0) / reach[k], 1.0) if reach[k] else 1.0
-    return _Start(guess, reach, bulk, guess[:0], _FINE)
+    return rows, _Start(guess, reach, bulk, guess[:0], _FINE)
 
 
 class _Newton(Fitter):
     rows: Observations
+    scored: Observations  # the same, except in rows that the resample lacks
     start: _Start
     starts: Ints  # of the units
 
@@ -127,7 +138,9 @@ class _Newton(Fitter):
         gradient, loss = empty(at.shape, np.float64), empty((2, 16), np.float64)
         derivatives(self.rows, weights, column, at, gradient, hessian, loss)
         _factorise(hessian, zeros(at.shape, np.float64), self.start.bulk, 0, factor)
-        return _Scored(at, factor, singular, self.rows.basis, self.starts, self.rows)
+        solve(factor, gradient)  # one more step, so that scores which should vanish do so
+        add_multiple(reshaped(at, at.size), 1.0, reshaped(gradient, at.size))
+        return _Scored(at, factor, singular, self.scored.basis, self.starts, self.scored)
 
 
 class _Scored(ByResiduals):

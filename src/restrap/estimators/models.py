@@ -57,8 +57,11 @@ class ModelFit(Estimator):
                     _fit(self, table, get(edges, at), get(edges, at + 1), own, to + r)
 
     @interpreted
-    def fitter(self, table: Floats2, starts: Ints) -> Fitter:
-        """Unit u holds the rows from ``starts[u]`` on. With no units, there will be no scores."""
+    def fitter(self, table: Floats2, typical: Indices, starts: Ints) -> Fitter:
+        """Unit u holds the rows from ``starts[u]`` on. With no units, there will be no scores.
+
+        `typical` is empty, or lists for each row the one that stands for it in choosing a basis.
+        """
         raise NotImplementedError
 
     def design(self) -> Design | None:

@@ -130,22 +130,35 @@ def solve_sums(
 
     Say whether some replicate needs its rows: all of its coefficients are then NaN.
     """
-    terms, wanted, failures = products.floors.size, out.shape[0], 0
-    solved = empty((triangle(terms + 1) - 1, 16), np.float64)
-    coordinates, values = solved[triangle(terms) :], empty((wanted, 16), np.float64)
+    solved = empty((triangle(products.floors.size + 1) - 1, 16), np.float64)
+    values, failures = empty((out.shape[0], 16), np.float64), 0
     for column in range(first - first % 16, first + count, 16):
-        solve_sheet(products, sums, column, _SOUND, solved)
-        lost = bits(load(coordinates, 0, 16) != load(coordinates, 0, 16))
-        for k in range(terms):
-            lost |= bits(reciprocals(solved, k) == 0)
         low, high = max(first - column, 0), min(first + count - column, 16)
-        if lost & (1 << high) - (1 << low):
-            failures |= mark_undetermined(products, sums, column, solved, coordinates) & (
-                1 << high
-            ) - (1 << low)
-        coefficients_of(products.basis.transform, coordinates, values)
+        failures |= solve_soundly(products, sums, column, (1 << high) - (1 << low), solved, values)[
+            1
+        ]
         copy_columns(values, low, high - low, out, to + column + low - first)
     return failures != 0
+
+
+@kernel
+def solve_soundly(
+    products: CrossProducts, sums: Floats2, column: int, lanes: int, solved: Floats2, out: Floats2
+) -> tuple[int, int]:
+    """Give the coefficients of sixteen replicates, of which those with a bit in `lanes` matter.
+
+    Say in bits which of those have lost a pivot, and which need their rows.
+    """
+    terms, failures = products.floors.size, 0
+    coordinates = solved[triangle(terms) :]
+    solve_sheet(products, sums, column, _SOUND, solved)
+    lost = bits(load(coordinates, 0, 16) != load(coordinates, 0, 16))
+    for k in range(terms):
+        lost |= bits(reciprocals(solved, k) == 0)
+    if lost & lanes:
+        failures = mark_undetermined(products, sums, column, solved, coordinates)
+    coefficients_of(products.basis.transform, coordinates, out)
+    return lost & lanes, failures & lanes
 
 
 @kernel

@@ -40,7 +40,9 @@ class Refitted(ModelFit):
 
     @kernel
     def coefficients(self, table: Floats2, low: int, high: int) -> Floats:
-        return self.fitter(columns(table, low, high), empty(0, np.int64)).coefficients
+        return self.fitter(
+            columns(table, low, high), empty(0, np.int32), empty(0, np.int64)
+        ).coefficients
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
@@ -71,7 +73,7 @@ def refits_of(model: Refitted, sampler: Sampler, table: Floats2) -> Reducer:
     rows = Gathered(model, sampler, table, False)
     if not model.counted:
         return rows
-    fitter = model.fitter(table, empty(0, np.int64))
+    fitter = model.fitter(table, empty(0, np.int32), empty(0, np.int64))
     return _Refits(sampler, fitter, rows, model.weighting)
 
 

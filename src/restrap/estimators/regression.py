@@ -1,6 +1,6 @@
 """Least squares on resampled rows, plain or weighted."""
 
-from restrap.compiler import Floats, Floats2, Ints, kernel
+from restrap.compiler import Floats, Floats2, Indices, Ints, kernel
 from restrap.estimators.base import Estimator, Gathered, Reducer, Units
 from restrap.estimators.many_predictors import LEAST_TERMS, DrawnRowSums, rows_of
 from restrap.estimators.models import Fitter, ModelFit
@@ -13,13 +13,13 @@ from restrap.estimators.normal_equations import (
 )
 from restrap.estimators.residual_scores import are_too_many, plain_fitter
 from restrap.estimators.sandwich import RobustErrors
-from restrap.estimators.straight_line import LineErrors, is_drawn_plainly
+from restrap.estimators.shared_fits import LeastSquaresErrors
 from restrap.estimators.summed import WIDE_BATCH, Summed, cost_of_sums
 from restrap.kernels.designs import Design
 from restrap.kernels.least_squares import fit
 from restrap.kernels.sinks import NARROW
 from restrap.schemes.features import MOST_STORED
-from restrap.schemes.sampler import Sampler, Shape, is_dense
+from restrap.schemes.sampler import Sampler, Shape, Sums, is_dense
 from restrap.schemes.several import Grouped
 from restrap.schemes.weighting import SumsOnly, Weighting
 
@@ -33,8 +33,8 @@ class Coefficients(ModelFit):
         return fit(table, low, high, self.terms, self.intercept, self.weighted).coefficients
 
     @kernel
-    def fitter(self, table: Floats2, starts: Ints) -> Fitter:
-        return plain_fitter(table, self.terms, self.intercept, self.weighted, starts)
+    def fitter(self, table: Floats2, typical: Indices, starts: Ints) -> Fitter:
+        return plain_fitter(table, typical, self.terms, self.intercept, self.weighted, starts)
 
     def under(self, sampler: Sampler) -> Estimator:
         if not sampler.has_rows:
@@ -49,10 +49,7 @@ class Coefficients(ModelFit):
 
     def errors(self, units: Units) -> Estimator:
         each = units.layout.n_units * (1 + 0.2 * self.terms**2) + self.terms**3 / 4 + 30
-        by_row = units.layout.n_units == units.layout.members.size
-        line = self.terms == 2 and self.intercept and not self.weighted
-        drawn = line and by_row and is_drawn_plainly(units.sampler)
-        kind: type[RobustErrors] = LineErrors if drawn else RobustErrors
+        kind = LeastSquaresErrors if units.layout.samples.size == 2 else RobustErrors
         return kind(self.columns, self.terms, self, *units, each, corrected=True)
 
     def design(self) -> Design:
@@ -95,6 +92,10 @@ def from_sums(
 
 class _Solver(Summed):
     products: CrossProducts
+
+    @kernel
+    def normal_equations(self) -> Sums | None:
+        return self.sums
 
     @kernel
     def finish(self, totals: Floats2, first: int, count: int, out: Floats2, to: int) -> bool:

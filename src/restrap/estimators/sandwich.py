@@ -18,12 +18,18 @@ from restrap.compiler import (
     reshaped,
 )
 from restrap.estimators.base import Estimator, Reducer
-from restrap.estimators.linearised import drawn
 from restrap.estimators.models import Fitter, ModelFit, Tiled
-from restrap.estimators.solutions import Request, find_variances
+from restrap.estimators.solutions import (
+    Request,
+    Solution,
+    find_variances,
+    request_of,
+    weight_in_variance,
+)
 from restrap.kernels.least_squares import coefficients_of, scaled_rows
 from restrap.kernels.lists import copy_columns, gather, take_rows
-from restrap.kernels.vector import convert, get, load, put, root, store, where
+from restrap.kernels.vector import get, load, put, root, store, where
+from restrap.kernels.vector import lane as lane_of
 from restrap.kernels.weighted import CountWeights
 from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Shape
@@ -41,14 +47,14 @@ class RobustErrors(Estimator):
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-        return sandwiches(self, table)
+        return Sandwiches(self.sampler, self, fit_samples(self, table, False))
 
     @kernel
     def evaluate(
         self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
     ) -> None:
         """Only for the data itself."""
-        samples, errors = _fit_samples(self, table), empty((self.terms, 16), np.float64)
+        samples, errors = fit_samples(self, table, False), empty((self.terms, 16), np.float64)
         ones = empty((1, self.layout.n_units, 16), np.uint8)
         counts = empty(len(samples), CountWeights)
         for i in range(ones.size):
@@ -65,7 +71,7 @@ class RobustErrors(Estimator):
         return max(shape.tile, 16)
 
 
-class _Sample(Record):
+class Sample(Record):
     table: Floats2  # sorted by unit
     starts: Ints  # of the units, in that table
     fitter: Fitter
@@ -85,10 +91,10 @@ def owners_of(starts: Ints) -> Ints:
 
 
 @kernel
-def _fit_samples(errors: RobustErrors, table: Floats2) -> list[_Sample]:
-    """Fit each sample with its rows sorted by unit."""
+def fit_samples(errors: RobustErrors, table: Floats2, as_given: bool) -> list[Sample]:
+    """Fit each sample with its rows sorted by unit. `as_given`, the basis is that of the table."""
     layout, groups = errors.layout, errors.layout.samples.size - 1
-    samples = empty(groups, _Sample)
+    samples = empty(groups, Sample)
     for g in range(groups):
         first, end = layout.pools[g], layout.pools[g + 1]
         low, starts = layout.edges[first * groups], empty(end - first + 1, np.int64)
@@ -99,17 +105,26 @@ def _fit_samples(errors: RobustErrors, table: Floats2) -> list[_Sample]:
         for i in range(members.size):
             in_order &= get(members, i) == i
         own = table if in_order else gather(table, members)
+        typical = empty(members.size if as_given and not in_order else 0, np.int32)
+        for i in range(typical.size):
+            put(typical, get(members, i), i)
         strata, count = empty(layout.strata.size, np.int64), 0
         for edge in layout.strata:
             strata[count] = edge - first
             count += first <= edge <= end
-        samples[g] = _fit_sample(errors, own, starts, strata[:count])
+        samples[g] = _fit_sample(errors, own, typical, starts, strata[:count])
     return samples
 
 
 @kernel
-def _fit_sample(errors: RobustErrors, table: Floats2, starts: Ints, strata: Ints) -> _Sample:
-    fitter, n, owners = errors.model.fitter(table, starts), table.shape[1], owners_of(starts)
+def _fit_sample(
+    errors: RobustErrors, table: Floats2, typical: Indices, starts: Ints, strata: Ints
+) -> Sample:
+    fitter, n, owners = (
+        errors.model.fitter(table, typical, starts),
+        table.shape[1],
+        owners_of(starts),
+    )
     units, in_order = empty(fitter.order.size if fitter.order.size else n, np.int32), True
     for i in range(units.size):
         put(units, i, get(owners, get(fitter.order, i) if fitter.order.size else i))
@@ -118,19 +133,16 @@ def _fit_sample(errors: RobustErrors, table: Floats2, starts: Ints, strata: Ints
     by_row = starts.size > n
     for j in range(scales.size if errors.corrected and not by_row else 0):
         scales[j] *= math.sqrt((n - 1) / (n - errors.terms))
-    hc3 = errors.corrected and by_row and strata.size == 2
-    request = Request(directions, strata, errors.layout, by_row, hc3)
-    return _Sample(table, starts, fitter, units[:0] if in_order else units, request, scales)
+    # The meat has half the products, but putting it between the bread costs a cube of the terms.
+    terms, hc3 = directions.shape[1], errors.corrected and by_row
+    by_meat = not hc3 and 3 * errors.terms > terms and 3 * starts.size > 2 * terms
+    request = request_of(directions, strata, errors.layout, hc3, by_meat)
+    return Sample(table, starts, fitter, units[:0] if in_order else units, request, scales)
 
 
-@kernel
-def sandwiches(errors: RobustErrors, table: Floats2) -> Tiled:
-    return _Sandwiches(errors.sampler, errors, _fit_samples(errors, table))
-
-
-class _Sandwiches(Tiled):
+class Sandwiches(Tiled):
     errors: RobustErrors
-    samples: list[_Sample]
+    samples: list[Sample]
 
     @kernel
     def compute(self, key: Key, first: int, count: int, out: Floats2) -> None:
@@ -146,7 +158,7 @@ class _Sandwiches(Tiled):
 @kernel
 def _fill_sheet(
     errors: RobustErrors,
-    samples: list[_Sample],
+    samples: list[Sample],
     counts: list[CountWeights],
     at: int,
     wanted: int,
@@ -156,10 +168,9 @@ def _fill_sheet(
     found = empty((len(samples), 2, out.size), np.float64)
     for g in range(len(samples)):
         own, times = reshaped(found[g], (2, out.shape[0], 16)), counts[g].counts[at : at + 1]
-        singular = _refit(errors, samples[g], times, own)
-        for lane in range(min(wanted, 16) if singular else 0):
-            if singular >> lane & 1:
-                _refit_alone(errors, samples[g], times, lane, own)
+        errors_of(
+            errors, samples[g], _refit(samples[g], times), times, (1 << min(wanted, 16)) - 1, own
+        )
     for i in range(out.size):
         first, second = get(found, i), get(found, 2 * out.size + i) if len(samples) > 1 else 0.0
         if errors.lift:
@@ -169,55 +180,53 @@ def _fill_sheet(
 
 
 @kernel
-def _refit(errors: RobustErrors, sample: _Sample, counts: Bytes3, out: Floats3) -> int:
-    """Give sixteen replicates' errors and then coefficients, and a bit for each not to trust."""
+def _refit(sample: Sample, counts: Bytes3) -> Solution:
     weights = CountWeights(take_rows(counts, sample.units) if sample.units.size else counts)
-    fitter, solution = sample.fitter, sample.fitter.refit(weights, 0)
-    find_variances(solution, sample.request, _in_variance(sample, counts), out[0])
-    noise = empty(16, np.float64)
-    fitter.noise(solution, noise)
+    return sample.fitter.refit(weights, 0)
+
+
+@kernel
+def errors_of(
+    errors: RobustErrors, sample: Sample, fits: Solution, counts: Bytes3, lanes: int, out: Floats3
+) -> None:
+    """Give sixteen fits' errors and then coefficients. Only those with a bit in `lanes` matter."""
+    fitter, noise = sample.fitter, empty(16, np.float64)
+    find_variances(fits, sample.request, counts, out[0])
+    fitter.noise(fits, noise)
     for j in range(out.shape[1]):
         variance, undefined = load(out, 16 * j, 16), get(fitter.coefficients, j) * 0.0
         error = root(where(variance < load(noise, 0, 16), 0.0, variance))
         store(out, 16 * j, error * get(sample.scales, j) * fitter.transform.unit + undefined)
     if errors.lift:
-        coefficients_of(sample.fitter.transform, solution.coordinates, out[1])
-    return solution.singular
-
-
-@kernel
-def _in_variance(sample: _Sample, counts: Bytes3) -> Bytes3:
-    """Give the units' weights in the variance, which in some strata are not their counts."""
-    strata, units = sample.request.strata, sample.starts.size - 1
-    if strata.size == 2:
-        return counts
-    out = empty(counts.shape, np.uint8)
-    for s in range(strata.size - 1):
-        for unit in range(strata[s], strata[s + 1]):
-            weights = convert(drawn(counts, 0, unit, strata[s + 1] - strata[s], units), np.int32)
-            store(out, 16 * unit, convert(weights, np.uint8))
-    return out
+        coefficients_of(fitter.transform, fits.coordinates, out[1])
+    for lane in range(16 if fits.singular & lanes else 0):
+        if (fits.singular & lanes) >> lane & 1:
+            _refit_alone(errors, sample, counts, lane, out)
 
 
 @kernel
 def _refit_alone(
-    errors: RobustErrors, sample: _Sample, counts: Bytes3, lane: int, out: Floats3
+    errors: RobustErrors, sample: Sample, counts: Bytes3, lane: int, out: Floats3
 ) -> None:
     """Redo one replicate in a basis that suits it, as when it lacks an outlier.
 
     A row that it lacks is replaced by one that it holds. That keeps the units' places, and does no
-    harm since its weight is 0.
+    harm since its weight is 0. In a stratum of two it still has a score, so there it is replaced
+    only in choosing the basis.
     """
-    starts, n, weights = sample.starts, sample.table.shape[1], _in_variance(sample, counts)
-    rows, held, count = empty(n, np.int32), empty(n, np.int32), 0
+    starts, strata, n, count = sample.starts, sample.request.strata, sample.table.shape[1], 0
+    rows, typical, held = empty(n, np.int32), empty(n, np.int32), empty(n, np.int32)
     for unit in range(starts.size - 1):
-        for row in range(starts[unit], starts[unit + 1]):
-            rows[row], held[count] = row if weights[0, unit, lane] else -1, row
-            count += rows[row] >= 0
-    for row in range(n):
-        rows[row] = rows[row] if rows[row] >= 0 else held[row % count]
-    own = _fit_sample(errors, gather(sample.table, rows), starts, sample.request.strata)
+        for row in range(starts[unit], starts[unit + 1] if counts[0, unit, lane] else 0):
+            held[count], count = row, count + 1
+    for s in range(strata.size - 1):
+        for unit in range(strata[s], strata[s + 1]):
+            scored = lane_of(weight_in_variance(strata, counts, unit, s), lane) > 0
+            for row in range(starts[unit], starts[unit + 1]):
+                typical[row] = row if counts[0, unit, lane] else held[row % count]
+                rows[row] = row if scored else typical[row]
+    own = _fit_sample(errors, gather(sample.table, rows), typical, starts, strata)
     values = empty(out.shape, np.float64)
-    _refit(errors, own, counts, values)
+    errors_of(errors, own, _refit(own, counts), counts, 0, values)
     for i in range(lane, out.size, 16):
         put(out, i, get(values, i))

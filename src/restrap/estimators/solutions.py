@@ -5,6 +5,9 @@ drawn units' influences within their strata, as in `linearised`. The quick way t
 covariance of the scores (the meat). A negative variance marks one that is still to be found.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 
 from restrap.compiler import (
@@ -21,11 +24,10 @@ from restrap.compiler import (
     reshaped,
     zeros,
 )
-from restrap.estimators.linearised import drawn, regained, stratum_variance
+from restrap.estimators.linearised import drawn, regained
 from restrap.kernels.least_squares import product
 from restrap.kernels.symmetric import (
     add_outer_products,
-    add_products,
     add_to,
     dot,
     forward_lanes,
@@ -34,10 +36,9 @@ from restrap.kernels.symmetric import (
     triangle,
 )
 from restrap.kernels.vector import bits, fma, get, load, magnitude, put, splat, store, where
-from restrap.kernels.weighted import RealWeights
 from restrap.schemes.jackknife import Jackknife
 
-_UNITS = 88  # that are worked on at a time
+UNITS = 48  # that are worked on at a time, a multiple of 6
 _CACHED = 176  # the coordinates of clusters' scores that stay in L1 cache
 _CANCELLED = 2.0**-14  # a variance with a smaller share of its terms has lost too many digits
 _INVOLVED = 1e-6  # a smaller part of a coefficient in a vanished pivot is mere rounding
@@ -46,11 +47,35 @@ _INVOLVED = 1e-6  # a smaller part of a coefficient in a vanished pivot is mere 
 class Request(Record):
     """What variances are wanted of one sample's fits."""
 
-    directions: Floats2  # the combinations of the coordinates
+    directions: Floats2  # the combinations of the coordinates, an upper triangle
     strata: Ints  # their edges among the units
-    layout: Jackknife
-    by_row: bool  # whether the units are rows
-    hc3: bool  # whether the variance is the plain sum of the influences' squares
+    # For each stratum, the factor of its sum of squares, and the factor of its total. The square of
+    # that total is taken off. A lone stratum's is 0, since the scores of a fit add up to 0.
+    factors: Floats2
+    by_meat: bool
+
+
+@kernel
+def request_of(
+    directions: Floats2, strata: Ints, layout: Jackknife, hc3: bool, by_meat: bool
+) -> Request:
+    factors = empty((strata.size - 1, 2), np.float64)
+    for s in range(strata.size - 1):
+        n = strata[s + 1] - strata[s]
+        factors[s, 0] = regained(layout, n) * n / (n - 1) if n > 1 else 0.0
+        factors[s, 1] = math.sqrt(factors[s, 0] / n) if strata.size > 2 else 0.0
+    if hc3 and strata.size == 2:
+        factors[0, 0] = 1.0
+    return Request(directions, strata, factors, by_meat)
+
+
+class Bread(Record):
+    """What turns the scores of sixteen fits into influences."""
+
+    directions: Floats2
+    inverse: Floats3  # of the Hessians
+    product: Floats3  # of those two
+    counts: Bytes3  # of the units
 
 
 class Solution(Record):
@@ -66,40 +91,17 @@ class Solution(Record):
         raise NotImplementedError
 
     @kernel
-    def given(self, inverse: Floats3, counts: Bytes3) -> "Solution":
-        """Get ready to give scores, which may depend on the inverse Hessians and the counts."""
-        return self
-
-    @kernel
-    def hc3(self, directions: Floats2, counts: Bytes3, out: Floats2) -> None:
-        """Give HC3 variances by some quicker way than `scores`."""
-
-    @kernel
-    def add_meat(
-        self, first: int, weights: Floats2, runs: Ints, out: Floats2, sums: Floats3
-    ) -> None:
-        """Add to `out` the weighted outer products of the scores of some units, from `first`.
-
-        Add the weighted scores to `sums`, for the runs of those units that have these edges.
-        """
-        _add_meat(self, first, weights, runs, out, sums)
-
-
-@kernel
-def _add_meat(
-    fits: Solution, first: int, weights: Floats2, runs: Ints, out: Floats2, sums: Floats3
-) -> None:
-    terms = sums.shape[1]
-    scores = empty((weights.shape[0], terms, 16), np.float64)
-    fits.scores(first, scores)
-    add_outer_products(scores, weights, out)
-    for run in range(runs.size - 1):
-        for k in range(terms):
-            total = splat(0.0, 16)
-            for i in range(runs[run], runs[run + 1]):
-                score = load(scores, 16 * (i * terms + k), 16)
-                total = fma(score, load(weights, 16 * i, 16), total)
-            add_to(sums, run * terms + k, total, 1.0)
+    def influences(self, bread: Bread, first: int, out: Floats3, multipliers: Floats2) -> None:
+        """Give some units' influences, as `out` (directions x `UNITS` x 16) times `multipliers`."""
+        (wanted, terms, _), count, zero = bread.product.shape, multipliers.shape[0], splat(0.0, 16)
+        scores = empty((count, terms, 16), np.float64)
+        self.scores(first, scores)
+        for j in range(wanted):
+            for i in range(count):
+                own = dot(bread.product, j * terms, scores, i * terms, terms, zero)
+                store(out, 16 * (j * UNITS + i), own)
+        for i in range(count):
+            store(multipliers, 16 * i, zero + 1.0)
 
 
 class ByResiduals(Solution):
@@ -114,56 +116,37 @@ class ByResiduals(Solution):
 
     @kernel
     def scores(self, first: int, out: Floats3) -> None:
-        (count, terms, _), starts, unit = out.shape, self.starts[first:], 0
-        columns, room, n = self.columns, empty((_UNITS, 16), np.float64), self.columns.shape[1]
-        for i in range(out.size):
-            put(out, i, 0.0)
-        for low in range(starts[0], starts[count], _UNITS):
+        (count, terms, _), starts, unit = out.shape, self.starts[first:], -1
+        columns, room, n = self.columns, empty((UNITS, 16), np.float64), self.columns.shape[1]
+        for low in range(starts[0], starts[count], UNITS):
             residuals = room[: starts[count] - low]
             self.residuals(low, residuals)
             for i in range(residuals.shape[0]):
-                unit += low + i == get(starts, unit + 1)
                 residual = load(room, 16 * i, 16)
+                if low + i == get(starts, unit + 1):
+                    unit += 1
+                    for k in range(terms):
+                        store(
+                            out, 16 * (unit * terms + k), residual * get(columns, k * n + low + i)
+                        )
+                    continue
                 for k in range(terms):
                     add_to(out, unit * terms + k, residual, get(columns, k * n + low + i))
-
-    @kernel
-    def add_meat(
-        self, first: int, weights: Floats2, runs: Ints, out: Floats2, sums: Floats3
-    ) -> None:
-        columns, count, terms = self.columns, weights.shape[0], sums.shape[1]
-        if self.starts.size <= columns.shape[1]:  # the units are clusters
-            _add_meat(self, first, weights, runs, out, sums)
-            return
-        weighted, squares = empty(weights.shape, np.float64), empty((1, count, 16), np.float64)
-        self.residuals(first, squares[0])
-        for i in range(0, 16 * count, 16):
-            store(weighted, i, load(weights, i, 16) * load(squares, i, 16))
-            store(squares, i, load(weighted, i, 16) * load(squares, i, 16))
-        add_products(columns, first, RealWeights(squares), count, True, out)
-        for run in range(runs.size - 1):
-            for k in range(terms):
-                total, at = splat(0.0, 16), k * columns.shape[1] + first
-                for i in range(runs[run], runs[run + 1]):
-                    total = fma(load(weighted, 16 * i, 16), get(columns, at + i), total)
-                add_to(sums, run * terms + k, total, 1.0)
 
 
 @kernel
 def find_variances(fits: Solution, request: Request, counts: Bytes3, out: Floats2) -> None:
     directions, (wanted, terms) = request.directions, request.directions.shape
+    inverse = invert(fits.factor, terms)
+    both = product(directions, reshaped(inverse, (terms, 16 * terms)))
+    bread = Bread(directions, inverse, reshaped(both, (wanted, terms, 16)), counts)
     for j in range(wanted):
         store(out, 16 * j, splat(-1.0, 16))
-    if request.hc3:
-        fits.hc3(directions, counts, out)
-    if _are_wanting(out):
-        inverse = invert(fits.factor, terms)
-        scored, bread = fits.given(inverse, counts), bread_of(directions, inverse)
-        if not request.hc3 and 3 * wanted > terms:
-            _by_meat(scored, request, counts, bread, out)
-        for attempt in range(2):
-            if _are_wanting(out):
-                _by_influences(scored, request, counts, bread, attempt > 0, out)
+    if request.by_meat:
+        _by_meat(fits, request, bread, out)
+    for attempt in range(2):
+        if _are_wanting(out):
+            _by_influences(fits, request, bread, attempt > 0, out)
     _mark_undetermined(directions, fits.factor, out)
 
 
@@ -176,15 +159,7 @@ def _are_wanting(variances: Array) -> bool:
 
 
 @kernel
-def bread_of(directions: Floats2, inverse: Floats3) -> Floats3:
-    """Give what turns a score into its influence along each direction."""
-    wanted, terms = directions.shape
-    found = product(directions, reshaped(inverse, (terms, 16 * terms)))
-    return reshaped(found, (wanted, terms, 16))
-
-
-@kernel
-def assemble(bread: Floats3, meat: Floats2, squares: Floats2, out: Floats2) -> None:
+def _assemble(bread: Floats3, meat: Floats2, squares: Floats2, out: Floats2) -> None:
     """Put the meat between the bread, and give -1 where that cancels.
 
     The diagonal of the triangle `squares` holds the sizes of the meat's terms.
@@ -200,77 +175,121 @@ def assemble(bread: Floats3, meat: Floats2, squares: Floats2, out: Floats2) -> N
         store(out, 16 * j, where(variance < size * _CANCELLED, -1.0, variance))
 
 
+@inline
+def weight_in_variance(strata: Array, counts: Array, unit: int, stratum: int) -> Any:
+    size = get(strata, stratum + 1) - get(strata, stratum)
+    return drawn(counts, 0, unit, size, get(strata, strata.size - 1))
+
+
 @kernel
-def _by_meat(
-    fits: Solution, request: Request, counts: Bytes3, bread: Floats3, out: Floats2
-) -> None:
+def _by_meat(fits: Solution, request: Request, bread: Bread, out: Floats2) -> None:
     """Sum the scores' outer products, less those of each stratum's total."""
-    terms, strata, units, s = bread.shape[1], request.strata, request.strata[-1], 0
-    step = _UNITS if request.by_row else min(_UNITS, max(_CACHED // terms, 12))
-    totals = zeros((min(step, strata.size) + 1, terms, 16), np.float64)
-    weights, shares = empty((step, 16), np.float64), empty((step, 16), np.float64)
-    meat, edges = zeros((2, triangle(terms), 16), np.float64), zeros(step + 1, np.int64)
+    terms, strata, factors, s = bread.inverse.shape[0], request.strata, request.factors, 0
+    step, units = min(UNITS, max(_CACHED // terms, 12)), strata[-1]
+    scores, totals = empty((step, terms, 16), np.float64), empty((step + 1, terms, 16), np.float64)
+    weights, minus = empty((step, 16), np.float64), empty((step, 16), np.float64)
+    meat, ended = zeros((2, triangle(terms), 16), np.float64), 0
     for low in range(0, units, step):
-        count, runs, ended = min(step, units - low), 0, 0
-        while edges[runs] < count:
-            n, edges[runs + 1] = strata[s + 1] - strata[s], min(strata[s + 1] - low, count)
-            factor = regained(request.layout, n) * n / max(n - 1, 1)
-            for i in range(edges[runs], edges[runs + 1]):
-                store(weights, 16 * i, drawn(counts, 0, low + i, n, units) * factor)
-            store(shares, 16 * runs, splat(-1 / (factor * n), 16))
-            runs += 1
-            if low + edges[runs] == strata[s + 1]:
-                s, ended = s + 1, runs
-        fits.add_meat(low, weights[:count], edges[: runs + 1], meat[0], totals)
-        if ended:
-            add_outer_products(totals[:ended], shares, meat[1])
-            for i in range(0, (ended + 1) * terms * 16, 16):  # keep what a stratum has so far
-                kept = load(totals[ended], i, 16) if i < 16 * terms else splat(0.0, 16)
-                store(totals, i, kept)
+        own = scores[: units - low]
+        fits.scores(low, own)
+        for i in range(own.shape[0]):
+            weight = weight_in_variance(strata, bread.counts, low + i, s)
+            store(weights, 16 * i, weight * get(factors, 2 * s))
+            if strata.size == 2:
+                continue
+            weight, begins = weight * get(factors, 2 * s + 1), low + i == get(strata, s)
+            for k in range(terms):
+                at = 16 * (ended * terms + k)
+                before = splat(0.0, 16) if begins else load(totals, at, 16)
+                store(totals, at, fma(load(own, 16 * (i * terms + k), 16), weight, before))
+            if low + i + 1 == get(strata, s + 1):
+                store(minus, 16 * ended, splat(-1.0, 16))
+                s, ended = s + 1, ended + 1
+                if ended == step or low + i + 1 == units:
+                    add_outer_products(totals[:ended], minus, meat[1])
+                    ended = 0
+        add_outer_products(own, weights, meat[0])
     for entry in range(triangle(terms)):
         add_to(meat[1], entry, load(meat, 16 * entry, 16), 1.0)
-    assemble(bread, meat[1], meat[0], out)
+    _assemble(bread.product, meat[1], meat[0], out)
 
 
 @kernel
 def _by_influences(
-    fits: Solution, request: Request, counts: Bytes3, bread: Floats3, shifted: bool, out: Floats2
+    fits: Solution, request: Request, bread: Bread, shifted: bool, out: Floats2
 ) -> None:
-    """Replace the variances that are negative. This is slower, unless few of them are wanted.
+    """Replace the variances that are negative.
 
     One stays negative if the strata's levels dwarf the spread within them. With `shifted` none
     does, since the influences are measured from the first that each stratum has drawn.
     """
-    (wanted, terms, _), strata, zero = bread.shape, request.strata, splat(0.0, 16)
-    variances, sums = zeros((wanted, 16), np.float64), zeros((wanted, 2, 16), np.float64)
-    scores, units = empty((16, terms, 16), np.float64), strata[-1]
-    sizes, levels = zeros((wanted, 16), np.float64), zeros((wanted, 16), np.float64)
-    for s in range(strata.size - 1):
-        n, seen = strata[s + 1] - strata[s], zero
-        for unit in range(strata[s], strata[s + 1]):
-            if not unit & 15:
-                fits.scores(unit, scores[: units - unit])
-            weight = drawn(counts, 0, unit, n, units)
-            for j in range(wanted):
-                influence = dot(bread, j * terms, scores, (unit & 15) * terms, terms, zero)
-                if shifted:
-                    store(levels, 16 * j, where(seen > 0, load(levels, 16 * j, 16), influence))
-                    influence = influence - load(levels, 16 * j, 16)
-                add_to(sums, 2 * j, weight, influence)
-                add_to(sums, 2 * j + 1, weight * influence, influence)
+    (wanted, terms), strata, factors, s = (
+        request.directions.shape,
+        request.strata,
+        request.factors,
+        0,
+    )
+    values, multipliers = empty((terms, UNITS, 16), np.float64), empty((UNITS, 16), np.float64)
+    weights, ends = empty((UNITS, 2, 16), np.float64), empty(UNITS, np.int64)
+    sums, origins = zeros((wanted, 3, 16), np.float64), zeros((wanted + 1, 16), np.float64)
+    for low in range(0, strata[-1], UNITS):
+        count = min(UNITS, strata[-1] - low)
+        fits.influences(bread, low, values, multipliers[:count])
+        for i in range(count):
+            weight, multiplier = (
+                weight_in_variance(strata, bread.counts, low + i, s),
+                load(multipliers, 16 * i, 16),
+            )
             if shifted:
-                seen = seen + weight
-        for j in range(wanted):
-            total, added = load(sums, 32 * j, 16), load(sums, 32 * j + 16, 16)
-            add_to(sizes, j, added, 1.0 if n > 1 and not shifted else 0.0)
-            if not request.hc3:
-                added = stratum_variance(total, added, n) * regained(request.layout, n)
-            add_to(variances, j, added, 1.0)
-            store(sums, 32 * j, splat(0.0, 32))
-    for at in range(0, out.size, 16):
-        variance = load(variances, at, 16)
-        variance = where(variance < load(sizes, at, 16) * _CANCELLED, -1.0, variance)
-        store(out, at, where(load(out, at, 16) < 0, variance, load(out, at, 16)))
+                _shift(values[:wanted], i, weight, multiplier, low + i == get(strata, s), origins)
+                multiplier = splat(1.0, 16)
+            weight = weight * multiplier
+            store(weights, 32 * i, weight * get(factors, 2 * s) * multiplier)
+            store(weights, 32 * i + 16, weight * get(factors, 2 * s + 1))
+            put(ends, i, low + i + 1 == get(strata, s + 1))
+            s += get(ends, i)
+        _add_squares(values, weights[:count], ends[: count if strata.size > 2 else 0], sums)
+    for j in range(wanted):
+        squares, old = load(sums, 48 * j, 16), load(out, 16 * j, 16)
+        variance = squares - load(sums, 48 * j + 16, 16)
+        variance = where(
+            variance < squares * (0.0 if shifted else _CANCELLED), shifted - 1.0, variance
+        )
+        store(out, 16 * j, where(old < 0, variance, old))
+
+
+@inline
+def _shift(
+    values: Array, unit: int, weight: Any, multiplier: Any, begins: bool, origins: Array
+) -> None:
+    """Measure a unit's influences from `origins`, whose last row counts the stratum's draws."""
+    seen = splat(0.0, 16) if begins else load(origins, origins.size - 16, 16)
+    for j in range(values.shape[0]):
+        influence = load(values, 16 * (j * UNITS + unit), 16) * multiplier
+        store(origins, 16 * j, where(seen > 0, load(origins, 16 * j, 16), influence))
+        store(values, 16 * (j * UNITS + unit), influence - load(origins, 16 * j, 16))
+    store(origins, origins.size - 16, seen + weight)
+
+
+@kernel
+def _add_squares(values: Floats3, weights: Floats3, ends: Ints, sums: Floats3) -> None:
+    """For each direction, add to the squares, the squared totals of strata, and the last total.
+
+    `ends` marks the last unit of each stratum, or is empty if no totals are wanted.
+    """
+    for j in range(sums.shape[0]):
+        squares, levels = load(sums, 48 * j, 16), load(sums, 48 * j + 16, 16)
+        total = load(sums, 48 * j + 32, 16)
+        for i in range(weights.shape[0]):
+            own = load(values, 16 * (j * UNITS + i), 16)
+            squares = fma(own * load(weights, 32 * i, 16), own, squares)
+            if ends.size:
+                total = fma(own, load(weights, 32 * i + 16, 16), total)
+                if get(ends, i):
+                    levels, total = fma(total, total, levels), splat(0.0, 16)
+        store(sums, 48 * j, squares)
+        store(sums, 48 * j + 16, levels)
+        store(sums, 48 * j + 32, total)
 
 
 @kernel

@@ -12,9 +12,7 @@ from restrap.compiler import Array, Floats, Floats2, Floats3, empty, inline, ker
 from restrap.kernels.vector import (
     fma,
     get,
-    joined,
     load,
-    mixed,
     put,
     splat,
     store,
@@ -175,26 +173,33 @@ class Unweighted(Weights):
 
 
 @inline
-def two_columns(rows: Array, a: int, b: int, c: int, d: int) -> tuple[Any, Any]:
-    """Read the entries at four places, and those that follow them, into two vectors."""
-    even = joined(load(rows, a, 2), load(rows, c, 2))
-    odd = joined(load(rows, b, 2), load(rows, d, 2))
-    return mixed(even, odd, 0x0426), mixed(even, odd, 0x1537)
+def six_rows(lanes: Array, at: int, terms: int, columns: Array, first: int, zero: Any) -> Any:
+    """Multiply six rows of some columns by the vectors in the rows of `lanes`, from `at`."""
+    s0 = s1 = s2 = s3 = s4 = s5 = zero
+    for k in range(terms):
+        own, i = load(lanes, at + 16 * k, zero), k * columns.shape[1] + first
+        s0, s1 = fma(own, get(columns, i), s0), fma(own, get(columns, i + 1), s1)
+        s2, s3 = fma(own, get(columns, i + 2), s2), fma(own, get(columns, i + 3), s3)
+        s4, s5 = fma(own, get(columns, i + 4), s4), fma(own, get(columns, i + 5), s5)
+    return s0, s1, s2, s3, s4, s5
 
 
 @kernel
 def combine(lanes: Floats2, columns: Floats2, first: int, out: Floats2) -> None:
-    """Multiply rows of some columns, from `first`, by sixteen vectors. Two rows share each load."""
-    n = columns.shape[1]
-    for i in range(0, out.shape[0], 2):
-        j, own = min(i + 1, out.shape[0] - 1), load(lanes, 0, 16)
-        left, right = own * get(columns, first + i), own * get(columns, first + j)
-        for k in range(1, lanes.shape[0]):
-            own = load(lanes, 16 * k, 16)
-            left = fma(own, get(columns, k * n + first + i), left)
-            right = fma(own, get(columns, k * n + first + j), right)
-        store(out, 16 * i, left)
-        store(out, 16 * j, right)
+    """Multiply rows of some columns, from `first`, by sixteen vectors."""
+    terms, rows, zero = lanes.shape[0], out.shape[0], two_registers()
+    for i in range(0, rows - 5, 6):
+        for r in range(0, 16, width_of(zero)):
+            sums = six_rows(lanes, r, terms, columns, first + i, zero)
+            for j in range(6):
+                store(out, 16 * (i + j) + r, sums[j])
+    for i in range(rows - rows % 6, rows):
+        total = splat(0.0, 16)
+        for k in range(terms):
+            total = fma(
+                load(lanes, 16 * k, 16), get(columns, k * columns.shape[1] + first + i), total
+            )
+        store(out, 16 * i, total)
 
 
 @kernel
