@@ -1,5 +1,6 @@
 """`Counts` and `Bayesian`: their laws, and that statistics see the weights of `rs.weights`."""
 
+import functools
 import math
 import pickle
 import warnings
@@ -45,7 +46,7 @@ def test_two_rows_are_binomial(counts):
 def test_statistics_of_two_rows_see_their_counts(counts):
     x, scheme = np.array([[0.1, 7.0], [2.3, -1.0]]), rs.Counts(counts)
     drawn = [x.repeat(w, axis=0) for w in rs.weights(2, 40, scheme=scheme, rng=3).astype(int)]
-    for statistic, plain in (rs.mean, np.mean), (rs.var, stats.tvar):
+    for statistic, plain in (rs.mean, np.mean), (rs.var, functools.partial(np.var, ddof=1)):
         expected = np.transpose([plain(own, axis=0) for own in drawn])
         np.testing.assert_allclose(
             replicates((x,), statistic, scheme=scheme), expected, 1e-13, 1e-25
@@ -65,6 +66,19 @@ def test_calls_in_a_row_see_their_own_counts_and_values():
             assert found.estimate == pytest.approx(statistic(x.repeat(counts)))
             expected = [statistic(x.repeat(w)) for w in drawn]
             np.testing.assert_allclose(found.bootstrap_distribution, expected)
+
+
+@pytest.mark.parametrize("offset", [1e9, 1e12])
+@pytest.mark.parametrize("statistic", [rs.mean, rs.median, rs.TrimmedMean(0.1)], ids=str)
+@pytest.mark.parametrize("given", ["counts", "distinct", "weights"])
+def test_an_offset_only_shifts_bca(given, statistic, offset):
+    """Eighths keep every digit beside the offset, so only the limits' own rounding is left."""
+    x, times = np.round(8 * X) / 8, 1 + np.arange(60) % 4
+    options = {"scheme": rs.Counts(times if given == "counts" else None)}
+    options = {"weights": times} if given == "weights" else options
+    near, far = (rs.bootstrap(x + step, statistic, rng=1, **options) for step in (0, offset))
+    shifted = np.subtract(far.confidence_interval, offset)
+    np.testing.assert_allclose(shifted, near.confidence_interval, 0, offset * 1e-15)
 
 
 def test_counts_are_multinomial():

@@ -52,6 +52,9 @@ _LEAST_SHARE = 2.0**-44  # for a parent's data sets, which may be noisier than t
 # A user's function may lose digits of its own, as in log(mean + 5). So this share of the data's
 # finest step is put down to rounding too, since no true difference is likely to be so small.
 _CANCELLED = 2.0**-36
+# What varies by less than this share of its size is mostly an offset. A built-in centres its sums,
+# so it loses digits only of the rest, and never as much as this share of the replicates' spread.
+_VARYING = 2.0**-20
 
 
 @inline
@@ -178,9 +181,12 @@ def _widen(
                 distances[count] = abs(pilot[row % pilot.shape[0], r] - value)
                 count += floor_ < distances[count] < np.inf
         scale = select(distances[:count], (count - 1) // 2) if count else 0.0
-        tolerance = max(
-            share * scale, min(own[_BULK_SHARE] * scale, own[_NOISE])
-        ) + rounding.relative * abs(value)
+        lost = rounding.relative * abs(value)
+        if rounding.summation == BUILT_IN and (
+            scale > lost or 0 < own[_SPREAD] < own[_TOP] * _VARYING
+        ):
+            lost = min(lost, 8 * EPS * abs(value) + scale * _VARYING)
+        tolerance = max(share * scale, min(own[_BULK_SHARE] * scale, own[_NOISE])) + lost
         answers[row, TOLERANCE] = (
             np.inf
             if rounding.closed and not own[_SPREAD]
