@@ -169,9 +169,8 @@ class BootstrapPlan:
                 traits = traits._replace(
                     estimator=Refit(estimator.columns, estimator.terms, sampler)
                 )
-        self.replicator = traits.replicator(
-            sampler, self.rows, self.count, traits.rounding(cells_of(self.rows, True))
-        )
+        rounding = traits.rounding(cells_of(self.rows, False), apart=len(self.rows.sizes) > 1)
+        self.replicator = traits.replicator(sampler, self.rows, self.count, rounding)
 
     @once
     def layout(self) -> Jackknife:

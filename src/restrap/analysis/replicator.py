@@ -24,6 +24,7 @@ class Rounding(Record):
     columns: int  # of one variable
     order: int  # of its outputs: one of the constants in `ties`
     cells: Ints  # each row's set, within which rows are resampled; empty for one set
+    apart: bool = False  # whether the samples divide those sets further
     signed: bool = False  # whether values are negated, and so vary about zero
     closed: bool = False  # whether data that is constant in each cell makes every replicate a tie
     rolls: bool = False  # whether proportional columns can do so too

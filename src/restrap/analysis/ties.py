@@ -72,29 +72,39 @@ def _least_positive(values: Array) -> float:
 
 
 @kernel
-def _spread(rounding: Rounding, table: Floats2, c: int, unit: float, work: Floats) -> float:
+def _cells_apart(cells: Ints, samples: Ints) -> Ints:
+    """Split cells by sample. Most statistics never need this, so no plan holds it."""
+    out, groups = empty(samples[-1], np.int64), samples.size - 1
+    for g in range(groups):
+        for i in range(samples[g], samples[g + 1]):
+            put(out, i, g + (groups * get(cells, i) if cells.size else 0))
+    return out
+
+
+@kernel
+def _spread(signed: bool, cells: Ints, table: Floats2, c: int, unit: float, work: Floats) -> float:
     """Find the root mean square deviation within cells; exactly 0 if each is constant."""
-    n, cells = table.shape[1], rounding.cells
+    n = table.shape[1]
     for i in range(work.size):
         put(work, i, 0.0)
-    for i in range(0 if rounding.signed or not cells.size else n):
+    for i in range(0 if signed or not cells.size else n):
         at, value = 3 * get(cells, i), _value(table, c, i)
         if get(work, at + 2) == 0:
             put(work, at, value)
         put(work, at + 1, get(work, at + 1) + (value - get(work, at)) * unit)
         put(work, at + 2, get(work, at + 2) + 1)
     total = squares = 0.0
-    if cells.size and not rounding.signed:
+    if cells.size and not signed:
         for i in range(n):
             at = 3 * get(cells, i)
             deviation = (_value(table, c, i) - get(work, at)) * unit
             squares += (deviation - get(work, at + 1) / get(work, at + 2)) ** 2
         return math.sqrt(squares / n) / unit
-    anchor = 0.0 if rounding.signed else _value(table, c, 0)
+    anchor = 0.0 if signed else _value(table, c, 0)
     for i in range(n):
         deviation = (_value(table, c, i) - anchor) * unit
         total, squares = total + deviation, squares + deviation * deviation
-    return math.sqrt(max(squares - (0 if rounding.signed else total * total / n), 0) / n) / unit
+    return math.sqrt(max(squares - (0 if signed else total * total / n), 0) / n) / unit
 
 
 @kernel
@@ -103,7 +113,8 @@ def _noise(rounding: Rounding, table: Floats2, samples: Ints) -> Floats2:
     variables = 1 if rounding.order == UNKNOWN else table.shape[0] // rounding.columns
     height, n, sets = table.shape[0] * rounding.sides, table.shape[1] // rounding.sides, 1
     table = reshaped(table, (height, n))
-    for cell in rounding.cells:
+    cells = _cells_apart(rounding.cells, samples) if rounding.apart else rounding.cells
+    for cell in cells:
         sets = max(sets, cell + 1)
     out, work = zeros((variables, 5), np.float64), empty(3 * sets, np.float64)
     some, root = empty(min(n, 31), np.float64), math.sqrt(n)
@@ -129,7 +140,7 @@ def _noise(rounding: Rounding, table: Floats2, samples: Ints) -> Floats2:
         error, v = typed * top + summed * size, c * variables // height
         if top == 0:
             continue
-        spread = _spread(rounding, table, c, 1 / max(top, 1e-300), work)
+        spread = _spread(rounding.signed, cells, table, c, 1 / max(top, 1e-300), work)
         for i in range(some.size):
             some[i] = _value(table, c, i * (n // some.size))
         centre = middle(some)
