@@ -76,6 +76,19 @@ np.polyfit(x, y, 2, w=k + 4)
 np.cov(x, y, aweights=k + 4), np.cov([x[k > 0], y[k > 0]], ddof=2, aweights=abs(x[k > 0]))
 np.add.reduce(x > 0), np.maximum.reduce(x, axis=-1), np.minimum.reduce(k), np.signbit(x).sum()
 math.erf(x.mean() * 1e-4) * 1e4, math.erf(x.mean() * 1e-12) * 1e12, math.erf(x.min())
+np.mean([x, y], axis=0).std(), np.median([x, y, k], 0).mean(), np.c_[x, k].std(1, ddof=1).sum()
+np.var([x, y], axis=1), np.column_stack([x, k]).max(axis=0), np.nanmean([x, z], -1)
+np.mean([x, y]), x[np.logical_and.reduce([x > 0, y > 0])].sum(), np.sum([x > 0, k > 0], 0).var()
+np.cov([x, y, k])[:2].sum(axis=0, keepdims=True) + np.cov([x, y, k])[:2].max(-1, keepdims=True)
+[1, -1] @ np.cov(x, y) @ [1, 2], np.trace(np.cov(x, k)), np.cov(x, y).tolist()[0][1]
+np.cov([x, y, k])[:2] @ np.corrcoef([x, k, y])[:, ::-1]
+np.corrcoef([x, y, k])[np.triu_indices(3, 1)], np.any(k > 4, keepdims=True) * np.ones(3)
+np.median([x.mean(), y.mean(), k.max(), 0]), np.nanmax([x.mean(), 0]), np.nanstd(np.r_[x, z])
+np.nan_to_num(1 / k, posinf=9).sum(), x[np.flatnonzero(k)].sum(), np.size(x, -1)
+np.poly1d(np.polyfit(x, y, 2))(x).var(), max(x[(k > 0) == g].sum() for g in sorted(set(k > 0)))
+((x[:, None] > y) + 0.5 * (x[:, None] == y)).mean(), np.sign(np.subtract.outer(k, k[k > 0])).sum()
+np.where(k[..., None] - k[..., None, :] >= 0, 2, -1).sum((-1, -2))
+np.count_nonzero(k[None] < x[:, None]), (k[:, None] != k).astype(int).sum(), math.prod([2, x.sum()])
 {"mean": x.mean(), "constant": 1}
 7
 """

@@ -97,6 +97,19 @@ def test_groups_may_be_subsets_of_one_sample(name):
     assert share_traced(lambda x, g: test(x[g == 0], x[g == 1]), (A - 2, TRUTH), count=6) == 1
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: stats.kurtosis(x, 0, False, False, "omit"),
+        lambda x, y: stats.mannwhitneyu(x, y, True, "less", 0)[0],
+        lambda x, y: stats.rankdata(np.r_[x, y])[: len(x)].sum(),
+        lambda x, y: stats.rankdata(np.r_[x, y[y > 1], x])[len(x) : len(x) + len(y[y > 1])].var(),
+    ],
+)
+def test_arguments_by_position_and_ranks_of_joined_samples(function):
+    assert share_traced(function, (A, B[:17]), paired=False) == 1
+
+
 def test_weighted_means_of_scipy():
     for mean in (stats.gmean, stats.hmean):
         assert share_traced(lambda x, w, mean=mean: mean(x, weights=w), (A, WEIGHT)) == 1
@@ -147,7 +160,10 @@ SKLEARN = {
     **dict.fromkeys(["precision_score", "recall_score", "f1_score"], F_SCORES),
     "fbeta_score": [(TWO, combinations(beta=[0, 0.5, 2]))],
     "cohen_kappa_score": [(MANY, combinations(weights=[None, "linear", "quadratic"]))],
-    "confusion_matrix": [(MANY, combinations(labels=[None, [-1, 2, 3, 7]]))],
+    "confusion_matrix": [
+        (MANY, combinations(labels=[None, [-1, 2, 3, 7]])),
+        (TWO, combinations(normalize=["true", "pred", "all"])),
+    ],
     "matthews_corrcoef": [(TWO, [{}]), (MANY, [{}])],
     "roc_auc_score": [(SCORED, [{}]), ((3.0 - 2 * TRUTH, SCORE.astype("f4")), [{"average": None}])],
     "average_precision_score": [(SCORED, combinations(pos_label=[0, 1]))],

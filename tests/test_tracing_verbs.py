@@ -83,6 +83,26 @@ def test_resamples_that_are_computed_side_by_side_keep_their_own_numbers(functio
     compare(rs.bootstrap, 3 * X, function)
 
 
+def test_fishers_z_of_resamples_that_lie_on_a_line():
+    def z(x, y):
+        return np.arctanh(np.corrcoef(x, y)[0, 1])
+
+    compare(rs.bootstrap, (X[:4], Y[:4]), z, paired=True, method="percentile")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: np.sign(x[:, None] - y).mean(),
+        lambda x, y, axis: (x[..., None] >= y[..., None, :]).sum(axis=(-2, -1)),
+        lambda x, y: stats.rankdata(np.concatenate([x, y]))[len(x) :].sum(),
+    ],
+)
+def test_rank_statistics_written_by_hand(function):
+    compare(rs.bootstrap, (K, Y[:15].round()), function)
+    compare(rs.permutation_test, (K, Y[:15].round()), function)
+
+
 def test_an_array_that_is_assigned_to_has_the_type_of_what_a_parent_draws():
     def capped(x):
         x[x > 2] = 2.5

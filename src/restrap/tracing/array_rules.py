@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from restrap.formulas.expressions import column
-from restrap.tracing.recording import current, insist
+from restrap.formulas.expressions import apply, column
+from restrap.tracing.recording import current, insist, require
 from restrap.tracing.standins import (
     FLOAT,
     METHODS,
@@ -16,6 +16,7 @@ from restrap.tracing.standins import (
     Numbers,
     Opaque,
     Rows,
+    StandIn,
     broadcast,
     cast,
     cells_of,
@@ -26,12 +27,16 @@ Rule = Callable[..., Any]
 _NEW_AXES = "An array of rows is given further axes."
 
 
-class Stacked(Opaque):
-    """A matrix of `variables`, which lie along `axis`. Only `cov` and `corrcoef` take it."""
+class Stacked(StandIn):
+    """A matrix of `variables`, which lie along `axis`. It can be reduced, or given to `cov`."""
+
+    _reason = "Arrays of rows are stacked."
 
     def __init__(self, variables: Any, axis: int = 0) -> None:
-        super().__init__("Arrays of rows are stacked.")
-        self.variables, self.axis = [array(each) for each in variables], range(2)[axis]
+        self.variables, self.axis = Joined(list(variables)).parts, range(2)[axis]
+        for each in self.variables[1:]:
+            if (size := each.size.expression) is not self.variables[0].size.expression:
+                require(apply("equal", size, self.variables[0].size.expression))
 
     @property
     def T(self) -> "Stacked":
@@ -134,7 +139,7 @@ RULES: dict[str, Rule] = {
     "full_like": _full_like,
     "ones_like": lambda a, dtype=None: _filled(a, 1, dtype),
     "zeros_like": lambda a, dtype=None: _filled(a, 0, dtype),
-    "size": lambda a: lift(a).size,
+    "size": lambda a, axis=None: lift(a).size if axis is None else lift(a).shape[axis],
     "shape": lambda a: lift(a).shape,
     "ndim": lambda a: lift(a).ndim,
 }

@@ -102,6 +102,15 @@ def _defaults(real: Rule) -> dict[str, Any]:
     return {}
 
 
+@functools.cache
+def _optional_places(real: Rule) -> dict[int, str]:
+    """Name the optional arguments of SciPy's that may come by position, as its rules want names."""
+    if not str(getattr(real, "__module__", "")).startswith("scipy"):
+        return {}
+    given = enumerate(inspect.signature(real).parameters.values())
+    return {i: p.name for i, p in given if p.default is not p.empty and p.kind < p.VAR_POSITIONAL}
+
+
 def _is_default(real: Rule, name: str, value: Any) -> bool:
     default = _defaults(real).get(name, _defaults)
     return type(value) is type(default) and type(value) in IMMUTABLE and value == default
@@ -120,6 +129,9 @@ def _known(real: Rule, rule: Rule | None) -> Rule:
             return result.view(Fixed) if type(result) is np.ndarray else result
         if rule is None:
             raise Untraceable(f"`{real.__name__}` is traced only for constants.")
+        if (places := _optional_places(real)) and len(args) > min(places):
+            keywords |= {places[i]: each for i, each in enumerate(args) if i >= min(places)}
+            args = args[: min(places)]
         stated = {k: v for k, v in keywords.items() if not _is_default(real, k, v)}
         return rule(*args, **stated)
 
@@ -157,8 +169,9 @@ def _calling(real: Rule) -> Rule:
     return lambda *args, **keywords: real(*args, **keywords)
 
 
+_OF_CONSTANTS = "arange", "linspace", "finfo", "triu_indices", "tril_indices"
 _TABLES: list[tuple[ModuleType, Any]] = [
-    (np, array_rules.RULES | numpy_rules.RULES | dict.fromkeys(["arange", "linspace", "finfo"])),
+    (np, array_rules.RULES | numpy_rules.RULES | dict.fromkeys(_OF_CONSTANTS)),
     (math, python_rules.MATH),
     (builtins, python_rules.BUILTINS),
 ]
@@ -170,14 +183,16 @@ KNOWN: dict[int, Any] = {  # by the identity of the real object, which its modul
         for real in [operator.attrgetter(name)(module)]
     },
     **{id(real): _scalar_type(real) for real in (*PYTHON_TYPES, *NUMPY_SCALARS)},
-    **{id(real): _calling(real) for real in (*python_rules.PURE_BUILTINS, functools.partial)},
+    **{id(real): _calling(real) for real in python_rules.PURE},
     **{id(getattr(np, name)): rule for name, rule in array_rules.MAKERS.items()},
+    id(np.poly1d): lambda p: Callee(functools.partial(numpy_rules.polyval, array_rules.ravel(p))),
     id(np.errstate): _errstate,
     id(warnings.catch_warnings): lambda action="ignore": _errstate(all=action),
     **dict.fromkeys(map(id, (warnings.simplefilter, warnings.filterwarnings)), _filter_warnings),
 }
-for _ufunc, _rule in numpy_rules.REDUCE.items():
-    KNOWN[id(_ufunc)].reduce = _known(_ufunc.reduce, _rule)
+for (_name, _method), _rule in numpy_rules.UFUNC_METHODS.items():
+    _ufunc = getattr(np, _name)
+    setattr(KNOWN[id(_ufunc)], _method, _known(getattr(_ufunc, _method), _rule))
 BUILTINS = {"__import__": _import}  # the others are among each copy's globals
 
 

@@ -5,7 +5,9 @@ argument is a `TypeError`, which stops the trace.
 """
 
 import functools
+import itertools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +18,7 @@ from restrap.formulas.classical import Subset, total
 from restrap.formulas.expressions import ONE, Expression, expression
 from restrap.tracing import ufuncs
 from restrap.tracing.array_rules import Stacked, array, asarray, astype, has_rows, ravel
+from restrap.tracing.outer import Pairs
 from restrap.tracing.recording import current, insist, observe, require, require_finite
 from restrap.tracing.rounding import require_spread
 from restrap.tracing.standins import (
@@ -42,6 +45,7 @@ from restrap.tracing.standins import (
 Rule = Callable[..., Any]
 HIGHEST_DEGREE = 3  # of `polyfit`. Beyond it the normal equations lose too many digits.
 SMALLEST_PIVOT = 1e-5  # as a share of its diagonal entry, which leaves eleven digits
+_LARGEST = sys.float_info.max
 MOST_CLASSES = 30  # each costs up to three sums, so with more a call is as quick
 
 
@@ -68,7 +72,11 @@ def sortable(x: Any) -> Subset:
 
 
 def without_nan(x: Any) -> Any:
-    return x[~call("isnan", x)] if rows_of(x).type.kind == "f" else x
+    if not isinstance(x := asarray(x), Numbers):
+        return x[~call("isnan", x)] if x.type.kind == "f" else x
+    for each in x.parts:  # a gap among a few numbers is left to the function
+        require(ufuncs.equal(each.expression, each.expression))
+    return x
 
 
 def kept(result: Any, keepdims: bool) -> Any:
@@ -157,20 +165,23 @@ def _vectors(*values: Any) -> list[Any]:
 
 
 def dot(a: Any, b: Any) -> Any:
+    if not has_rows([a, b]) and 2 in ((a := lift(a)).ndim, (b := lift(b)).ndim):
+        insist(max(a.ndim, b.ndim) == 2, "A product of arrays with more axes is not traced.")
+        return lift([dot(row, b) for row in a] if a.ndim == 2 else [dot(a, c) for c in b.T])
     products = call("multiply", *_vectors(a, b))
     return cast(sum_(products), products.type)
 
 
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return sum_(astype(a, BOOL), axis, keepdims=keepdims)
+    return sum_(asarray(a, BOOL), axis, keepdims=keepdims)
 
 
-def any_(a: Any, axis: Any = None) -> Any:
-    return count_nonzero(a, axis) > 0
+def any_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return count_nonzero(a, axis, keepdims=keepdims) > 0
 
 
-def all_(a: Any, axis: Any = None) -> Any:
-    return count_nonzero(call("logical_not", a), axis) == 0
+def all_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return ~any_(call("logical_not", a), axis, keepdims=keepdims)
 
 
 def _extreme(name: str, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
@@ -206,6 +217,11 @@ def percentile(a: Any, q: Any, *args: Any, **keywords: Any) -> Any:
 
 
 def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if isinstance(a := _reduced(a, axis, keepdims), Numbers):
+        ranked = list(ravel(a))
+        for i, j in itertools.combinations(range(a.size), 2):
+            ranked[i], ranked[j] = (call(f, ranked[i], ranked[j]) for f in ("minimum", "maximum"))
+        return mean(ranked[(a.size - 1) // 2 : a.size // 2 + 1], keepdims=keepdims)
     doubles(a)
     return quantile(cast(a, FLOAT), 0.5, axis, keepdims=keepdims)
 
@@ -381,39 +397,85 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     return ((abs(a - b) <= atol + rtol * abs(b)) & call("isfinite", b)) | (a == b)
 
 
-def _nan_to_num(x: Any, *, nan: float = 0.0) -> Any:
-    largest = np.finfo(float).max
+def _nan_to_num(
+    x: Any, *, nan: float = 0.0, posinf: float = _LARGEST, neginf: float = -_LARGEST
+) -> Any:
     insist(lift(x).type == FLOAT, "`nan_to_num` is traced for float64 only.")
-    return call("where", call("isnan", x), float(nan), clip(x, -largest, largest))
+    bounded = call("where", call("isinf", x), call("where", call("less", x, 0), neginf, posinf), x)
+    return call("where", call("isnan", x), float(nan), bounded)
 
 
 def _skipping_nan(rule: Rule) -> Rule:
     return lambda a, *args, **keywords: rule(without_nan(a), *args, **keywords)
 
 
+def _along_axis(rule: Rule) -> Rule:
+    """Extend a reduction of vectors to matrices: of numbers, of stacked rows, or of their pairs."""
+
+    def reduction(a: Any, axis: Any = None, *args: Any, **keywords: Any) -> Any:
+        def of(vector: Any) -> Any:
+            return rule(vector, None, *args, **keywords)
+
+        a = array(a) if isinstance(a, list | tuple | np.ndarray) else a
+        if isinstance(a, Pairs):
+            insist(rule in (sum_, mean, count_nonzero) and not (args or keywords), a._reason)
+            added: Any = (a.astype(BOOL) if rule is count_nonzero else a).total(axis)
+            return added / a.size if rule is mean else added
+        if isinstance(a, Numbers) and a.ndim == 2 and type(axis) is int:
+            found = lift([of(each) for each in (a.T, a)[axis]])
+            return found.T if found.ndim == 2 and axis in (0, -2) else found
+        if not isinstance(a, Stacked):
+            return rule(a, axis, *args, **keywords)
+        if axis is None:
+            found = of(Joined(a.variables))
+        elif range(2)[axis] != a.axis:
+            found = lift([of(each) for each in a.variables])
+        else:  # each row's few values are reduced as so many numbers would be
+            across = of(lift([Number(v.expression, v.type) for v in lined_up(*a.variables)]))
+            found = across if across.ndim else a.variables[0].filled(across)
+        insist(found.ndim == (axis is not None) and not isinstance(found, Joined), a._reason)
+        insist(axis is None or range(2)[axis] != a.axis or isinstance(found, Rows), a._reason)
+        return found
+
+    return reduction
+
+
+def _ptp(a: Any, *args: Any, **keywords: Any) -> Any:
+    return max_(a, *args, **keywords) - min_(a, *args, **keywords)
+
+
 _REDUCTIONS: dict[str, Rule] = {"sum": sum_, "mean": mean, "var": var, "std": std}
-_REDUCTIONS |= {"min": min_, "max": max_}
-_ORDERED: dict[str, Rule] = {"median": median, "quantile": quantile, "percentile": percentile}
-_ALSO_METHODS = _REDUCTIONS | {"any": any_, "all": all_, "dot": dot, "clip": clip, "round": round_}
-METHODS.update(_ALSO_METHODS, item=item)
+_REDUCTIONS |= {"min": min_, "max": max_, "median": median}
+_REDUCTIONS |= {f"nan{name}": _skipping_nan(rule) for name, rule in _REDUCTIONS.items()}
+_REDUCTIONS |= {"amin": min_, "amax": max_, "any": any_, "all": all_, "ptp": _ptp}
+_REDUCTIONS |= {"count_nonzero": count_nonzero}
 
 _UFUNCS = {*ufuncs.FORMULAS, *ufuncs.ON_BOOLEANS} - {"where"}
 RULES: dict[str, Rule] = {
     **{name: functools.partial(_ufunc, name) for name in _UFUNCS},
-    **{f"nan{name}": _skipping_nan(rule) for name, rule in (_REDUCTIONS | _ORDERED).items()},
-    **_ALSO_METHODS,
-    **_ORDERED,
-    **dict.fromkeys(["inner", "vdot", "vecdot", "matmul"], dot),
-    **{"amin": min_, "amax": max_, "around": round_, "diff": diff, "isin": isin, "unique": unique},
-    **{"average": average, "count_nonzero": count_nonzero, "linalg.norm": norm},
+    **{name: _along_axis(rule) for name, rule in _REDUCTIONS.items()},
+    **{"quantile": quantile, "nanquantile": _skipping_nan(quantile)},
+    **{"percentile": percentile, "nanpercentile": _skipping_nan(percentile)},
+    **dict.fromkeys(["dot", "matmul"], dot),
+    **dict.fromkeys(["inner", "vdot", "vecdot"], lambda a, b: dot(*_vectors(a, b))),
+    **{"round": round_, "around": round_, "diff": diff, "isin": isin, "unique": unique},
+    **{"average": average, "linalg.norm": norm, "clip": clip},
     **{"cov": cov, "corrcoef": corrcoef, "polyfit": polyfit, "polyval": polyval},
     **{"where": _where, "isclose": _isclose, "nan_to_num": _nan_to_num},
     "copysign": lambda x, y: call("fabs", x) * _sign(y),
     "signbit": lambda x: _sign(x) < 0,
     "nonzero": lambda a: _where(a),
-    "ptp": lambda a, *args, **keywords: max_(a, *args, **keywords) - min_(a, *args, **keywords),
+    "flatnonzero": Positions,
+    "trace": lambda a: sum_(lift(a).diagonal()),
 }
-REDUCE: dict[np.ufunc, Rule] = {
-    ufunc: functools.partial(_REDUCTIONS[name], axis=0)
-    for ufunc, name in [(np.add, "sum"), (np.minimum, "min"), (np.maximum, "max")]
+_ALSO_METHODS = "sum", "mean", "var", "std", "min", "max", "any", "all", "dot", "clip", "round"
+METHODS.update({name: RULES[name] for name in _ALSO_METHODS}, item=item)
+_REDUCING = {"add": "sum", "minimum": "min", "maximum": "max"}
+_REDUCING |= {"logical_and": "all", "logical_or": "any"}
+UFUNC_METHODS: dict[tuple[str, str], Rule] = {
+    **{(own, "reduce"): functools.partial(RULES[name], axis=0) for own, name in _REDUCING.items()},
+    **{
+        (name, "outer"): lambda x, y, name=name: call(name, rows_of(x)[:, None], rows_of(y))
+        for name in ("subtract", *ufuncs.COMPARISONS)
+    },
 }

@@ -1,6 +1,7 @@
 """What Python's built-in functions, and those of `math`, mean for stand-ins."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -78,16 +79,18 @@ def _erf(value: Any) -> Number:
 
 
 class _Set(Opaque):
-    """The distinct values of some rows. They can be counted, but their order is the rows'."""
+    """The distinct values of some rows. They can be counted or sorted, but have no order."""
 
     def __init__(self, rows: Any) -> None:
         super().__init__("A set is used for more than its length.")
-        self.size = len(numpy_rules.unique(rows))
+        self._sorted = numpy_rules.unique(rows)
+        self.size = len(self._sorted)
 
 
 BUILTINS: dict[str, Rule] = {
     "len": lambda a: a.size if isinstance(a, Rows | Joined | Positions | _Set) else len(a),
     "set": _Set,
+    "sorted": lambda a, **how: sorted(a._sorted if isinstance(a, _Set) else a, **how),
     "sum": _sum,
     "min": functools.partial(_extreme, False),
     "max": functools.partial(_extreme, True),
@@ -95,7 +98,10 @@ BUILTINS: dict[str, Rule] = {
     "all": lambda a: bool(numpy_rules.all_(a)) if isinstance(a, Rows) else all(a),
 }
 # These reach a value only through its operators, so they need no rule.
-PURE_BUILTINS = (abs, pow, round, range, zip, enumerate, reversed, map, sorted, list, tuple, dict)
+PURE = (
+    *(abs, pow, round, range, zip, enumerate, reversed, map, list, tuple, dict),
+    *(functools.partial, functools.reduce, itertools.combinations, math.prod),
+)
 
 _UFUNCS = {
     **{name: name for name in ("sqrt", "cbrt", "exp", "expm1", "log1p", "log2", "log10", "fabs")},

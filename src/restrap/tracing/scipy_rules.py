@@ -14,7 +14,7 @@ from restrap.tracing import numpy_rules
 from restrap.tracing.numpy_rules import check_axis, doubles, kept, sortable, without_nan
 from restrap.tracing.recording import current, insist, require, require_finite
 from restrap.tracing.rounding import insist_on_same_ties, require_spread
-from restrap.tracing.standins import FLOAT, Number, Opaque, Rows, call, cast, lift, lined_up
+from restrap.tracing.standins import FLOAT, Joined, Number, Opaque, Rows, call, cast, lift, lined_up
 
 P_VALUE = Opaque("P-values are not traced.")
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -91,9 +91,10 @@ def spearmanr(a: Any, b: Any, axis: Any = 0, **options: Any) -> Result:
     return _test(statistic, "correlation")
 
 
-def rankdata(a: Any, *, axis: Any = None) -> Rows:
-    (x,) = _ranked(a, axis=axis)
-    return Rows(ranks.midranks(x).values, FLOAT, x.mask)
+def rankdata(a: Any, *, axis: Any = None) -> Rows | Joined:
+    groups = _ranked(*(a.parts if isinstance(a, Joined) else [a]), axis=axis)
+    parts = [Rows(ranks.midranks(x, groups).values, FLOAT, x.mask) for x in groups]
+    return Joined(parts) if isinstance(a, Joined) else parts[0]
 
 
 def linregress(x: Any, y: Any, **options: Any) -> Result:

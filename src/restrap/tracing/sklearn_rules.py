@@ -163,7 +163,7 @@ def fbeta_score(y_true: Any, y_pred: Any, *, beta: float, **keywords: Any) -> An
 
 
 def confusion_matrix(
-    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None
+    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, normalize: Any = ""
 ) -> Any:
     cases = Cases(y_true, y_pred, sample_weight)
     type = FLOAT if cases.weighted and cases.given[2].type == FLOAT else INT
@@ -172,7 +172,11 @@ def confusion_matrix(
     cells = lift([[Number(cases.sum(a * b), type) for b in called] for a in actual])
     for i in range(len(classes)) if labels is None else ():
         require((cells[i].sum() + cells[:, i].sum()).expression > 0)
-    return cells
+    if normalize == "all":
+        return cells / cells.sum()
+    return (
+        cells / cells.sum({"true": 1, "pred": 0}[normalize], keepdims=True) if normalize else cells
+    )
 
 
 def cohen_kappa_score(

@@ -5,13 +5,14 @@ or refuses whatever float64 would get differently.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from restrap.formulas.classical import Subset
-from restrap.formulas.expressions import ONE, Expression, column, expression, where
+from restrap.formulas.expressions import ONE, ZERO, Expression, column, expression, where
 from restrap.tracing import ufuncs
 from restrap.tracing.recording import LARGEST_WHOLE, Untraceable, current, insist, observe, require
 from restrap.tracing.rounding import is_clear_of, is_own_quantile, is_rounded
@@ -70,7 +71,8 @@ class StandIn(Opaque):
     def __matmul__(self, other: Any) -> Any:
         return METHODS["dot"](self, other)
 
-    __rmatmul__ = __matmul__
+    def __rmatmul__(self, other: Any) -> Any:
+        return METHODS["dot"](other, self)
 
 
 class Value(StandIn):
@@ -139,10 +141,13 @@ class Rows(Value):
             made = where(column(0, self.expression.sample or 0), made, made)
         return Rows(made, value.type, self.mask)
 
-    def __getitem__(self, key: Any) -> "Rows":
-        keys = [each for each in (key if type(key) is tuple else [key]) if each is not Ellipsis]
-        if not keys or (len(keys) == 1 and type(keys[0]) is slice and keys[0] == slice(None)):
+    def __getitem__(self, key: Any) -> Any:
+        given = key if type(key) is tuple else (key,)
+        keys = [each for each in given if not is_everything(each)]
+        if not keys:
             return self
+        if len(keys) == 1 and keys[0] is None:
+            return METHODS["_upright"](self, int(given[-1] is not None or len(given) == 1))
         key = keys[0].chosen if isinstance(keys[0], Positions) else keys[0]
         insist(len(keys) == 1 and isinstance(key, Rows | np.ndarray), self._reason)
         _, chosen = lined_up(self, key)
@@ -154,6 +159,11 @@ class Rows(Value):
         new = cast(part.filled(lined_up(part, value)[1]), self.type).expression
         self.expression = new if part is self else where(part.mask, new, self.expression)
         current.get().assigns = True
+
+
+def is_everything(key: Any) -> bool:
+    whole = type(key) is slice and key.start is None and key.stop is None and key.step is None
+    return whole or key is Ellipsis
 
 
 class Positions(Opaque):
@@ -174,9 +184,21 @@ class Joined(StandIn):
     def __init__(self, parts: Sequence[Any]) -> None:
         insist(all(isinstance(part, Rows) for part in parts), self._reason)
         self.type = np.result_type(*(part.type for part in parts))
-        self.parts = [cast(part, self.type) for part in parts]
+        self.parts: list[Any] = [cast(part, self.type) for part in parts]
         self.size = sum(part.size for part in parts)
         self.shape = (self.size,)
+
+    def __getitem__(self, key: Any) -> Any:
+        """Take a mask, or a slice that ends where the parts do, as in ``pooled[: len(x)]``."""
+        key = key[1] if type(key) is tuple and len(key) == 2 and key[0] is Ellipsis else key
+        if isinstance(key, Joined):
+            return Joined([part[own] for part, own in zip(self.parts, key.parts, strict=True)])
+        insist(type(key) is slice and key.step is None, self._reason)
+        edges = [ZERO, *itertools.accumulate(part.size.expression for part in self.parts)]
+        ends = [None if end is None else lift(end).expression for end in (key.start, key.stop)]
+        insist(set(ends) <= {None, *edges}, self._reason)
+        parts = self.parts[slice(*(end and edges.index(end) for end in ends))]
+        return parts[0] if len(parts) == 1 else Joined(parts)
 
 
 class Numbers(StandIn):
@@ -197,6 +219,9 @@ class Numbers(StandIn):
     @property
     def parts(self) -> list[Number]:
         return list(self.cells.flat)
+
+    def tolist(self) -> Any:
+        return [each.tolist() for each in self] if self.ndim > 1 else [each.item() for each in self]
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -297,6 +322,9 @@ def broadcast(function: Callable[..., Value], *values: Any) -> Any:
 
 def call(name: str, *values: Any, operator: bool = False) -> Any:
     """Apply a ufunc, or `where`. An `operator` on Python's own numbers keeps Python's rules."""
+    for value in values:
+        if own_rule := getattr(type(value), "_ufunc", None):
+            return own_rule(value, name, *values)
     return broadcast(functools.partial(_call, name, operator), *values)
 
 
@@ -377,6 +405,8 @@ def _call(name: str, operator: bool, *values: Value) -> Value:
         current.get().rewritten.add(made)
     if python and name in ("divide", "power"):
         require(abs(made) < np.inf)  # where NumPy gives inf or NaN, Python raises
+    if name == "arctanh" and is_rounded(operands[0]):  # of a perfect correlation, it is 18 or inf
+        require(abs(operands[0]) < 1 - 1e-7, mask)
     if name in ufuncs.JUMPS:
         _guard_jump(name, values, operands, mask)
     number = Number(made, result, python=python)
