@@ -44,7 +44,6 @@ from restrap.kernels.vector import (
     convert,
     fma,
     get,
-    lane,
     load,
     load_some,
     magnitude,
@@ -120,12 +119,8 @@ def _slopes(expansion: Expansion) -> list[Expression]:
 
 @functools.lru_cache(maxsize=256)
 def _row_influences(formulas: tuple[Expression, ...], columns: int, groups: int) -> _RowInfluences:
-    by_group = zip(*(influence(value, groups) for value in formulas), strict=True)
-    stores = [
-        each
-        for g, own in enumerate(by_group)
-        for each in programs.stores(from_rows(own), g, len(formulas))
-    ]
+    found = from_rows([each for value in formulas for each in influence(value, groups)])
+    stores = [s for g in range(groups) for s in programs.stores(found[g::groups], g, len(formulas))]
     numbers = filter(is_number, walk([each.operands[0] for each in stores], is_number))
     assembler = programs.Assembler(lambda position: (position, columns, 0))
     first, last = assembler.steps(numbers), assembler.steps(stores)
@@ -204,23 +199,20 @@ def _fill_tiles(
 
 
 @inline
-def _resample(layout: Jackknife, counts: list[CountWeights], r: int) -> tuple[Array, Array]:
-    """List the rows that replicate r holds, and give the edges of its samples."""
-    groups, edges, pools = layout.samples.size - 1, layout.edges, layout.pools
-    times, size = empty(layout.n_units, np.int64), 0
-    for pool in range(len(counts)):
-        for unit in range(pools[pool], pools[pool + 1]):
-            times[unit] = counts[pool].counts[r // 16, unit - pools[pool], r % 16]
-            size += times[unit] * (edges[(unit + 1) * groups] - edges[unit * groups])
-    rows, samples, at = empty(size, np.int32), zeros(groups + 1, np.int64), 0
+def _resample(layout: Jackknife, times: Array) -> tuple[Array, Array]:
+    """List the rows of units that are drawn so many times, and give the edges of the samples."""
+    groups, edges, size = layout.samples.size - 1, layout.edges, 0
+    for unit in range(times.size):
+        size += get(times, unit) * (get(edges, (unit + 1) * groups) - get(edges, unit * groups))
+    rows, samples, at = empty(size + 8, np.int32), zeros(groups + 1, np.int64), 0
     for g in range(groups):
         for unit in range(times.size):
             for j in range(get(edges, unit * groups + g), get(edges, unit * groups + g + 1)):
-                for _ in range(get(times, unit)):
-                    put(rows, at, get(layout.members, j))
-                    at += 1
+                for copy in range(at, at + get(times, unit) + 1, 8):  # nearly always just once
+                    store(rows, copy, splat(get(layout.members, j), 8))
+                at += get(times, unit)
         samples[g + 1] = at
-    return rows, samples
+    return rows[:size], samples
 
 
 @kernel
@@ -231,7 +223,12 @@ def _from_rows(
     estimator, layout = reducer.estimator, reducer.estimator.layout
     exact, terms, groups = estimator.exact, estimator.terms, layout.samples.size - 1
     table = reducer.prepared.table[variable * estimator.columns :][: estimator.columns]
-    rows, samples = _resample(layout, counts, r)
+    times, pools = empty(layout.n_units, np.int64), layout.pools
+    for pool in range(len(counts)):
+        own = counts[pool].counts[r // 16]
+        for i in range(pools[pool + 1] - pools[pool]):
+            put(times, pools[pool] + i, get(own, 16 * i + r % 16))
+    rows, samples = _resample(layout, times)
     work, lanes = begin(exact.program, empty(0, np.float64)), zeros((1, 2), np.int64)
     by_row = empty((terms, table.shape[1]), np.float64)
     run_steps(exact.program.steps, gather(table, rows), samples, groups, lanes, work, by_row)
@@ -243,17 +240,16 @@ def _from_rows(
     for term in range(terms):
         errors = zeros(16, np.float64)
         for pool in range(len(counts) if math.isnan(out[variable * terms + term, r]) else 0):
-            sheet = counts[pool].counts[r // 16 :]
-            first, end = layout.pools[pool], layout.pools[pool + 1]
+            first, end, sheet = pools[pool], pools[pool + 1], counts[pool].counts[r // 16 :]
             for s in range(layout.strata.size - 1):
                 low, high = max(layout.strata[s], first), min(layout.strata[s + 1], end)
                 for unit in range(low, high if high - low > 1 else 0):
                     total = 0.0
                     for g in range(groups):
-                        total += parts[g, term, unit]
+                        total += get(parts, (g * terms + term) * times.size + unit)
                     # A unit that was not drawn may be of any size. A spread of 0 has no derivative.
-                    times = lane(drawn(sheet, 0, unit - first, high - low, end - first), r % 16)
-                    put(units, unit, total if times and math.isfinite(total) else 0.0)
+                    counted = (get(times, unit) > 0) | _keeps_both(high - low, end - first)
+                    put(units, unit, total if counted & math.isfinite(total) else 0.0)
             _add_variance(units, lanes[0][:1], ones, layout, pool, sheet, errors)
             out[variable * terms + term, r] = errors[r % 16]
 
@@ -264,9 +260,14 @@ def _doubles(counts: Array) -> Array:
 
 
 @inline
+def _keeps_both(stratum: int, pool: int) -> bool:
+    return stratum == 2 and pool > 2
+
+
+@inline
 def drawn(counts: Array, column: int, unit: int, stratum: int, pool: int) -> Array:
     """Give sixteen replicates' weights of a unit, in a stratum and a pool of these sizes."""
-    if stratum == 2 and pool > 2:
+    if _keeps_both(stratum, pool):
         return splat(1.0, 16)
     return _doubles(load(counts, column * counts.shape[1] + 16 * unit, 16))
 
