@@ -178,8 +178,19 @@ def test_strata_of_two_clusters_keep_the_level(strata):
     assert found.coverage["studentized"] == pytest.approx(0.95, abs=0.02)
 
 
-def test_an_unbounded_interval_says_why():
-    rare = np.isin(np.arange(400), [3, 55, 56])
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", [0, 1e-8, 1e-7])
+@pytest.mark.parametrize("scheme", [None, rs.Clusters(CLUSTERS)], ids=["rows", "clusters"])
+def test_a_correlation_within_rounding_of_one_has_limits_there(scheme, noise):
+    for slope in np.arange(1, 9) / 7:
+        data = X, slope * X + 1 + slope * noise * U
+        found = rs.bootstrap(data, rs.correlation, scheme=scheme, **OPTIONS).confidence_interval
+        assert_allclose(found, 1, rtol=1e-13)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9 + 0.1])
+def test_an_unbounded_interval_says_why(offset):
+    rare = np.isin(np.arange(400), [3, 55, 56]) + offset
     with pytest.warns(RuntimeWarning, match="no limit"):
         result = rs.bootstrap(rare, rs.mean, scheme=rs.Clusters(np.arange(400) // 10), rng=1)
     assert result.confidence_interval.high == np.inf

@@ -22,8 +22,8 @@ from restrap.analysis.answers import (
 )
 from restrap.analysis.diagnostics import flag_undefined, raise_flag
 from restrap.analysis.influence import acceleration
-from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits
-from restrap.analysis.replicator import VARIABLES_AT_ONCE, Replicator
+from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits, normal_quantile
+from restrap.analysis.replicator import VARIABLES_AT_ONCE, Replicator, prepare
 from restrap.analysis.runs import MOMENTS, TAILS, Analysis, Runner
 from restrap.compiler import Floats, Floats2, Ints, Key, empty, kernel, zeros
 from restrap.estimators.base import Estimator
@@ -92,7 +92,7 @@ class Intervals(Analysis):
             found = self.levels(answers, counted, i)
             (pivots if method == STUDENTIZED else run).quantiles(found, counted)
             if method == STUDENTIZED:
-                _flag_unbounded(found, answers)
+                _review_unbounded(self, table, found, answers)
             find_limits(method, self.low, found, 0, answers, FIRST + 2 * i)
             find_limits(method, self.high, found, 1, answers, FIRST + 2 * i + 1)
             _review(method, self.replicator.count, counted, answers, FIRST + 2 * i)
@@ -130,10 +130,26 @@ def _own_errors(analysis: Intervals, table: Floats2, of_pivots: Floats2, answers
 
 
 @kernel
-def _flag_unbounded(quantiles: Floats2, answers: Floats2) -> None:
-    for i in range(quantiles.size):
-        if math.isinf(get(quantiles, i)) and answers[i // 2, ERROR]:
-            raise_flag(answers[i // 2], UNBOUNDED)
+def _review_unbounded(
+    analysis: Intervals, table: Floats2, found: Floats2, answers: Floats2
+) -> None:
+    """Flag infinite quantiles of the pivots, unless the statistic varies only by rounding.
+
+    Then, as for the correlation of a straight line, pivots are noise, and normal ones stand in.
+    """
+    replicator, bounds, known = analysis.replicator, zeros(answers.shape[0], np.float64), False
+    for i in range(found.size):
+        own, rounding = answers[i // 2], replicator.rounding
+        if not (math.isinf(get(found, i)) and own[ERROR]):
+            continue
+        if not known:
+            reducer = prepare(replicator.estimator, replicator.sampler, table, replicator.samples)
+            reducer.tolerances(rounding.eps, bounds)
+            known = True
+        if own[ERROR] <= (bounds[i // 2] or rounding.relative * abs(own[ESTIMATE])) < np.inf:
+            put(found, i, -normal_quantile(analysis.high if i % 2 else analysis.low))
+        else:
+            raise_flag(own, UNBOUNDED)
 
 
 @kernel

@@ -43,7 +43,7 @@ def _normal_cdf(z: float) -> float:
 
 
 @kernel
-def _normal_quantile(p: float) -> float:
+def normal_quantile(p: float) -> float:
     """Refine Abramowitz and Stegun's 26.2.23 by Halley's method. NaN unless 0 < p < 1."""
     tail = min(p, 1 - p)
     if not tail > 0:
@@ -66,13 +66,13 @@ def find_levels(
 
     `counted` summarises what that is a quantile of: the replicates, or their pivots.
     """
-    z = _normal_quantile(probability) if method == BCA else 0.0
+    z = normal_quantile(probability) if method == BCA else 0.0
     for row in range(answers.shape[0]):
         own, defined = answers[row], get(counted, row * counted.shape[1] + COUNT)
         level = 1 - probability if (method == BASIC) | (method == STUDENTIZED) else probability
         level = np.nan if method == NORMAL else level
         if method == BCA:  # ties count half
-            bias = _normal_quantile(
+            bias = normal_quantile(
                 (get(own, AT_MOST) + defined - get(own, AT_LEAST)) / (2 * defined)
             )
             level = _normal_cdf(
@@ -91,7 +91,7 @@ def find_limits(
     method: int, probability: float, found: Floats2, end: int, answers: Floats2, column: int
 ) -> None:
     """Turn the quantiles `found` into one end's limits."""
-    z = _normal_quantile(probability) if method == NORMAL else 0.0
+    z = normal_quantile(probability) if method == NORMAL else 0.0
     for row in range(answers.shape[0]):
         own, limit = answers[row], get(found, 2 * row + end)
         centre = get(own, ESTIMATE)
