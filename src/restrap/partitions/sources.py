@@ -216,7 +216,8 @@ def column_names(frame: Any) -> list[Any]:
 def from_frame(frame: Any, names: list[Any], workers: Any, progress: bool | None) -> Source:
     if not hasattr(type(frame), "to_delayed"):
         return Batches(frame, names, workers, progress)
-    return Graph(_of_frame, list(zip(frame[names].to_delayed())), workers, progress)
+    frame = frame[names] if len(names) < len(frame.columns) else frame  # Dask is slow to select
+    return Graph(_of_frame, list(zip(frame.to_delayed())), workers, progress)
 
 
 def from_columns(columns: list[Any], workers: Any, progress: bool | None) -> Source:
