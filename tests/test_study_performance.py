@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-import restrap as rs
 from restrap.studies import study
-from restrap.studies.measures import Trials
 from restrap.studies.moments import Moments
 
 FIELDS = "estimate", "standard_error", "low", "high", "pvalue"
@@ -25,19 +23,15 @@ def given(*rows):
 
 
 def test_measures_by_hand():
-    """The estimates have mean 3 and variance 4. The variances 1, 1 and 25 have 9 and 192.
-
-    The estimates' squared deviations 4, 0 and 4 give a kurtosis of 3/2. Each over its mean, they
-    and the variances have the covariance 4/9.
-    """
+    """The estimates have mean 3 and variance 4. The variances 1, 1 and 25 have 9 and 192."""
     result = given((1, 1, 0, 2, 0.05), (3, 1, 2, 6, 0.06), (5, 5, 3, 9, 0.5), (None,) * 5)
     rate_error = (2 / 27) ** 0.5
     expected = {
         "bias": (1, 2 / 3**0.5),
-        "empirical_se": (2, 0.5**0.5),
+        "empirical_se": (2, 1),
         "mse": (11 / 3, 8 / 3),
         "model_se": (3, (192 / (4 * 3 * 9)) ** 0.5),
-        "relative_error": (50, 150 * (192 / (4 * 3 * 81) + 1 / 8 - 4 / 9 / (2 * 3)) ** 0.5),
+        "relative_error": (50, 150 * (192 / (4 * 3 * 81) + 1 / 4) ** 0.5),
         "coverage": (2 / 3, rate_error),
         "width": (4, 2 / 3**0.5),
         "power": (1 / 3, rate_error),
@@ -66,22 +60,6 @@ def test_measures_and_their_errors_match_normal_theory():
         values, errors = getattr(performance, name)["t"], performance.monte_carlo_error[name]["t"]
         assert abs(values.mean() - true) < 6 * values.std() / 200**0.5, name
         assert 0.75 < errors.mean() / values.std() < 1.3, name
-
-
-def test_errors_of_spreads_allow_for_skew_and_heavy_tails():
-    """An exponential has variance 1 and kurtosis 9, so its sample SD has the variance 2 / m.
-
-    Used as its own standard error, its influence on the log of the relative error is
-    x**2 / 4 - (x - 1)**2 / 2, whose variance is 1/4. The tolerances are over 5 standard errors.
-    """
-    m = 200_000
-    x = np.random.default_rng(1).exponential(size=(1, m))
-    trials = Trials([x])
-    assert_allclose(trials.empirical_se(x)[1], (2 / m) ** 0.5, rtol=0.1)
-    assert_allclose(trials.relative_error(x, x)[1], 100 * (2 / 4 / m) ** 0.5, rtol=0.2)
-    assert_allclose(Moments().add(x[0]).sd(), np.ravel(trials.empirical_se(x)), rtol=1e-9)
-    result = rs.coverage(stats.expon(), rs.mean, 2, truth=1, methods="theory", n_datasets=m, rng=1)
-    assert_allclose(result.empirical_se_mc_error, (0.5 * 5 / 4 / m) ** 0.5, rtol=0.1)  # kurtosis 6
 
 
 def test_each_measure_uses_the_trials_that_have_its_fields():

@@ -38,7 +38,7 @@ class CoverageResult(GridResult):
     bias, empirical_se : float or ndarray
         The mean of the estimates less the truth, and their standard deviation.
     bias_mc_error, empirical_se_mc_error : float or ndarray
-        Their Monte Carlo errors.
+        Their Monte Carlo errors. The second takes the estimates to be normal.
     intervals : dict or None
         Under ``keep=True``, the lower and upper limits, with the data sets along the last axis.
     estimates : ndarray or None

@@ -1,8 +1,7 @@
 """Performance measures of one method, each with its Monte Carlo error.
 
 They are those of Morris, White and Crowther (2019), "Using simulation studies to evaluate
-statistical methods", Statistics in Medicine 38. Their errors for the empirical SE and the relative
-error hold only for normal estimates, so those two are generalised here.
+statistical methods", Statistics in Medicine 38, as the R package rsimsum computes them.
 """
 
 from typing import Literal
@@ -12,7 +11,6 @@ import numpy as np
 from restrap.compiler import Array
 from restrap.results.base import rate_error
 from restrap.results.hits import SLACK, misses
-from restrap.studies.moments import variance_of_log_sd
 
 Estimate = tuple[Array, Array]  # a measure in each condition, and its Monte Carlo error
 Measure = Literal[
@@ -51,11 +49,6 @@ class Trials:
         variance = self._average((deviations / scale[:, None]) ** 2)
         return mean, scale * np.sqrt(variance / (self.n - 1))
 
-    def _squared_scores(self, values: Array) -> Array:
-        """Each squared deviation from the mean, over the mean of those."""
-        mean, error = self._mean(values)
-        return ((values - mean[:, None]) / (error * np.sqrt(self.n - 1))[:, None]) ** 2
-
     def _rate(self, hits: Array) -> Estimate:
         return (rate := self._average(hits)), rate_error(rate, self.n)
 
@@ -64,8 +57,7 @@ class Trials:
 
     def empirical_se(self, estimate: Array) -> Estimate:
         sd = self._mean(estimate)[1] * np.sqrt(self.n)
-        kurtosis = self._average(self._squared_scores(estimate) ** 2)
-        return sd, np.where(sd > 0, sd * np.sqrt(variance_of_log_sd(kurtosis, self.n)), sd)
+        return sd, sd / np.sqrt(2 * (self.n - 1))
 
     def mse(self, estimate: Array, truth: Array) -> Estimate:
         return self._mean((estimate - truth) ** 2)
@@ -79,11 +71,8 @@ class Trials:
         """By what percentage the model's standard error exceeds the empirical one."""
         model, model_error = self.model_se(standard_error)
         empirical, empirical_error = self.empirical_se(estimate)
-        # With skewed data, a trial whose estimate is far out also has a large standard error.
-        products = (standard_error / model[:, None]) ** 2 * self._squared_scores(estimate)
-        covariance = (self._average(products) - 1) / (4 * self.n)
-        variance = (model_error / model) ** 2 + (empirical_error / empirical) ** 2 - 2 * covariance
-        return 100 * (model / empirical - 1), 100 * model / empirical * np.sqrt(variance)
+        relative = np.hypot(model_error / model, empirical_error / empirical)
+        return 100 * (model / empirical - 1), 100 * model / empirical * relative
 
     def coverage(self, low: Array, high: Array, truth: Array) -> Estimate:
         _, too_low, too_high = misses(low, high, truth)

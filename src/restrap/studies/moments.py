@@ -5,7 +5,6 @@ to the mean of the squared errors.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -34,11 +33,6 @@ def _ratio(units: int, count: int) -> float:
 def _root(squared_units: int, count: int) -> float:
     """The root of such a ratio, right even where its square is too large or small for a float."""
     return _ratio(math.isqrt((squared_units << 128) // count), 1 << 64)
-
-
-def variance_of_log_sd(kurtosis: Any, n: Any) -> Any:
-    """A quarter of the exact relative variance of the sample variance, by the delta method."""
-    return (2 / (n - 1) + (kurtosis - 3) / n) / 4
 
 
 @kernel
@@ -106,13 +100,9 @@ class Moments:
         return _ratio(self._about(minus, 1), n), error
 
     def sd(self) -> tuple[float, float]:
-        """The standard deviation, and its Monte Carlo error."""
-        mean, error = self.mean()
-        sd = error * math.sqrt(self.n)
-        if not sd > 0:
-            return sd, sd
-        kurtosis = self.n * self._about(mean, 4) / self._about(mean, 2) ** 2
-        return sd, sd * math.sqrt(variance_of_log_sd(kurtosis, self.n))
+        """The standard deviation, and its Monte Carlo error for normal values."""
+        sd = self.mean()[1] * math.sqrt(self.n)
+        return sd, sd / math.sqrt(2 * max(self.n - 1, 1))
 
     def rmse(self, truth: float) -> tuple[float, float]:
         """The root mean squared error, and its Monte Carlo error."""

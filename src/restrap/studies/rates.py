@@ -85,7 +85,7 @@ class CoverageTally(CellTally):
         # For each method and output: the intervals that are defined, too low and too high.
         self.counts = np.zeros((3, len(cell.methods), self.outputs), np.int64)
         self.widths = [Moments(1) for _ in range(self.counts[0].size)]
-        self.estimates = [Moments() for _ in range(self.outputs)]
+        self.estimates = [Moments(2) for _ in range(self.outputs)]
 
     def count(self, values: Array) -> None:
         width, *sides = misses(values[1::2], values[2::2], np.array(self.cell.truth)[:, None])
