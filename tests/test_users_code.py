@@ -173,3 +173,16 @@ def test_a_statistic_cannot_change_what_rvs_still_holds(viewed):
 
     rs.monte_carlo_test(X, lambda size: pool[:] if viewed else pool, least, n_resamples=50)
     np.testing.assert_array_equal(pool, before)
+
+
+def test_long_integers_reach_a_function_whole_when_by_splits_them():
+    def gap(a, b):
+        return (a - 2**60).sum() - (b - 2**60).sum()
+
+    x, by = np.arange(20) + 2**60, np.arange(20) % 2
+    assert rs.jackknife(x, gap, by=by).estimate == -10
+
+
+def test_sizes_in_a_dict_are_not_read_as_its_keys():
+    with pytest.raises(TypeError, match="n_observations"):
+        rs.power(rs.welch_t, [np.random.default_rng(1).normal] * 2, {5: 30, 6: 40})

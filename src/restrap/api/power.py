@@ -1,7 +1,7 @@
 """Power studies: how often does a test reject?"""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -142,6 +142,8 @@ def _levels(significance: Any) -> Array:
 def _broadcast(given: dict[str, Any]) -> tuple[Sequence[Any], list[Array], dict[str, Array]]:
     """List the parents, and broadcast their sizes with the keywords. Each keeps its own dtype."""
     rvs, sizes = given["rvs"], given["n_observations"]
+    if isinstance(sizes, Mapping | Set):
+        raise TypeError(f"n_observations must be numbers in the order of rvs, not {sizes!r}.")
     if not isinstance(rvs, Sequence):
         rvs, sizes = (rvs,), (sizes,)
     elif isinstance(sizes, int | np.integer):

@@ -27,7 +27,6 @@ class Data:
     matched: bool = False  # whether the samples share their rows
     gappy: bool = False  # whether variables still have gaps to omit: see `missing.by_gaps`
     weighted: bool = False  # whether the last array of each sample holds its weights
-    joined: Array | None = None  # our own array, of which `by` made slices for the first column
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -51,11 +50,6 @@ class Data:
         return zip(itertools.chain(*self.names), itertools.chain(*self.samples), strict=True)
 
     def table(self, dtype: Any = np.float64) -> Array:
-        """Lay the samples end to end, with no copy if they are still the slices of `joined`."""
-        if (joined := self.joined) is not None and len(self.samples[0]) == joined.ndim == 1:
-            held = sum(own.size for (own,) in self.samples if own.base is joined)
-            if held == joined.size:
-                return joined.astype(dtype, copy=False)[None]
         return table_of(self.samples, self.variables, dtype)
 
 

@@ -195,6 +195,5 @@ def _split(data: Data, order: Any, omit: bool) -> None:
     labels = {name: _take(codes, rows) for name, (codes,) in data.labels.items()}
     data.samples = [[array[..., span] for array in arrays] for span in spans]
     data.labels = {name: [codes[span] for span in spans] for name, codes in labels.items()}
-    data.joined = arrays[0]
     data.groups = [label_text(values[code]) for code in chosen]
     data.names = [[f"{name} in group {group}" for name in data.names[0]] for group in data.groups]
