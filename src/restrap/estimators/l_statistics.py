@@ -111,7 +111,7 @@ def _sort(estimator: LStatistics, table: Floats2, samples: Ints) -> list[_Column
         for j in range(n):
             values[j] = own[statistic.column, low + rows[j]]
             weights[j] = own[statistic.weights, low + rows[j]] if statistic.weights >= 0 else 1.0
-        out[i] = _Column(statistic, low, Order(rows, values, weights))
+        out[i] = _Column(statistic, low, Order(rows, values, weights, 0.0))
     return out
 
 

@@ -30,13 +30,16 @@ from restrap.kernels.running import (
     accumulate,
     ascending,
     count_below,
-    counts_in_turn,
+    counts_of,
     leave_out_products,
     order_of,
-    prefetch,
+    prefetch_total,
+    row_in_turn,
     sum_factors,
     sum_ranks,
     terms_of,
+    total_at,
+    unit_of,
 )
 from restrap.kernels.vector import bits, fma, get, load, put, splat, store, where
 from restrap.schemes.jackknife import Jackknife
@@ -118,7 +121,9 @@ def _pass_of(own: _Variable, sheet: Sheet) -> _Pass:
 
 
 @kernel
-def _load(own: _Variable, over: _Pass, low: int, running: Floats2, work: Floats) -> None:
+def _load(
+    own: _Variable, over: _Pass, low: int, running: Floats2, counts: Bytes3, work: Floats
+) -> None:
     """Fill the registers with up to sixteen rows from `low`."""
     loads, n = over.sheet.program.steps[0].loads, over.rows.size
     for i in range(loads.shape[0]):
@@ -126,11 +131,10 @@ def _load(own: _Variable, over: _Pass, low: int, running: Floats2, work: Floats)
         places, to = over.places[i], register - 16 * low
         if kind == RANK:
             totals = running[own.scans.ranks[position, 0]]
+            unit = unit_of(own.ranks[position].order, counts)
             for k in range(low, min(low + 16, n)):
-                later = 16 * get(places, min(k + AHEAD, n - 1))
-                prefetch(totals, later)
-                prefetch(totals, later + 8)
-                store(work, to + 16 * k, load(totals, 16 * get(places, k), 16))
+                prefetch_total(totals, get(places, min(k + AHEAD, n - 1)), unit)
+                store(work, to + 16 * k, total_at(totals, get(places, k), unit))
         else:
             factors = own.factor(position, over.sheet.group)
             for k in range(low, min(low + 16, n)):
@@ -150,10 +154,11 @@ def _run_sheet(
     times = empty(256, np.float64)
     for low in range(0, max(rows.size, 1), 16):
         size = 16 * min(16, rows.size - low)
-        _load(own, over, low, running, work)
+        _load(own, over, low, running, counts, work)
         run_code(step.code, work, size)
         for k in range(size // 16):
-            store(times, 16 * k, counts_in_turn(counts, number, rows, low + k))
+            row = row_in_turn(counts, number, rows, low + k)
+            store(times, 16 * k, counts_of(counts, number, row))
         for i in range(0, stores.size, 5):
             register, scan = get(stores, i + 1), get(stores, i + 3)
             at, largest = scan * out.shape[1] + 16 * number, get(sheet.maxima, scan)
@@ -242,8 +247,10 @@ def _scan(
             for i in range(products if whole else 0):
                 scan, group, _, rank, _ = table[i]
                 if rank >= 0 and scans.ranks[rank, 0] == o:
-                    held = counts[group].sheets
-                    done[i] = sum_ranks(own.used[i], done[i], low, totals, held, number, out[scan])
+                    held, unit = counts[group].sheets, unit_of(order, times)
+                    done[i] = sum_ranks(
+                        own.used[i], done[i], low, totals, unit, held, number, out[scan]
+                    )
     for i in range(len(own.passes)):
         _run_sheet(own, own.passes[i], running, counts[scans.sheets[i].group].sheets, number, out)
 

@@ -1,5 +1,6 @@
 """Rank sums of resamples, as running totals of their counts over rows that were sorted once."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,19 @@ from restrap.compiler.words import field
 from restrap.kernels.selection import sorting_order
 from restrap.kernels.vector import convert, fma, get, load, put, splat, store, view
 
-AHEAD = 32  # rows, whose counts and totals can be on their way from memory at once
+AHEAD = 64  # rows, whose counts and totals can be on their way from memory at once
 
 
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Start to bring an element into the cache. Any offset is harmless."""
+    """Start to bring an element into the second-level cache. Any offset is harmless.
+
+    That level can await more lines at once than the first.
+    """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = builder.gep(field(context, builder, array, args[0], "data"), [args[1]])
-        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into all levels, as data
+        flags = [ir.IntType(32)(flag) for flag in (0, 2, 1)]  # to read, the level, as data
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(f.type for f in flags)])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *flags])
@@ -36,6 +40,7 @@ class Order(Record):
     rows: Indices
     values: Floats
     weights: Floats
+    common: float  # the weight of every row, if running totals may count rows instead; or else 0
 
 
 @kernel
@@ -47,13 +52,14 @@ def order_of(values: Floats, weights: Floats) -> Order:
         count += get(weights, i) != 0
     rows = empty(count, np.int32)
     n = sorting_order(keys[:count], rows)
-    own = empty(n, np.float64)
+    own, equal = empty(n, np.float64), n > 0
     for i in range(n):
         row = get(some, get(rows, i))
         put(rows, i, row)
         put(keys, i, get(values, row))
         put(own, i, get(weights, row))
-    return Order(rows[:n], keys[:n], own)
+        equal &= get(own, i) == get(own, 0)
+    return Order(rows[:n], keys[:n], own, own[0] if equal and math.isfinite(own[0]) else 0.0)
 
 
 @kernel
@@ -111,24 +117,57 @@ def counts_of(counts: Array, sheet: int, row: int) -> Array:
 
 
 @inline
-def counts_in_turn(counts: Array, sheet: int, rows: Array, i: int) -> Array:
-    """Give the counts of ``rows[i]``, and start to fetch those of a later one."""
+def row_in_turn(counts: Array, sheet: int, rows: Array, i: int) -> int:
+    """Give ``rows[i]``, and start to fetch the counts of a later one."""
     later = get(rows, min(i + AHEAD, rows.size - 1))
     prefetch(counts, counts.shape[2] * (sheet * counts.shape[1] + later))
-    return counts_of(counts, sheet, get(rows, i))
+    return get(rows, i)
+
+
+@inline
+def unit_of(order: Order, counts: Array) -> float:
+    """Give the weight that running totals count, as integers, or 0 if they must be doubles.
+
+    Integers take half the memory, which is what limits a look-up of ranks among many rows.
+    """
+    return order.common if counts.shape[2] == 16 else 0.0
+
+
+@inline
+def total_at(running: Array, i: int, unit: float) -> Any:
+    """Read sixteen replicates' running totals, as `accumulate` stored them."""
+    if unit:
+        return convert(view(load(running, 8 * i, 8), np.int32), np.float64) * unit
+    return load(running, 16 * i, 16)
+
+
+@inline
+def prefetch_total(running: Array, i: int, unit: float) -> None:
+    prefetch(running, 8 * i if unit else 16 * i)
+    if not unit:
+        prefetch(running, 16 * i + 8)
 
 
 @kernel
 def accumulate(order: Order, low: int, high: int, counts: Bytes3, sheet: int, out: Floats) -> None:
-    """Give sixteen replicates' weight in an order's first ``low + i`` rows, at ``out[16 * i]``.
+    """Give sixteen replicates' weight in an order's first ``low + i`` rows, for `total_at` i.
 
-    It goes on from the end of `out`, which the stretch before `low` must have filled.
+    It goes on from the last total, which the stretch before `low` must have filled.
     """
-    rows, weights = order.rows, order.weights
-    total = load(out, out.size - 16, 16) if low else splat(0.0, 16)
+    rows, weights, last = order.rows, order.weights, out.size // 16 - 1
+    if unit_of(order, counts):
+        seen = view(load(out, 8 * last, 8) if low else splat(0.0, 8), np.int32)
+        store(out, 0, view(seen, np.float64))
+        for i in range(low, high):
+            row = row_in_turn(counts, sheet, rows, i)
+            seen = seen + convert(load(counts, 16 * (sheet * counts.shape[1] + row), 16), np.int32)
+            store(out, 8 * (i - low + 1), view(seen, np.float64))
+        return
+    total = load(out, 16 * last, 16) if low else splat(0.0, 16)
     store(out, 0, total)
     for i in range(low, high):
-        total = fma(counts_in_turn(counts, sheet, rows, i), get(weights, i), total)
+        row = row_in_turn(counts, sheet, rows, i)
+        total = fma(counts_of(counts, sheet, row), get(weights, i), total)
         store(out, 16 * (i - low + 1), total)
 
 
@@ -142,7 +181,14 @@ def sum_factors(terms: Terms, counts: Bytes3, sheet: int, out: Floats) -> None:
 
 @kernel
 def sum_ranks(
-    terms: Terms, first: int, low: int, running: Floats, counts: Bytes3, sheet: int, out: Floats
+    terms: Terms,
+    first: int,
+    low: int,
+    running: Floats,
+    unit: float,
+    counts: Bytes3,
+    sheet: int,
+    out: Floats,
 ) -> int:
     """Add factors times rank sums from term `first`, for as far as one stretch of `running` goes.
 
@@ -151,7 +197,7 @@ def sum_ranks(
     rows, factors, places, high = terms.rows, terms.factors, terms.places, low + running.size // 16
     total, i = load(out, 16 * sheet, 16) if low else splat(0.0, 16), first
     while i < rows.size and get(places, i) < high:
-        rank = load(running, 16 * (get(places, i) - low), 16)
+        rank = total_at(running, get(places, i) - low, unit)
         total = fma(counts_of(counts, sheet, get(rows, i)) * get(factors, i), rank, total)
         i += 1
     store(out, 16 * sheet, total)
