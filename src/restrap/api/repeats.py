@@ -14,10 +14,8 @@ import numpy as np
 from restrap.analysis.groups import Setup
 from restrap.analysis.plans import SMALL
 from restrap.compiler import Array
-from restrap.estimators.base import estimate
 from restrap.inputs.columns import EXACT
 from restrap.kernels.totals import is_within
-from restrap.schemes.counts import Counts
 from restrap.statistics import remembered
 from restrap.statistics.definition import Definition
 from restrap.statistics.models import Model
@@ -43,19 +41,10 @@ def is_blind(statistic: Definition) -> bool:
 def call_of(data: Any, statistic: Any, *options: Any) -> Hashable | None:
     """Sum up a call on short arrays of doubles, all but for their values."""
     kinds, sizes = tuple(map(type, options)), []
-    for x in (arrays := data if type(data) is tuple else (data,)):
+    for x in data if type(data) is tuple else (data,):
         if type(x) is not np.ndarray or x.ndim != 1 or x.dtype != np.float64 or x.size > SMALL:
             return None
         sizes.append(x.size)
-    if Counts in kinds and isinstance(statistic, Definition):
-        at = kinds.index(Counts)
-        counts = options[at].counts
-        if type(counts) is np.ndarray and counts.dtype.kind in "iuf" and counts.size <= SMALL:
-            # Quantiles of counted rows have a plan of their own if the values are in order.
-            ordered = [(x[1:] >= x[:-1]).tobytes() for x in arrays]
-            described = counts.tobytes(), counts.dtype, counts.shape, *ordered
-            options = *options[:at], described, *options[at + 1 :]
-            kinds = kinds[:at] + kinds[at + 1 :]
     own = statistic if isinstance(statistic, Definition) else remembered.key_of(statistic)
     return (own, type(data), options, kinds, *sizes) if own and _PLAIN.issuperset(kinds) else None
 
@@ -83,9 +72,6 @@ def recalled(call: Hashable, data: Any) -> tuple[Setup, Any] | None:
     problem = _holding(old, table)
     if problem.statistic:
         problem.statistic.check_values(problem.data, table)
-        if problem.known_estimate is not None:  # which only the plan can find, from the counts
-            own = analysis.replicator
-            problem.known_estimate = estimate(own.estimator, table, own.samples)
     elif not (problem.recheck and problem.recheck(problem)):
         return None
     return Setup(problem, analysis, plan), more

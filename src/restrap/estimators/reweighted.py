@@ -8,17 +8,15 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Floats2, Ints, Key, empty, kernel, zeros
+from restrap.compiler import Floats2, Ints, Key, empty, kernel
 from restrap.estimators.base import Estimator, Reducer, _missing
 from restrap.estimators.contrast import Wrapper
 from restrap.kernels.lists import copy_columns, gather
 from restrap.kernels.vector import get, put
-from restrap.schemes.features import Features
-from restrap.schemes.sampler import Sampler, Shape, Sums
+from restrap.schemes.sampler import Sampler, Shape
 from restrap.schemes.weighting import SumsOnly, Weighting
 
 _AT_ONCE = 1 << 16  # values of reweighted data that are evaluated together
-_FEW_OUTCOMES = 256  # of two counted rows, which are quicker to evaluate than the replicates
 
 
 class Reweighted(Estimator):
@@ -42,9 +40,6 @@ class Reweighted(Estimator):
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-        two_rows, shape = self.counted.size == 3 and samples.size == 2, sampler.shape
-        if self.plain and two_rows and shape.regular and shape.length < _FEW_OUTCOMES:
-            return _tabulated(self, sampler, table, samples)
         fast = self.plain.prepare(self.sums, table, samples) if self.plain else None  # type: ignore[arg-type]
         return _Reweighting(self, fast, table)
 
@@ -94,32 +89,6 @@ def _with_weights(
         for i in range(last.size):
             put(last, i, get(weights, i) * (get(last, i) if wide == columns else 1.0))
     estimator.weighted.evaluate(data, edges, count, redo, out, to)
-
-
-@kernel
-def _tabulated(estimator: Reweighted, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-    """Evaluate two counted rows for each number of times that the first can be drawn."""
-    n, outputs = sampler.shape.length, table.shape[0] // estimator.columns * estimator.terms
-    weights, values = empty((n + 1, 2), np.float64), empty((outputs, n + 1), np.float64)
-    for times in range(n + 1):
-        weights[times, 0], weights[times, 1] = times, n - times
-    _with_weights(estimator, table, samples, weights, False, values, 0)
-    first = zeros((1, 2), np.float64)
-    first[0, 0] = 1
-    return _Tabulated(sampler.tabulate(Features(first, False, None, first, False)), values)
-
-
-class _Tabulated(Reducer):
-    draws: Sums  # of the first row
-    values: Floats2
-
-    @kernel
-    def fill(self, key: Key, start: int, count: int, out: Floats2, to: int) -> None:
-        times = empty((1, 1, count), np.float64)
-        self.draws.add(key, start, count, times)
-        for row in range(out.shape[0]):
-            for r in range(count):
-                put(out[row], to + r, get(self.values[row], int(get(times, r))))
 
 
 class _Reweighting(Reducer):
