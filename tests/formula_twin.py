@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 
+from restrap.kernels.positions import KINDS
 from restrap.tracing import trace
 
 
@@ -44,11 +45,13 @@ def evaluate(roots, columns, fixed=()):
                 return w.sum() * (w * (xs[0] - means[0]) * (xs[1] - means[1])).sum()
             case "l_statistic":
                 x = np.sort(args[0] if len(args) == 1 else args[0][args[1] != 0])
-                fraction, trims = e.detail
+                fraction, kind = e.detail
                 cut = int(fraction * len(x))
                 if not len(x):
                     return np.nan
-                return x[cut : len(x) - cut].mean() if trims else np.quantile(x, fraction)
+                if KINDS[kind] == "trimmed":
+                    return x[cut : len(x) - cut].mean()
+                return np.quantile(x, fraction, method=KINDS[kind])
             case "rank_sum":
                 x, y, w = args
                 return ((y <= x[:, None] if e.detail else y < x[:, None]) * w).sum(axis=1)

@@ -101,7 +101,6 @@ REFUSED = {
     "((x[:, None] > x) * (k[:, None] > k)).sum()": "Pairs",
     "(x[:, None] > x[:, None]).sum()": "further axes",
     "np.sign(np.subtract.outer(np.uint8(k), np.uint8(k))).sum()": "overflow",
-    "np.quantile(x, 0.5, method='lower')": "lower",
     "x[k > 5] - x[k < 6]": "by position",
     "x * table": "does not match",
     "x.astype(np.float32)": "float32",

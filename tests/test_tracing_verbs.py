@@ -21,6 +21,7 @@ from test_tracing import composed
 
 import restrap as rs
 from restrap.estimators.called import Called
+from restrap.kernels.positions import KINDS, position
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -568,3 +569,34 @@ def test_errors_keep_their_digits_in_pairings_that_match_two_outliers():
     )
     np.testing.assert_allclose(got.null_distribution, want.null_distribution, 1e-9)
     assert got.pvalue == (1 + np.sum(want.null_distribution <= want.statistic)) / 61
+
+
+METHODS = [method for method in KINDS if method != "trimmed"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_rank_of_a_quantile_is_rounded_as_numpy_rounds_it(method):
+    levels = np.r_[np.arange(101) / 100, np.arange(7) / 6]
+    for n in *range(1, 102), 1000:
+        expected = np.quantile(np.arange(n), levels, method=method)
+        np.testing.assert_allclose(position(levels, KINDS.index(method), n), expected, 1e-15, 1e-15)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_quantiles_by_every_method(method):
+    def gaps(x, y):
+        first = np.quantile(x, [0, 0.25, 0.5, 0.7, 1], method=method)
+        return first - np.percentile(y[y > 0], 30, method=method)
+
+    def spread_and_tail(x):
+        tail = x[x >= np.quantile(x, 0.7, method=method)]
+        return stats.iqr(x, interpolation=method), tail.mean()
+
+    for scheme in None, rs.Clusters(LABELS), rs.Poisson(), rs.Counts(K + 4):
+        compare(rs.bootstrap, (X, Y), gaps, paired=True, scheme=scheme)
+    for kind in "independent", "samples", "pairings":
+        compare(rs.permutation_test, (K, Y), gaps, permutation_type=kind)
+    compare(rs.permutation_test, (X[:3], Y), gaps)
+    compare(rs.jackknife, (X, Y[:11]), gaps)
+    compare(rs.bootstrap, X[:10], spread_and_tail)
+    compare(rs.bootstrap, K[:11], spread_and_tail)

@@ -12,6 +12,7 @@ from restrap.formulas import programs
 from restrap.formulas.expressions import Expression, apply, node, translate, walk
 from restrap.formulas.machine import Program, begin, run_rows
 from restrap.formulas.weights import WEIGHTED_L_STATISTIC
+from restrap.kernels.positions import LINEAR, TRIMMED
 from restrap.schemes.sampler import Sampler, Shape
 
 
@@ -88,6 +89,7 @@ class _Combined(Reducer):
 def _is_l_statistic(each: Expression) -> bool:
     """Say whether it is an L-statistic of all the rows of one of the data's own columns."""
     plain = each.operation == "l_statistic" and len(each.operands) == 1
+    plain = plain and each.detail[1] in (LINEAR, TRIMMED)
     return (plain or each.operation == WEIGHTED_L_STATISTIC) and all(
         operand.operation == "column" for operand in each.operands
     )

@@ -10,6 +10,7 @@ from restrap.estimators.base import Estimator
 from restrap.estimators.formula import formula_estimator
 from restrap.formulas.expressions import OPERATIONS, Expression, node, walk, where
 from restrap.formulas.plain import evaluate
+from restrap.kernels.positions import LINEAR, TRIMMED
 
 _JUMPS = frozenset({"less", "less_equal", "equal", "floor"})
 # What the precise backend settles ties in, just as it does for the built-ins
@@ -59,6 +60,8 @@ def _is_plain(part: Expression) -> bool:
     """A constant such as 1/3 has been rounded, and would break a tie that its user meant."""
     if part.operation == "constant":
         return float(f"{part.detail:.12g}") == part.detail
+    if part.operation == "l_statistic":
+        return part.detail[1] in (LINEAR, TRIMMED)
     return part.operation in _PLAIN
 
 

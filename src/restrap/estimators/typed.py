@@ -31,6 +31,7 @@ from restrap.formulas.machine import BLOCK, Program, begin, output, run_steps
 from restrap.formulas.plain import has_decimal_form, in_decimals
 from restrap.formulas.precise import PARTS, PRECISE_EPS, precisely
 from restrap.formulas.summed import Expansion
+from restrap.kernels.positions import TRIMMED
 from restrap.kernels.selection import middle, select
 from restrap.kernels.vector import floor, fma, get, put
 from restrap.schemes.sampler import Sampler
@@ -120,7 +121,9 @@ def precise_form(
         any(each.operation == "column" and degree(each) > 1 for each in walk([value], is_number))
         for value in expansion.values
     ]
-    sums = any(expansion.features.values()) or any(trims for *_, trims in expansion.l_statistics)
+    sums = any(expansion.features.values()) or TRIMMED in [
+        own[-1] for own in expansion.l_statistics
+    ]
     weights = [each.operands[2] for each in walk(formulas) if each.operation == "rank_sum"]
     parts = walk([*formulas, *weights], lambda each: each.operation in ("rank_sum", *COMPARISONS))
     measured = np.zeros(columns, np.int64)

@@ -114,4 +114,6 @@ def carried_error(
     for slope, own in zip(_partials(operation, value, operands), errors, strict=True):
         if own is not ZERO:
             error += own if operation in ("add", "subtract") else abs(slope) * own
+    if operation == "multiply" and ZERO not in errors:  # the slopes are 0 if both factors are
+        error += errors[0] * errors[1]
     return error

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from restrap.formulas.expressions import ONE, ZERO, Expression, apply, node, where
+from restrap.kernels.positions import LINEAR
 
 
 class Subset(NamedTuple):
@@ -33,15 +34,9 @@ class Subset(NamedTuple):
     def cov(self, other: "Subset", ddof: Any = 0) -> Expression:
         return self.values.cov(other.values, ddof, self.mask)
 
-    def quantile(self, q: float) -> Expression:
-        return self._l_statistic(q, trims=False)
-
-    def trimmed_mean(self, proportion: float) -> Expression:
-        return self._l_statistic(proportion, trims=True)
-
-    def _l_statistic(self, fraction: float, trims: bool) -> Expression:
+    def l_statistic(self, fraction: float, kind: int = LINEAR) -> Expression:
         operands = (self.values,) if self.mask is ONE else (self.padded, self.mask)
-        return node("l_statistic", operands, (float(fraction), trims))
+        return node("l_statistic", operands, (float(fraction), kind))
 
 
 Group = Expression | Subset

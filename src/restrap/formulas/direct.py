@@ -16,6 +16,7 @@ from restrap.formulas.expressions import (
     translate,
     where,
 )
+from restrap.kernels.positions import TRIMMED, position
 
 
 class Split(NamedTuple):
@@ -46,9 +47,10 @@ def weighted(rows: Expression, weights: Expression) -> Expression:
 
 def rank_window(each: Expression, n: Expression) -> tuple[Expression, Expression]:
     """Give the first rank and the length of an L-statistic's window among n values."""
-    fraction, trims = each.detail
-    first = np.floor(fraction * n) if trims else (n - 1) * fraction
-    return first, n - 2 * first if trims else ONE + 0 * n
+    fraction, kind = each.detail
+    if kind == TRIMMED:
+        return (cut := np.floor(fraction * n)), n - 2 * cut
+    return position(fraction, kind, n), ONE + 0 * n
 
 
 def _sum(rows: Expression, sample: int) -> Expression:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from restrap.kernels.positions import LINEAR, TRIMMED
+
 # What the machine computes for each element, in the order of its codes.
 ARITHMETIC = (
     *("add", "subtract", "multiply", "divide", "fma", "sqrt", "absolute", "minimum", "maximum"),
@@ -110,10 +112,10 @@ class Expression(_Operand):
         return node("scatter", (self, other, weights)) / (n * (n - ddof))
 
     def quantile(self, q: float) -> "Expression":
-        return node("l_statistic", (self,), (float(q), False))
+        return node("l_statistic", (self,), (float(q), LINEAR))
 
     def trimmed_mean(self, proportion: float) -> "Expression":
-        return node("l_statistic", (self,), (float(proportion), True))
+        return node("l_statistic", (self,), (float(proportion), TRIMMED))
 
 
 _known: weakref.WeakValueDictionary[Any, Expression] = weakref.WeakValueDictionary()

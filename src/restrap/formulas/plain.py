@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from restrap.formulas.expressions import ARITHMETIC, COMPARISONS, Expression, column, walk
+from restrap.kernels.positions import KINDS, TRIMMED
 
 
 def _mean(x: Any, weights: Any) -> Any:
@@ -24,13 +25,13 @@ def _scatter(x: Any, y: Any, weights: Any) -> Any:
     return n * n * _mean((x - _mean(x, weights)) * (y - _mean(y, weights)), weights)
 
 
-def _l_statistic(detail: tuple[float, bool], x: Any, mask: Any = None) -> Any:
-    (fraction, trims), x = detail, np.sort(x if mask is None else x[mask != 0])
-    if trims:
+def _l_statistic(detail: tuple[float, int], x: Any, mask: Any = None) -> Any:
+    (fraction, kind), x = detail, np.sort(x if mask is None else x[mask != 0])
+    if kind == TRIMMED:
         cut = int(fraction * len(x))
         return x[cut : len(x) - cut].sum() / (len(x) - 2 * cut)
     if x.dtype != object:
-        return np.quantile(x, fraction)
+        return np.quantile(x, fraction, method=KINDS[kind])  # type: ignore[call-overload]
     rank, share = divmod(decimal.Decimal(repr(fraction)) * (len(x) - 1), 1)
     return x[int(rank)] + share * (x[int(rank) + (share > 0)] - x[int(rank)])
 

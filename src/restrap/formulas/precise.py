@@ -69,8 +69,6 @@ def _apply(operation: str, *parts: Precise) -> Precise:
         error = carried_error(operation, value, highs, errors, PRECISE_EPS)
         if operation in ("add", "subtract"):
             error += PRECISE_EPS * abs(highs[0])
-        if operation == "multiply" and ZERO not in errors:  # the slopes are 0 if both factors are
-            error += errors[0] * errors[1]
         return Precise(high, low, error)
     if operation == "where":
         return Precise(*(where(highs[0], *pair) for pair in zip(*parts[1:], strict=True)))

@@ -106,10 +106,7 @@ def tolerances(expansion: Expansion) -> list[Expression]:
         if operation == "sqrt":  # of a variance of 0, which rounding can make negative
             operands = [apply("maximum", operands[0], 0)]
         value = apply(operation, *operands)
-        error = carried_error(operation, value, operands, errors, EPS)
-        if operation == "multiply" and ZERO not in errors:  # the slopes are 0 if both factors are
-            error += errors[0] * errors[1]
-        return value, error
+        return value, carried_error(operation, value, operands, errors, EPS)
 
     def is_exact(each: Expression) -> bool:
         return each.operation in ("centre", "largest", "remainder", "kept")

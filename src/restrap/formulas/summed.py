@@ -32,6 +32,7 @@ from restrap.formulas.expressions import (
 from restrap.formulas.machine import POOL
 from restrap.formulas.ranks import by_sample, with_plain_ranks
 from restrap.formulas.scans import TOP, Scan, is_leaf, is_ranked, varying_rank, without_each
+from restrap.kernels.positions import LINEAR, TRIMMED
 
 # A replicate is redone from its rows if centring leaves less of a sum than this.
 CANCELLED = 2.0**-10
@@ -68,7 +69,7 @@ class Expansion:
         pools = [POOL] if resampling.pooled else range(resampling.groups)
         self.features: dict[int, list[Expression]] = {pool: [] for pool in pools}
         self.keys: dict[int, list[Expression]] = {pool: [] for pool in pools}  # to be sorted
-        self.l_statistics: list[tuple[int, int, float, bool]] = []  # group, key, fraction, trims
+        self.l_statistics: list[tuple[int, int, float, int]] = []  # group, key, fraction, kind
         self.scans: list[Scan] = []
         self._summed: dict[Expression, Expression] = {}  # the feature of each plain sum
         self.guards: dict[Expression, None] = {}  # all true where no digits have cancelled
@@ -240,11 +241,13 @@ class Expansion:
         self, each: Expression, rows: Expression, kept: Expression, group: int
     ) -> Expression:
         if is_ranked(rows, kept):
-            if each.detail not in ((0, False), (1, False)):
+            if each.detail not in ((0, LINEAR), (1, LINEAR)):
                 raise NotImplementedError
             signed = operator.neg if each.detail[0] == 0 else lambda value: value
             top = self._scan(Scan(group, where(kept, signed(rows), -np.inf), largest=True))
             return signed(where(top > -np.inf, top, np.nan))
+        if each.detail[1] not in (LINEAR, TRIMMED):  # the kernels that count ranks know no others
+            raise NotImplementedError
         key = where(kept, rows, np.nan)  # the kernels pass over NaN, so none may be meant
         missing = programs.largest(where(kept, 1 - np.equal(rows, rows), 0), self.pool(group))
         self.guards[ONE - missing] = None

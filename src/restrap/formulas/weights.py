@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from restrap.formulas.direct import weighted
 from restrap.formulas.expressions import ONE, Expression, node, translate
 from restrap.formulas.ranks import by_sample
+from restrap.kernels.positions import LINEAR, TRIMMED
 
 # An L-statistic whose second operand is its weights. `estimators.l_statistics` computes it.
 WEIGHTED_L_STATISTIC = "weighted_l_statistic"
@@ -33,10 +34,10 @@ def reweighted(
 
 
 def _weighted(
-    values: Expression, mask: Expression, weights: Expression, fraction: float, trims: bool
+    values: Expression, mask: Expression, weights: Expression, fraction: float, kind: int
 ) -> Expression:
-    if values.operation == "column" and mask is ONE:
-        return node(WEIGHTED_L_STATISTIC, (values, weights), (fraction, trims))
-    if fraction in (0, 1) and not trims:  # the least or greatest of the rows that count at all
-        return node("l_statistic", (values, mask * (weights > 0)), (fraction, trims))
-    raise NotImplementedError("A weighted quantile must be of one of the data's own columns.")
+    if values.operation == "column" and mask is ONE and kind in (LINEAR, TRIMMED):
+        return node(WEIGHTED_L_STATISTIC, (values, weights), (fraction, kind))
+    if fraction in (0, 1) and kind == LINEAR:  # the least or greatest of the rows that count at all
+        return node("l_statistic", (values, mask * (weights > 0)), (fraction, kind))
+    raise NotImplementedError("A weighted quantile must be linear, and of a plain column.")

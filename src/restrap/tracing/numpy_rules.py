@@ -16,6 +16,7 @@ import numpy as np
 from restrap.formulas import classical
 from restrap.formulas.classical import Subset, total
 from restrap.formulas.expressions import ONE, Expression, expression
+from restrap.kernels.positions import DISCRETE, KINDS, LINEAR, position
 from restrap.tracing import ufuncs
 from restrap.tracing.array_rules import Stacked, array, asarray, astype, has_rows, ravel
 from restrap.tracing.outer import Pairs
@@ -189,17 +190,26 @@ def _extreme(name: str, a: Any, axis: Any = None, out: Any = None, keepdims: boo
     if not isinstance(a, Rows):
         each = (_extreme(name, p) if isinstance(p, Rows) else p for p in a.parts)
         return kept(functools.reduce(functools.partial(call, name), each), keepdims)
-    return kept(Number(sortable(a).quantile(name == "maximum"), a.type), keepdims)
+    return kept(Number(sortable(a).l_statistic(name == "maximum"), a.type), keepdims)
 
 
 min_, max_ = functools.partial(_extreme, "minimum"), functools.partial(_extreme, "maximum")
 
 
+@functools.cache
+def _kind_of(method: str) -> int:
+    """Refuse a method whose ranks the installed NumPy rounds otherwise, as some versions do."""
+    levels, kind = np.arange(9) / 8, KINDS.index(method)
+    for n in range(2, 2 if kind == LINEAR else 7):
+        real = np.quantile(np.arange(n), levels, method=method)  # type: ignore[call-overload]
+        insist(np.allclose(real, position(levels, kind, n)), f"NumPy has changed {method!r}.")
+    return kind
+
+
 def quantile(
     a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Any:
-    a, levels = _reduced(a, axis, keepdims), np.asarray(q)
-    insist(method == "linear", f"Quantiles by the method {method!r} are not traced.")
+    a, levels, kind = _reduced(a, axis, keepdims), np.asarray(q), _kind_of(method)
     insist(a.type != BOOL, "Booleans have no quantiles.")
     insist_on_double(a.type)
     insist_on_double(levels.dtype)
@@ -207,8 +217,9 @@ def quantile(
     if a.type.kind == "i" and a.type != INT:
         require_fit(rows.values * 2, a.type, a.mask)  # NumPy subtracts neighbours in their type
     insist(all(0 <= level <= 1 for level in levels.flat), "A quantile is out of range.")
-    type = FLOAT if levels.dtype.kind == "f" else a.type
-    found = [Number(rows.quantile(level), type) for level in levels.flat]
+    insist(levels.dtype.kind == "f" or kind == LINEAR, "The type of this quantile is not known.")
+    type = FLOAT if levels.dtype.kind == "f" and kind not in DISCRETE else a.type
+    found = [Number(rows.l_statistic(level, kind), type) for level in levels.flat]
     return kept(lift(found).reshape(levels.shape) if levels.ndim else found[0], keepdims)
 
 

@@ -6,6 +6,7 @@ equals a threshold may fall on either side, and only the real function knows whi
 
 from restrap.formulas.classical import Subset
 from restrap.formulas.expressions import ELEMENTARY, Expression, apply, node, translate, walk, where
+from restrap.kernels.positions import DISCRETE, LINEAR, TRIMMED, position
 from restrap.tracing.recording import current, insist, require
 
 EPSILON = 2.0**-52
@@ -20,9 +21,13 @@ def is_rounded(value: Expression) -> bool:
     return any(
         part.operation in ROUNDED_OTHERWISE
         or part in rewritten
-        or (part.operation == "l_statistic" and part.detail not in ((0, False), (1, False)))
+        or (part.operation == "l_statistic" and not _is_one_of_the_values(*part.detail))
         for part in walk([value], lambda part: part.operation in WHOLE)
     )
+
+
+def _is_one_of_the_values(fraction: float, kind: int) -> bool:
+    return kind in DISCRETE or (kind != TRIMMED and fraction in (0, 1))
 
 
 def is_own_quantile(value: Expression, rows: Expression, mask: Expression) -> bool:
@@ -31,11 +36,11 @@ def is_own_quantile(value: Expression, rows: Expression, mask: Expression) -> bo
     It can do so only a hair below a whole rank, such as 90 * 0.7, where NumPy interpolates down
     from the upper value and the engine up from the lower.
     """
-    if value.operation != "l_statistic" or rows.sample is None:
+    if value.operation != "l_statistic" or value.detail[1] == TRIMMED or rows.sample is None:
         return False
     own = Subset(rows, mask)
-    if found := value is own.quantile(value.detail[0]):
-        rank = (own.size - 1) * value.detail[0]
+    if found := value is own.l_statistic(*value.detail):
+        rank = position(value.detail[0], value.detail[1], own.size)
         require(rank - apply("floor", rank) < 1 - 1e-9)
     return found
 
@@ -65,7 +70,7 @@ def _magnitude(part: Expression, *inner: Expression) -> Expression:
             return abs(part) + inner[0] / part.operands[0]
         case "log1p" | "expm1" | "sin" | "tanh" | "arctan2":  # near 0 these follow their operand
             return abs(part) + inner[0]
-        case "l_statistic" if part.detail not in ((0, False), (0.5, False), (1, False)):
+        case "l_statistic" if part.detail not in ((0, LINEAR), (0.5, LINEAR), (1, LINEAR)):
             return abs(part) + Subset(inner[0], *part.operands[1:]).mean()
         case "where":
             return where(part.operands[0], *inner[1:])

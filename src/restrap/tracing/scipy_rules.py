@@ -10,6 +10,7 @@ from typing import Any
 from restrap.formulas import classical, ranks
 from restrap.formulas.classical import Subset
 from restrap.formulas.expressions import Expression
+from restrap.kernels.positions import TRIMMED
 from restrap.tracing import numpy_rules
 from restrap.tracing.numpy_rules import check_axis, doubles, kept, sortable, without_nan
 from restrap.tracing.recording import current, insist, require, require_finite
@@ -225,12 +226,13 @@ def _power_mean(forward: Callable[[Any], Any], back: Callable[[Any], Any]) -> Ca
 def trim_mean(a: Any, proportiontocut: float, axis: Any = 0, **options: Any) -> Number:
     insist(0 <= proportiontocut < 0.5, "The proportion to cut leaves no values.")
     (x,) = _samples(a, axis=axis, **options)
-    return Number(sortable(x).trimmed_mean(proportiontocut), FLOAT)
+    return Number(sortable(x).l_statistic(proportiontocut, TRIMMED), FLOAT)
 
 
 def iqr(x: Any, axis: Any = None, rng: Any = (25, 75), scale: Any = 1.0, **options: Any) -> Number:
+    method = options.pop("interpolation", "linear")
     (x,) = _samples(x, axis=axis, **options)
-    low, high = numpy_rules.percentile(x, sorted(rng))
+    low, high = numpy_rules.percentile(x, sorted(rng), method=method)
     return (high - low) / (2 * _NORMAL_QUARTILE if scale == "normal" else scale)
 
 
