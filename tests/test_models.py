@@ -749,3 +749,11 @@ def test_a_perfect_fit_has_a_studentized_interval_of_one_point(scheme):
     options = {"method": "studentized", "scheme": scheme, "n_resamples": 999, "rng": 1}
     result = rs.bootstrap((X, 3 + X.sum(axis=1)), rs.ols, **options)
     close(result.confidence_interval, [[3, 1, 1]] * 2)
+
+
+@pytest.mark.parametrize("term", [1, [1, 2]])
+def test_a_dummy_for_each_cluster_leaves_no_error_and_no_evidence(term):
+    clusters, y = np.arange(70) // 7, np.random.default_rng(3).normal(size=70)
+    X, scheme = 1.0 * (clusters[:, None] == np.arange(1, 10)), rs.Wild("webb", clusters)
+    result = rs.coefficient_test((X, y), term, scheme=scheme, n_resamples=99, rng=1)
+    assert np.isinf(result.statistic) and result.pvalue == 1 and not np.any(result.standard_error)

@@ -43,6 +43,7 @@ from restrap.schemes.sampler import Sampler, Shape
 
 _MOST_TABULATED = 512  # clusters whose effects on each other's scores are worth writing out
 _PERFECT = 2.0**-49  # residuals below this share of the response are only rounding
+_CANCELLED = 2.0**-42  # an error below this share of its rows' influences is only rounding too
 _VANISHED = 2.0**-40  # a pivot's share of its variance
 
 
@@ -125,17 +126,19 @@ def _studentized(scores: Scores, table: Floats2, observed: bool) -> "_Studentize
     multipliers, values = residuals, residuals
     if not observed:
         multipliers, values = sampler.adjust(residuals, leverage)
+    noise = empty(scales.size, np.float64)  # as when each cluster has a dummy, and so no score
     for j in range(scales.size):
-        scales[j] *= size
+        scales[j], total = scales[j] * size, 0.0
         for i in range(n):
             influence[j, i] *= inflation[i]
+            total += abs(influence[j, i] * multipliers[i])
+        noise[j] = (total * _CANCELLED) ** 2 if sampler.clustered else 0.0
     loadings = empty((terms, sampler.starts.size - 1), np.float64)
     by_unit(sampler, coordinates, multipliers, loadings)
     parts = _Parts(sampler, coordinates[:terms], fitted.roots, multipliers, influence)
     variances = _variances(parts, fitted.projector, loadings, gaps.size > 1)
-    return _Studentized(
-        sampler, values, loadings, transform, scales[:0] if gaps.size else scales, variances
-    )
+    scales = scales[:0] if gaps.size else scales
+    return _Studentized(sampler, values, loadings, transform, scales, noise, variances)
 
 
 @kernel
@@ -194,6 +197,7 @@ class _Variances(Record):
 class _Studentized(Linear):
     transform: Floats2  # from the shift to each combination's change, in its own scale
     scales: Floats  # of the standard errors; or none, for a test
+    noise: Floats  # the variances below which they are taken for 0
     variances: _Variances
 
     @kernel
@@ -207,33 +211,38 @@ class _Studentized(Linear):
         variances = zeros((triangle(wanted) if tests else wanted, width), np.float64)
         self.variances.add(self, choices, weigh(self, choices, shift), shift, variances)
         if tests and wanted > 1:
-            _wald(product(self.transform, shift), variances, out)
+            _wald(product(self.transform, shift), variances, self.noise, out)
             return
         changes = product(self.transform, shift) if tests else variances
         for j in range(wanted):
             for r in range(j * width, (j + 1) * width):
-                error = math.sqrt(get(variances, r))
+                error = (
+                    0.0 if get(variances, r) < get(self.noise, j) else math.sqrt(get(variances, r))
+                )
                 put(out, r, get(changes, r) / error if tests else error * get(self.scales, j))
 
 
 @kernel
-def _wald(changes: Floats2, covariances: Floats2, out: Floats2) -> None:
-    """Give Wald's statistic over its degrees of freedom."""
+def _wald(changes: Floats2, covariances: Floats2, noise: Floats, out: Floats2) -> None:
+    """Give Wald's statistic over its degrees of freedom, which is infinite if nothing varies."""
     wanted, width = changes.shape
     floors, solved = empty((wanted, 16), np.float64), empty((wanted, 16), np.float64)
     matrix = empty((triangle(wanted), 16), np.float64)
     for r in range(0, width, 16):
         copy_columns(changes, r, 16, solved, 0)
         copy_columns(covariances, r, 16, matrix, 0)
+        varies = splat(0.0, 16)
         for j in range(wanted):
-            store(floors, 16 * j, load(matrix, 16 * (triangle(j) + j), 16) * _VANISHED)
+            own = load(matrix, 16 * (triangle(j) + j), 16)
+            store(floors, 16 * j, fma(own, _VANISHED, get(noise, j)))
+            varies = where(own < get(noise, j), varies, 1.0)
         factorise(matrix, floors)
         solve(matrix, solved)
         total = splat(0.0, 16)
         for j in range(wanted):
             own = where(reciprocals(matrix, j) == 0, np.nan, load(solved, 16 * j, 16))
             total = fma(own, load(changes, j * width + r, 16), total)
-        store(out, r, total / wanted)
+        store(out, r, where(varies > 0, total / wanted, np.inf))
 
 
 @kernel
