@@ -10,7 +10,7 @@ import numpy as np
 
 from restrap.compiler import Floats, Floats2, Indices, Ints, empty, kernel, zeros
 from restrap.estimators.base import Estimator, Gathered, Reducer
-from restrap.estimators.models import Fitter
+from restrap.estimators.models import Fitter, picked
 from restrap.estimators.refits import Refitted, refits_of, typical_size
 from restrap.estimators.regression import from_sums
 from restrap.estimators.residual_scores import plain_fitter
@@ -58,7 +58,9 @@ class AbsorbedCoefficients(Refitted):
         owners = owners_of(starts) if starts.size else self.owners
         plain = _demeaned(self.absorbed, table, owners) if starts.size else table[:0]
         if plain.size:
-            return plain_fitter(plain, typical, plain.shape[0] - 1, False, False, starts)
+            return plain_fitter(
+                plain, picked(plain, typical), plain.shape[0] - 1, False, False, starts, True
+            )
         response = table[table.shape[0] - 1 - self.absorbed.weighted]
         centre, spoilt = middle(response), False
         limit = _FAR * typical_size(response, centre)

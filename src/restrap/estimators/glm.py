@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from restrap.compiler import Floats, Floats2, Indices, Ints, Record, empty, kernel, reshaped, zeros
-from restrap.estimators.models import Fitter
+from restrap.estimators.models import Fitter, picked
 from restrap.estimators.normal_equations import cross_products
 from restrap.estimators.refits import NEARLY_SINGULAR, NO_VARIANCE, Refitted, typical_size
 from restrap.estimators.solutions import ByResiduals, Solution
@@ -26,7 +26,7 @@ from restrap.kernels.least_squares import (
     largest,
 )
 from restrap.kernels.likelihoods import Observations, derivatives, weighted_residuals
-from restrap.kernels.lists import columns, gather
+from restrap.kernels.lists import columns
 from restrap.kernels.symmetric import (
     Unweighted,
     add_products,
@@ -56,11 +56,7 @@ class GLMCoefficients(Refitted):
 
     @kernel
     def fitter(self, table: Floats2, typical: Indices, starts: Ints) -> Fitter:
-        n, terms, own = (
-            table.shape[1],
-            self.terms,
-            gather(table, typical) if typical.size else table,
-        )
+        n, terms, own = table.shape[1], self.terms, picked(table, typical)
         fitted = fit(own, 0, n, terms, self.intercept, self.weighted)
         basis = cross_products(fitted, n, own).basis
         rows, start = _observe(self, basis, own)

@@ -4,12 +4,24 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Floats, Floats2, Indices, Ints, Key, Record, empty, interpreted, kernel
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Indices,
+    Ints,
+    Key,
+    Record,
+    empty,
+    inline,
+    interpreted,
+    kernel,
+)
 from restrap.estimators.base import Estimator, Reducer, by_tiles
 from restrap.estimators.solutions import Solution
 from restrap.kernels.designs import Design
 from restrap.kernels.least_squares import Transform
-from restrap.kernels.lists import copy_columns
+from restrap.kernels.lists import copy_columns, gather
 from restrap.kernels.vector import get, put, splat, store
 from restrap.kernels.weighted import Weights
 from restrap.schemes.sampler import Sampler, rounded_to_tiles, whole_tiles
@@ -75,6 +87,11 @@ class ModelFit(Estimator):
     def for_any_rows(self) -> Estimator:
         """Give its form that relies on no labels of the data, for bootstraps of resamples."""
         return self
+
+
+@inline
+def picked(table: Array, typical: Array) -> Array:
+    return gather(table, typical) if typical.size else table
 
 
 @kernel

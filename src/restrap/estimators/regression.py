@@ -3,7 +3,7 @@
 from restrap.compiler import Floats, Floats2, Indices, Ints, kernel
 from restrap.estimators.base import Estimator, Gathered, Reducer, Units
 from restrap.estimators.many_predictors import LEAST_TERMS, DrawnRowSums, rows_of
-from restrap.estimators.models import Fitter, ModelFit
+from restrap.estimators.models import Fitter, ModelFit, picked
 from restrap.estimators.normal_equations import (
     CrossProducts,
     count_features,
@@ -34,7 +34,8 @@ class Coefficients(ModelFit):
 
     @kernel
     def fitter(self, table: Floats2, typical: Indices, starts: Ints) -> Fitter:
-        return plain_fitter(table, typical, self.terms, self.intercept, self.weighted, starts)
+        own, often = picked(table, typical), not typical.size
+        return plain_fitter(table, own, self.terms, self.intercept, self.weighted, starts, often)
 
     def under(self, sampler: Sampler) -> Estimator:
         if not sampler.has_rows:
@@ -49,8 +50,10 @@ class Coefficients(ModelFit):
 
     def errors(self, units: Units) -> Estimator:
         each = units.layout.n_units * (1 + 0.2 * self.terms**2) + self.terms**3 / 4 + 30
-        kind = LeastSquaresErrors if units.layout.samples.size == 2 else RobustErrors
-        return kind(self.columns, self.terms, self, *units, each, corrected=True)
+        shared = self.columns, self.terms, self, *units, each, True, False
+        if units.layout.samples.size > 2:
+            return RobustErrors(*shared)
+        return LeastSquaresErrors(*shared, self.intercept, self.weighted)
 
     def design(self) -> Design:
         return Design(self.intercept, self.weighted)

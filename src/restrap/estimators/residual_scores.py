@@ -1,4 +1,4 @@
-"""The scores of least squares: for HC3 (MacKinnon and White, 1985) by row, or by cluster."""
+"""Least squares under sixteen sets of weights, and the scores of its clusters."""
 
 import math
 
@@ -8,14 +8,13 @@ from restrap.compiler import (
     Floats,
     Floats2,
     Floats3,
-    Indices,
     Ints,
     empty,
     inline,
     kernel,
     reshaped,
-    zeros,
 )
+from restrap.estimators.hc3 import OfLine, OfPlane, OfRows
 from restrap.estimators.many_predictors import LEAST_TERMS, rows_of, sum_drawn_rows
 from restrap.estimators.models import Fitter
 from restrap.estimators.normal_equations import (
@@ -26,10 +25,16 @@ from restrap.estimators.normal_equations import (
     place_of,
     solve_sheet,
 )
-from restrap.estimators.solutions import UNITS, Bread, ByResiduals, Solution
-from restrap.kernels.least_squares import MOST_LEVERAGE, columns_in, fit
-from restrap.kernels.lists import copy_columns, gather, in_order
-from restrap.kernels.symmetric import add_products, combine, invert, reciprocals, six_rows, triangle
+from restrap.estimators.solutions import ByResiduals, Solution
+from restrap.kernels.least_squares import columns_in, fit
+from restrap.kernels.lists import copy_columns, in_order
+from restrap.kernels.symmetric import (
+    add_products,
+    combine,
+    invert,
+    reciprocals,
+    triangle,
+)
 from restrap.kernels.vector import (
     bits,
     fma,
@@ -38,9 +43,7 @@ from restrap.kernels.vector import (
     put,
     splat,
     store,
-    two_registers,
     where,
-    width_of,
 )
 from restrap.kernels.weighted import RealWeights, Weights
 from restrap.schemes.features import MOST_STORED
@@ -54,6 +57,7 @@ _INFLATION_BY_ROW, _INFLATION_BY_CLUSTER = 2.0**10, 2.0**18
 # residuals give. That is so when a group has one distinct cluster, whose scores all vanish.
 _ROUNDING, _FAR_BELOW = 2.0**-76, 2.0**-40
 _ROW_COST = 4  # a row adds to its cluster's score in the time of so many rows of X'X
+_CACHED = 1 << 19  # features beyond so many are quicker to compute again than to read
 _PERFECT = 2.0**-49  # residuals below this share of the response's range are only rounding
 
 
@@ -65,15 +69,18 @@ def are_too_many(terms: int, clusters: int, rows: int) -> bool:
 
 @kernel
 def plain_fitter(
-    table: Floats2, typical: Indices, terms: int, intercept: bool, weighted: bool, starts: Ints
+    table: Floats2,
+    typical: Floats2,
+    terms: int,
+    intercept: bool,
+    weighted: bool,
+    starts: Ints,
+    often: bool,
 ) -> "PlainFitter":
-    n, units, own = (
-        table.shape[1],
-        starts.size - 1,
-        gather(table, typical) if typical.size else table,
-    )
-    fitted = fit(own, 0, n, terms, intercept, weighted)
-    products, residual = cross_products(fitted, n, own), abs(fitted.triangle[terms, terms])
+    """The basis is that of the table `typical`. `often` says whether `refit` will be called so."""
+    n, units = table.shape[1], starts.size - 1
+    fitted = fit(typical, 0, n, terms, intercept, weighted)
+    products, residual = cross_products(fitted, n, typical), abs(fitted.triangle[terms, terms])
     negligible = (residual / n) ** 2 * _FAR_BELOW if residual > _PERFECT * math.sqrt(n) else np.inf
     summed = units < n and not are_too_many(terms, units, n)
     order, sums = empty(units if summed else 0, np.int32), table[:0]
@@ -87,7 +94,10 @@ def plain_fitter(
     else:
         columns = empty((terms + 1, n), np.float64)
         columns_in(products.basis, table, columns)
-        rows = rows_of(products, table) if terms >= LEAST_TERMS and not summed else rows
+    if often and not summed and terms >= LEAST_TERMS:
+        rows = rows_of(products, table)
+    elif often and not summed:
+        sums = features_of(products, table, _CACHED).stored
     shared = fitted.coefficients, products.basis.transform, order, negligible
     return PlainFitter(*shared, products, sums, squares, columns, rows, starts)
 
@@ -110,7 +120,7 @@ class PlainFitter(Fitter):
     """Each of its arrays is empty unless it is needed."""
 
     products: CrossProducts
-    sums: Floats2  # of each cluster's features, and then its size
+    sums: Floats2  # of each cluster's features and then its size, or else each row's features
     squares: Floats2
     columns: Floats2
     rows: Floats2  # from `rows_of`
@@ -122,7 +132,8 @@ class PlainFitter(Fitter):
         sums = empty((triangle(size), 16), np.float64)
         store(sums, sums.size - 16, splat(float(n), 16))
         if self.sums.size:
-            weights.multiply(self.sums, 0, 0, self.order.size, False, sums[skip:])
+            height, units = self.sums.shape
+            weights.multiply(self.sums, 0, 0, units, False, sums[skip : skip + height])
         elif self.rows.size:
             sum_drawn_rows(self.products, self.rows, weights, 0, sums[skip:])
         else:
@@ -154,8 +165,10 @@ def solution_of(
     most = _INFLATION_BY_ROW if by_row else _INFLATION_BY_CLUSTER
     singular |= _blurred(products, sums, column, solved, most)
     shared = solved[triangle(terms) :], solved, singular
+    if by_row and products.skipped and 2 <= terms <= 3:
+        return OfPlane(*shared, fitter.columns) if terms == 3 else OfLine(*shared, fitter.columns)
     if by_row:
-        return _OfRows(*shared, fitter.columns)
+        return OfRows(*shared, fitter.columns)
     if fitter.squares.size:
         return _BySquares(*shared, fitter.squares)
     return _OfClusters(*shared, fitter.columns, fitter.starts)
@@ -203,50 +216,3 @@ class _OfClusters(ByResiduals):
         combine(self.coordinates, self.columns, first, out)
         for i in range(out.shape[0]):
             store(out, 16 * i, load(out, 16 * i, 16) - get(response, i))
-
-
-class _OfRows(Solution):
-    """A residual is over one minus its leverage, which makes it that of a fit without the row.
-
-    So a row that the resample lacks, which counts in a stratum of two, keeps its plain residual.
-    """
-
-    columns: Floats2
-
-    @kernel
-    def influences(self, bread: Bread, first: int, out: Floats3, multipliers: Floats2) -> None:
-        terms, count, zero = self.coordinates.shape[0], multipliers.shape[0], two_registers()
-        block, directions = zeros((terms + 1, UNITS), np.float64), bread.directions
-        copy_columns(self.columns, first, count, block, 0)
-        for i in range(0, count, 6):
-            for r in range(0, 16, width_of(zero)):
-                h0 = h1 = h2 = h3 = h4 = h5 = zero
-                for k in range(terms):
-                    z, at = (
-                        six_rows(bread.inverse, 16 * k * terms + r, terms, block, i, zero),
-                        k * UNITS + i,
-                    )
-                    h0, h1 = fma(z[0], get(block, at), h0), fma(z[1], get(block, at + 1), h1)
-                    h2, h3 = fma(z[2], get(block, at + 2), h2), fma(z[3], get(block, at + 3), h3)
-                    h4, h5 = fma(z[4], get(block, at + 4), h4), fma(z[5], get(block, at + 5), h5)
-                    for j in range(6):
-                        store(out, 16 * (at + j) + r, z[j])
-                fitted = six_rows(self.coordinates, r, terms, block, i, zero)
-                leverages = h0, h1, h2, h3, h4, h5
-                for j in range(6):
-                    if i + j < count:
-                        gap = where(leverages[j] < MOST_LEVERAGE, leverages[j] - 1.0, np.nan)
-                        gap = where(
-                            load(bread.counts, 16 * (first + i + j) + r, zero) > 0, gap, -1.0
-                        )
-                        excess = fitted[j] - get(block, terms * UNITS + i + j)
-                        store(multipliers, 16 * (i + j) + r, excess / gap)
-        for j in range(directions.shape[0]):  # in place, since a direction mixes only later terms
-            own, end = directions[j], terms
-            while end > j + 1 and not get(own, end - 1):
-                end -= 1
-            for i in range(count if end > j + 1 or get(own, j) != 1 else 0):
-                total = load(out, 16 * (j * UNITS + i), 16) * get(own, j)
-                for k in range(j + 1, end):
-                    total = fma(load(out, 16 * (k * UNITS + i), 16), get(own, k), total)
-                store(out, 16 * (j * UNITS + i), total)

@@ -47,14 +47,14 @@ class RobustErrors(Estimator):
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-        return Sandwiches(self.sampler, self, fit_samples(self, table, False))
+        return Sandwiches(self.sampler, self, fit_samples(self, table))
 
     @kernel
     def evaluate(
         self, table: Floats2, edges: Ints, count: int, redo: bool, out: Floats2, to: int
     ) -> None:
         """Only for the data itself."""
-        samples, errors = fit_samples(self, table, False), empty((self.terms, 16), np.float64)
+        samples, errors = fit_samples(self, table), empty((self.terms, 16), np.float64)
         ones = empty((1, self.layout.n_units, 16), np.uint8)
         counts = empty(len(samples), CountWeights)
         for i in range(ones.size):
@@ -63,6 +63,11 @@ class RobustErrors(Estimator):
             counts[g] = CountWeights(ones)
         _fill_sheet(self, samples, counts, 0, 1, errors)
         copy_columns(errors, 0, 1, out, to)
+
+    @kernel
+    def fitter(self, table: Floats2, sample: Floats2, starts: Ints) -> Fitter:
+        """Fit one sample of a table, whose rows have been sorted by unit."""
+        return self.model.fitter(sample, empty(0, np.int32), starts)
 
     def cost(self, shape: Shape) -> float:
         return self.each
@@ -91,8 +96,8 @@ def owners_of(starts: Ints) -> Ints:
 
 
 @kernel
-def fit_samples(errors: RobustErrors, table: Floats2, as_given: bool) -> list[Sample]:
-    """Fit each sample with its rows sorted by unit. `as_given`, the basis is that of the table."""
+def fit_samples(errors: RobustErrors, table: Floats2) -> list[Sample]:
+    """Fit each sample with its rows sorted by unit."""
     layout, groups = errors.layout, errors.layout.samples.size - 1
     samples = empty(groups, Sample)
     for g in range(groups):
@@ -105,26 +110,21 @@ def fit_samples(errors: RobustErrors, table: Floats2, as_given: bool) -> list[Sa
         for i in range(members.size):
             in_order &= get(members, i) == i
         own = table if in_order else gather(table, members)
-        typical = empty(members.size if as_given and not in_order else 0, np.int32)
-        for i in range(typical.size):
-            put(typical, get(members, i), i)
         strata, count = empty(layout.strata.size, np.int64), 0
         for edge in layout.strata:
             strata[count] = edge - first
             count += first <= edge <= end
-        samples[g] = _fit_sample(errors, own, typical, starts, strata[:count])
+        samples[g] = _sample_of(
+            errors, errors.fitter(table, own, starts), own, starts, strata[:count]
+        )
     return samples
 
 
 @kernel
-def _fit_sample(
-    errors: RobustErrors, table: Floats2, typical: Indices, starts: Ints, strata: Ints
+def _sample_of(
+    errors: RobustErrors, fitter: Fitter, table: Floats2, starts: Ints, strata: Ints
 ) -> Sample:
-    fitter, n, owners = (
-        errors.model.fitter(table, typical, starts),
-        table.shape[1],
-        owners_of(starts),
-    )
+    n, owners = table.shape[1], owners_of(starts)
     units, in_order = empty(fitter.order.size if fitter.order.size else n, np.int32), True
     for i in range(units.size):
         put(units, i, get(owners, get(fitter.order, i) if fitter.order.size else i))
@@ -225,7 +225,8 @@ def _refit_alone(
             for row in range(starts[unit], starts[unit + 1]):
                 typical[row] = row if counts[0, unit, lane] else held[row % count]
                 rows[row] = row if scored else typical[row]
-    own = _fit_sample(errors, gather(sample.table, rows), typical, starts, strata)
+    table = gather(sample.table, rows)
+    own = _sample_of(errors, errors.model.fitter(table, typical, starts), table, starts, strata)
     values = empty(out.shape, np.float64)
     errors_of(errors, own, _refit(own, counts), counts, 0, values)
     for i in range(lane, out.size, 16):

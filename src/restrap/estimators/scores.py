@@ -34,7 +34,7 @@ from restrap.kernels.least_squares import (
     scaled_rows,
 )
 from restrap.kernels.lists import copy_columns
-from restrap.kernels.symmetric import add_products, factorise, reciprocals, solve, triangle
+from restrap.kernels.symmetric import add_products, combine, factorise, reciprocals, solve, triangle
 from restrap.kernels.totals import power_of_two
 from restrap.kernels.vector import fma, get, load, put, splat, store, where
 from restrap.kernels.weighted import RealWeights, two_rows
@@ -42,6 +42,7 @@ from restrap.schemes.responses import Choices, Responses
 from restrap.schemes.sampler import Sampler, Shape
 
 _MOST_TABULATED = 512  # clusters whose effects on each other's scores are worth writing out
+_AT_ONCE = 96  # clusters whose scores stay in L1 cache
 _PERFECT = 2.0**-49  # residuals below this share of the response are only rounding
 _CANCELLED = 2.0**-42  # an error below this share of its rows' influences is only rounding too
 _VANISHED = 2.0**-40  # a pivot's share of its variance
@@ -270,30 +271,36 @@ class _ByCluster(_Variances):
     def add(
         self, linear: Linear, choices: Choices, room: Floats3, shift: Floats2, out: Floats2
     ) -> None:
-        (wanted, terms, units), width, own = self.shared.shape, out.shape[1], self.own
-        shared, joint = self.shared, out.shape[0] > wanted
-        scores = empty((wanted if joint else 1, room.shape[1], 16), np.float64)
+        (wanted, _, units), width, own = self.shared.shape, out.shape[1], self.own
+        joint, moved = out.shape[0] > wanted, empty((shift.shape[0], 16), np.float64)
+        scores = empty((wanted if joint else 1, min(units, _AT_ONCE), 16), np.float64)
         for low in range(0, units, STRETCH):
             weights = spread(linear, choices, low, room) if units > STRETCH else room
-            length = weights.shape[1]
             for r in range(0, width, 16):
-                source, step = (shift, width) if own.size else (weights[r // 16], 16)
-                first = r if own.size else 0
-                for j in range(wanted):
-                    total, to = load(out, j * width + r, 16), j * joint * room.shape[1]
-                    for i in range(length):
-                        factor = -get(own, j * units + low + i) if own.size else 0.0
-                        score = load(weights, r * length + 16 * i, 16) * factor
-                        for k in range(terms):
-                            factor = get(shared, (j * terms + k) * units + low + i)
-                            score = fma(load(source, k * step + first, 16), factor, score)
-                        total = fma(score, score, total)
-                        if joint:
-                            store(scores, 16 * (to + i), score)
-                    if not joint:
-                        store(out, j * width + r, total)
-                if joint:
-                    _add_moments(scores, length, r, out)
+                copy_columns(shift, r, 16, moved, 0)
+                for first in range(0, weights.shape[1], _AT_ONCE):
+                    sheet = weights[r // 16][first : first + _AT_ONCE]
+                    for j in range(wanted):
+                        found, total = (
+                            scores[j * joint][: sheet.shape[0]],
+                            load(out, j * width + r, 16),
+                        )
+                        combine(
+                            moved if own.size else weights[r // 16],
+                            self.shared[j],
+                            low + first,
+                            found,
+                        )
+                        for i in range(sheet.shape[0]):
+                            factor = -get(own, j * units + low + first + i) if own.size else 0.0
+                            score = fma(load(sheet, 16 * i, 16), factor, load(found, 16 * i, 16))
+                            total = fma(score, score, total)
+                            if joint:
+                                store(found, 16 * i, score)
+                        if not joint:
+                            store(out, j * width + r, total)
+                    if joint:
+                        _add_moments(scores, sheet.shape[0], r, out)
 
 
 class _ByRow(_Variances):

@@ -7,8 +7,9 @@ import numpy as np
 
 from restrap.compiler import Floats2, Ints, Key, empty, kernel
 from restrap.estimators.base import Reducer, Values, fill_apart
+from restrap.estimators.models import Fitter
 from restrap.estimators.normal_equations import solve_soundly
-from restrap.estimators.residual_scores import PlainFitter, solution_of
+from restrap.estimators.residual_scores import PlainFitter, plain_fitter, solution_of
 from restrap.estimators.sandwich import RobustErrors, Sandwiches, errors_of, fit_samples
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.symmetric import triangle
@@ -21,9 +22,17 @@ _MOST_AT_ONCE, _MOST_COUNTS = 128, 1 << 22  # replicates, and the bytes of their
 class LeastSquaresErrors(RobustErrors):
     """Of one sample."""
 
+    intercept: bool = True
+    weighted: bool = False
+
+    @kernel
+    def fitter(self, table: Floats2, sample: Floats2, starts: Ints) -> Fitter:
+        """The basis must be that of the replicates, which see the rows unsorted."""
+        return plain_fitter(sample, table, self.terms, self.intercept, self.weighted, starts, False)
+
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
-        fitted = fit_samples(self, table, True)
+        fitted = fit_samples(self, table)
         return _Shared(self.sampler, self, fitted, fitted[0].fitter, sampler)  # type: ignore[arg-type]
 
 

@@ -40,7 +40,7 @@ from restrap.schemes.jackknife import Jackknife
 
 UNITS = 48  # that are worked on at a time, a multiple of 6
 _CACHED = 176  # the coordinates of clusters' scores that stay in L1 cache
-_CANCELLED = 2.0**-14  # a variance with a smaller share of its terms has lost too many digits
+CANCELLED = 2.0**-14  # a variance with a smaller share of its terms has lost too many digits
 _INVOLVED = 1e-6  # a smaller part of a coefficient in a vanished pivot is mere rounding
 
 
@@ -69,15 +69,6 @@ def request_of(
     return Request(directions, strata, factors, by_meat)
 
 
-class Bread(Record):
-    """What turns the scores of sixteen fits into influences."""
-
-    directions: Floats2
-    inverse: Floats3  # of the Hessians
-    product: Floats3  # of those two
-    counts: Bytes3  # of the units
-
-
 class Solution(Record):
     """Sixteen fits, each to the data under weights of its own."""
 
@@ -91,14 +82,29 @@ class Solution(Record):
         raise NotImplementedError
 
     @kernel
-    def influences(self, bread: Bread, first: int, out: Floats3, multipliers: Floats2) -> None:
+    def bread(self, directions: Floats2) -> Floats3:
+        """Give what turns a score into its influence along each direction."""
+        wanted, terms = directions.shape
+        found = product(directions, reshaped(invert(self.factor, terms), (terms, 16 * terms)))
+        return reshaped(found, (wanted, terms, 16))
+
+    @kernel
+    def variances(self, request: Request, bread: Floats3, counts: Bytes3, out: Floats2) -> None:
+        """Try the quickest way, if that is not by `influences`."""
+        if request.by_meat:
+            _by_meat(self, request, bread, counts, out)
+
+    @kernel
+    def influences(
+        self, bread: Floats3, counts: Bytes3, first: int, out: Floats3, multipliers: Floats2
+    ) -> None:
         """Give some units' influences, as `out` (directions x `UNITS` x 16) times `multipliers`."""
-        (wanted, terms, _), count, zero = bread.product.shape, multipliers.shape[0], splat(0.0, 16)
+        (wanted, terms, _), count, zero = bread.shape, multipliers.shape[0], splat(0.0, 16)
         scores = empty((count, terms, 16), np.float64)
         self.scores(first, scores)
         for j in range(wanted):
             for i in range(count):
-                own = dot(bread.product, j * terms, scores, i * terms, terms, zero)
+                own = dot(bread, j * terms, scores, i * terms, terms, zero)
                 store(out, 16 * (j * UNITS + i), own)
         for i in range(count):
             store(multipliers, 16 * i, zero + 1.0)
@@ -136,18 +142,14 @@ class ByResiduals(Solution):
 
 @kernel
 def find_variances(fits: Solution, request: Request, counts: Bytes3, out: Floats2) -> None:
-    directions, (wanted, terms) = request.directions, request.directions.shape
-    inverse = invert(fits.factor, terms)
-    both = product(directions, reshaped(inverse, (terms, 16 * terms)))
-    bread = Bread(directions, inverse, reshaped(both, (wanted, terms, 16)), counts)
-    for j in range(wanted):
+    bread = fits.bread(request.directions)
+    for j in range(out.shape[0]):
         store(out, 16 * j, splat(-1.0, 16))
-    if request.by_meat:
-        _by_meat(fits, request, bread, out)
+    fits.variances(request, bread, counts, out)
     for attempt in range(2):
         if _are_wanting(out):
-            _by_influences(fits, request, bread, attempt > 0, out)
-    _mark_undetermined(directions, fits.factor, out)
+            _by_influences(fits, request, bread, counts, attempt > 0, out)
+    _mark_undetermined(request.directions, fits.factor, out)
 
 
 @inline
@@ -172,7 +174,7 @@ def _assemble(bread: Floats3, meat: Floats2, squares: Floats2, out: Floats2) -> 
             before = dot(bread, j * terms, meat, row, b, zero) * 2.0
             variance = fma(fma(own, load(meat, 16 * (row + b), 16), before), own, variance)
             size = fma(own * own, load(squares, 16 * (row + b), 16), size)
-        store(out, 16 * j, where(variance < size * _CANCELLED, -1.0, variance))
+        store(out, 16 * j, where(variance < size * CANCELLED, -1.0, variance))
 
 
 @inline
@@ -182,9 +184,11 @@ def weight_in_variance(strata: Array, counts: Array, unit: int, stratum: int) ->
 
 
 @kernel
-def _by_meat(fits: Solution, request: Request, bread: Bread, out: Floats2) -> None:
+def _by_meat(
+    fits: Solution, request: Request, bread: Floats3, counts: Bytes3, out: Floats2
+) -> None:
     """Sum the scores' outer products, less those of each stratum's total."""
-    terms, strata, factors, s = bread.inverse.shape[0], request.strata, request.factors, 0
+    terms, strata, factors, s = bread.shape[1], request.strata, request.factors, 0
     step, units = min(UNITS, max(_CACHED // terms, 12)), strata[-1]
     scores, totals = empty((step, terms, 16), np.float64), empty((step + 1, terms, 16), np.float64)
     weights, minus = empty((step, 16), np.float64), empty((step, 16), np.float64)
@@ -193,7 +197,7 @@ def _by_meat(fits: Solution, request: Request, bread: Bread, out: Floats2) -> No
         own = scores[: units - low]
         fits.scores(low, own)
         for i in range(own.shape[0]):
-            weight = weight_in_variance(strata, bread.counts, low + i, s)
+            weight = weight_in_variance(strata, counts, low + i, s)
             store(weights, 16 * i, weight * get(factors, 2 * s))
             if strata.size == 2:
                 continue
@@ -211,37 +215,32 @@ def _by_meat(fits: Solution, request: Request, bread: Bread, out: Floats2) -> No
         add_outer_products(own, weights, meat[0])
     for entry in range(triangle(terms)):
         add_to(meat[1], entry, load(meat, 16 * entry, 16), 1.0)
-    _assemble(bread.product, meat[1], meat[0], out)
+    _assemble(bread, meat[1], meat[0], out)
 
 
 @kernel
 def _by_influences(
-    fits: Solution, request: Request, bread: Bread, shifted: bool, out: Floats2
+    fits: Solution, request: Request, bread: Floats3, counts: Bytes3, shifted: bool, out: Floats2
 ) -> None:
     """Replace the variances that are negative.
 
     One stays negative if the strata's levels dwarf the spread within them. With `shifted` none
     does, since the influences are measured from the first that each stratum has drawn.
     """
-    (wanted, terms), strata, factors, s = (
-        request.directions.shape,
-        request.strata,
-        request.factors,
-        0,
-    )
-    values, multipliers = empty((terms, UNITS, 16), np.float64), empty((UNITS, 16), np.float64)
+    wanted, strata, factors, s = out.shape[0], request.strata, request.factors, 0
+    values, multipliers = empty((wanted, UNITS, 16), np.float64), empty((UNITS, 16), np.float64)
     weights, ends = empty((UNITS, 2, 16), np.float64), empty(UNITS, np.int64)
     sums, origins = zeros((wanted, 3, 16), np.float64), zeros((wanted + 1, 16), np.float64)
     for low in range(0, strata[-1], UNITS):
         count = min(UNITS, strata[-1] - low)
-        fits.influences(bread, low, values, multipliers[:count])
+        fits.influences(bread, counts, low, values, multipliers[:count])
         for i in range(count):
             weight, multiplier = (
-                weight_in_variance(strata, bread.counts, low + i, s),
+                weight_in_variance(strata, counts, low + i, s),
                 load(multipliers, 16 * i, 16),
             )
             if shifted:
-                _shift(values[:wanted], i, weight, multiplier, low + i == get(strata, s), origins)
+                _shift(values, i, weight, multiplier, low + i == get(strata, s), origins)
                 multiplier = splat(1.0, 16)
             weight = weight * multiplier
             store(weights, 32 * i, weight * get(factors, 2 * s) * multiplier)
@@ -253,7 +252,7 @@ def _by_influences(
         squares, old = load(sums, 48 * j, 16), load(out, 16 * j, 16)
         variance = squares - load(sums, 48 * j + 16, 16)
         variance = where(
-            variance < squares * (0.0 if shifted else _CANCELLED), shifted - 1.0, variance
+            variance < squares * (0.0 if shifted else CANCELLED), shifted - 1.0, variance
         )
         store(out, 16 * j, where(old < 0, variance, old))
 

@@ -173,11 +173,11 @@ class Unweighted(Weights):
 
 
 @inline
-def six_rows(lanes: Array, at: int, terms: int, columns: Array, first: int, zero: Any) -> Any:
-    """Multiply six rows of some columns by the vectors in the rows of `lanes`, from `at`."""
-    s0 = s1 = s2 = s3 = s4 = s5 = zero
+def six_rows(lanes: Array, at: int, terms: int, columns: Array, first: int, sums: Any) -> Any:
+    """Add to `sums` six rows of some columns times the rows of `lanes`, from `at`."""
+    s0, s1, s2, s3, s4, s5 = sums
     for k in range(terms):
-        own, i = load(lanes, at + 16 * k, zero), k * columns.shape[1] + first
+        own, i = load(lanes, at + 16 * k, s0), k * columns.shape[1] + first
         s0, s1 = fma(own, get(columns, i), s0), fma(own, get(columns, i + 1), s1)
         s2, s3 = fma(own, get(columns, i + 2), s2), fma(own, get(columns, i + 3), s3)
         s4, s5 = fma(own, get(columns, i + 4), s4), fma(own, get(columns, i + 5), s5)
@@ -190,7 +190,9 @@ def combine(lanes: Floats2, columns: Floats2, first: int, out: Floats2) -> None:
     terms, rows, zero = lanes.shape[0], out.shape[0], two_registers()
     for i in range(0, rows - 5, 6):
         for r in range(0, 16, width_of(zero)):
-            sums = six_rows(lanes, r, terms, columns, first + i, zero)
+            sums = six_rows(
+                lanes, r, terms, columns, first + i, (zero, zero, zero, zero, zero, zero)
+            )
             for j in range(6):
                 store(out, 16 * (i + j) + r, sums[j])
     for i in range(rows - rows % 6, rows):
