@@ -34,12 +34,13 @@ from restrap.kernels.symmetric import (
     invert,
     reciprocals,
     triangle,
+    two_dots,
 )
 from restrap.kernels.vector import bits, fma, get, load, magnitude, put, splat, store, where
 from restrap.schemes.jackknife import Jackknife
 
 UNITS = 48  # that are worked on at a time, a multiple of 6
-_CACHED = 176  # the coordinates of clusters' scores that stay in L1 cache
+_CACHED, _FEWEST = 176, 24  # coordinates of scores that stay in L1 cache; units that repay a pass
 CANCELLED = 2.0**-14  # a variance with a smaller share of its terms has lost too many digits
 _INVOLVED = 1e-6  # a smaller part of a coefficient in a vanished pivot is mere rounding
 
@@ -167,14 +168,21 @@ def _assemble(bread: Floats3, meat: Floats2, squares: Floats2, out: Floats2) -> 
     The diagonal of the triangle `squares` holds the sizes of the meat's terms.
     """
     (wanted, terms, _), zero = bread.shape, splat(0.0, 16)
-    for j in range(wanted):
-        variance = size = zero
+    for j in range(0, wanted, 2):
+        variances = sizes = zero, zero
+        step = terms if j + 1 < wanted else 0
         for b in range(terms):
-            own, row = load(bread, 16 * (j * terms + b), 16), triangle(b)
-            before = dot(bread, j * terms, meat, row, b, zero) * 2.0
-            variance = fma(fma(own, load(meat, 16 * (row + b), 16), before), own, variance)
-            size = fma(own * own, load(squares, 16 * (row + b), 16), size)
-        store(out, 16 * j, where(variance < size * CANCELLED, -1.0, variance))
+            at, row = j * terms + b, triangle(b)
+            one, two = load(bread, 16 * at, 16), load(bread, 16 * (at + step), 16)
+            before = two_dots(bread, j * terms, step, meat, row, b)
+            entry, size = load(meat, 16 * (row + b), 16), load(squares, 16 * (row + b), 16)
+            variances = (
+                fma(fma(one, entry, before[0] * 2.0), one, variances[0]),
+                fma(fma(two, entry, before[1] * 2.0), two, variances[1]),
+            )
+            sizes = fma(one * one, size, sizes[0]), fma(two * two, size, sizes[1])
+        for k in range(min(2, wanted - j)):
+            store(out, 16 * (j + k), where(variances[k] < sizes[k] * CANCELLED, -1.0, variances[k]))
 
 
 @inline
@@ -187,32 +195,48 @@ def weight_in_variance(strata: Array, counts: Array, unit: int, stratum: int) ->
 def _by_meat(
     fits: Solution, request: Request, bread: Floats3, counts: Bytes3, out: Floats2
 ) -> None:
-    """Sum the scores' outer products, less those of each stratum's total."""
+    """Sum the scores' outer products, less those of each stratum's total.
+
+    A stratum of two needs only that of the difference between its scores.
+    """
     terms, strata, factors, s = bread.shape[1], request.strata, request.factors, 0
-    step, units = min(UNITS, max(_CACHED // terms, 12)), strata[-1]
-    scores, totals = empty((step, terms, 16), np.float64), empty((step + 1, terms, 16), np.float64)
+    step, units = min(UNITS, max(_CACHED // terms, _FEWEST)), strata[-1]
+    scores, totals = empty((step, terms, 16), np.float64), empty((step, terms, 16), np.float64)
     weights, minus = empty((step, 16), np.float64), empty((step, 16), np.float64)
     meat, ended = zeros((2, triangle(terms), 16), np.float64), 0
     for low in range(0, units, step):
-        own = scores[: units - low]
-        fits.scores(low, own)
-        for i in range(own.shape[0]):
-            weight = weight_in_variance(strata, counts, low + i, s)
-            store(weights, 16 * i, weight * get(factors, 2 * s))
+        fits.scores(low, scores[: units - low])
+        kept = 0
+        for i in range(min(step, units - low)):
+            weight, first, end = (
+                weight_in_variance(strata, counts, low + i, s),
+                get(strata, s),
+                get(strata, s + 1),
+            )
+            store(weights, 16 * kept, weight * get(factors, 2 * s))
             if strata.size == 2:
+                kept += 1
                 continue
-            weight, begins = weight * get(factors, 2 * s + 1), low + i == get(strata, s)
+            begins, paired, share = low + i == first, end - first == 2, get(factors, 2 * s + 1)
+            if paired:
+                store(weights, 16 * kept, weight)
+                share = 1.0 if begins else -1.0
             for k in range(terms):
-                at = 16 * (ended * terms + k)
-                before = splat(0.0, 16) if begins else load(totals, at, 16)
-                store(totals, at, fma(load(own, 16 * (i * terms + k), 16), weight, before))
-            if low + i + 1 == get(strata, s + 1):
-                store(minus, 16 * ended, splat(-1.0, 16))
-                s, ended = s + 1, ended + 1
-                if ended == step or low + i + 1 == units:
-                    add_outer_products(totals[:ended], minus, meat[1])
-                    ended = 0
-        add_outer_products(own, weights, meat[0])
+                at, score = 16 * (ended * terms + k), load(scores, 16 * (i * terms + k), 16)
+                total = fma(
+                    score, weight * share, splat(0.0, 16) if begins else load(totals, at, 16)
+                )
+                store(totals, at, total)
+                if paired or kept < i:
+                    store(scores, 16 * (kept * terms + k), total if paired else score)
+            store(minus, 16 * ended, splat(-1.0, 16))
+            kept += not (paired and begins)
+            if low + i + 1 == end:
+                s, ended = s + 1, ended + (not paired)
+            if ended == step or (ended and low + i + 1 == units):
+                add_outer_products(totals[:ended], minus, meat[1])
+                ended = 0
+        add_outer_products(scores[:kept], weights, meat[0])
     for entry in range(triangle(terms)):
         add_to(meat[1], entry, load(meat, 16 * entry, 16), 1.0)
     _assemble(bread, meat[1], meat[0], out)

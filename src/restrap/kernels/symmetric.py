@@ -47,6 +47,17 @@ def dot(left: Array, first: int, right: Array, second: int, count: int, total: A
 
 
 @inline
+def two_dots(left: Array, first: int, step: int, right: Array, second: int, count: int) -> Any:
+    """Give the `dot` from `first` and `step` rows later, which hide each other's waits."""
+    one = two = splat(0.0, 16)
+    for k in range(count):
+        own = load(right, 16 * (second + k), 16)
+        one = fma(load(left, 16 * (first + k), 16), own, one)
+        two = fma(load(left, 16 * (first + step + k), 16), own, two)
+    return one, two
+
+
+@inline
 def factorise_lanes(matrix: Array, floors: Array, zero: Any) -> None:
     lanes = width_of(zero)
     scaled = empty(floors.size, np.float64)
@@ -118,10 +129,11 @@ def invert(factor: Floats2, size: int) -> Floats3:
     for b in range(size):
         for k in range(b, size):
             store(scaled, 16 * k, load(upper, 16 * (b * size + k), 16) * reciprocals(factor, k))
-        for a in range(b + 1):
-            total = dot(upper, a * size + b, scaled, b, size - b, splat(0.0, 16))
-            store(out, 16 * (a * size + b), total)
-            store(out, 16 * (b * size + a), total)
+        for a in range(0, b + 1, 2):
+            totals = two_dots(upper, a * size + b, size if a < b else 0, scaled, b, size - b)
+            for j in range(2):
+                store(out, 16 * (min(a + j, b) * size + b), totals[j])
+                store(out, 16 * (b * size + min(a + j, b)), totals[j])
     return out
 
 
