@@ -112,15 +112,30 @@ def test_regression(benchmark, report, title):
         report.cost(title, 100 * benchmark.stats["min"] / seconds, "%", 100 / wanted)
 
 
-@pytest.mark.parametrize("n", [200, 3000])
-@pytest.mark.parametrize("predictors", [1, 2, 5, 10, 20, 50])
-def test_the_cost_of_studentizing(benchmark, report, predictors, n):
+ROWS = np.arange(3000)
+# the rows, the units that are drawn, and the scheme
+DRAWS = {
+    "200 rows": (200, 200, None),
+    "3,000 rows": (3000, 3000, None),
+    "3,000 rows in 10 strata": (3000, 3000, rs.Strata(ROWS % 10)),
+    "10 clusters": (3000, 10, rs.Clusters(ROWS % 10)),
+    "100 clusters": (3000, 100, rs.Clusters(ROWS % 100)),
+    "100 clusters in 50 strata": (3000, 100, rs.Clusters(ROWS % 100, ROWS % 50)),
+    "1,000 clusters": (3000, 1000, rs.Clusters(ROWS % 1000)),
+}
+
+
+@pytest.mark.parametrize("draws", DRAWS)
+@pytest.mark.parametrize("predictors", [1, 5, 20, 50])
+def test_the_cost_of_studentizing(benchmark, report, predictors, draws):
+    n, units, scheme = DRAWS[draws]
     data = RNG.normal(size=(n, predictors)), RNG.normal(size=n)
-    count = min(COUNT, 10**9 // (n * (predictors + 6) ** 2))
-    call = partial(rs.bootstrap, data, rs.ols, n_resamples=count, rng=1, workers=1)
+    count = min(COUNT, 10**9 // (units * (predictors + 6) ** 2))
+    call = partial(rs.bootstrap, data, rs.ols, scheme=scheme, n_resamples=count, rng=1, workers=1)
     calls = [partial(call, method=method) for method in ("studentized", "percentile")]
     assert benchmark.pedantic(calls[0], warmup_rounds=1).n_resamples == count
     if benchmark.enabled:  # the two take turns, so that a busy machine slows both alike
         times = [[timeit(each, timer=process_time, number=1) for each in calls] for _ in range(7)]
         ratio = np.divide(*np.min(times, axis=0))
-        report.cost(f"studentized over percentile, OLS, {n:,} x {predictors}", ratio, "x", 4)
+        title = f"studentized over percentile, OLS of {predictors} predictor(s), {draws}"
+        report.cost(title, ratio, "x", 4)

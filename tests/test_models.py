@@ -757,3 +757,13 @@ def test_a_dummy_for_each_cluster_leaves_no_error_and_no_evidence(term):
     X, scheme = 1.0 * (clusters[:, None] == np.arange(1, 10)), rs.Wild("webb", clusters)
     result = rs.coefficient_test((X, y), term, scheme=scheme, n_resamples=99, rng=1)
     assert np.isinf(result.statistic) and result.pvalue == 1 and not np.any(result.standard_error)
+
+
+def test_absorbed_effects_in_strata_of_two_keep_the_errors_of_their_dummies():
+    frame = panel(firms=12, kept=1).sort_values("firm", ignore_index=True)
+    frame.loc[0, ["x", "z"]] *= 1e9
+    options = {"scheme": rs.Clusters(frame.firm, frame.firm // 2), "n_resamples": 39, "rng": 1}
+    absorbed = rs.bootstrap(frame, model_of(["year"]), **options)
+    written = rs.bootstrap(frame, rs.OLS("y ~ C(year) + x + z"), **options)
+    for level in 0.9, 0.5:
+        close(absorbed.interval(level), np.array(written.interval(level))[:, -2:], 1e-5)

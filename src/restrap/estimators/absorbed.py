@@ -43,7 +43,8 @@ class AbsorbedCoefficients(Refitted):
 
     @kernel
     def coefficients(self, table: Floats2, low: int, high: int) -> Floats:
-        return fit_within(self.absorbed, columns(table, low, high), False).fitted.coefficients
+        own = columns(table, low, high)
+        return fit_within(self.absorbed, own, False, empty(0, np.int32)).fitted.coefficients
 
     @kernel
     def prepare(self, sampler: Sampler, table: Floats2, samples: Ints) -> Reducer:
@@ -66,7 +67,7 @@ class AbsorbedCoefficients(Refitted):
         limit = _FAR * typical_size(response, centre)
         for value in response:
             spoilt |= abs(value - centre) > limit
-        within = fit_within(self.absorbed, table, False)
+        within = fit_within(self.absorbed, table, False, typical)
         return within_fitter(within, owners, max(starts.size - 1, 0), 0xFFFF * spoilt)
 
     def under(self, sampler: Sampler) -> Estimator:

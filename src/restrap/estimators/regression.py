@@ -34,8 +34,8 @@ class Coefficients(ModelFit):
 
     @kernel
     def fitter(self, table: Floats2, typical: Indices, starts: Ints) -> Fitter:
-        own, often = picked(table, typical), not typical.size
-        return plain_fitter(table, own, self.terms, self.intercept, self.weighted, starts, often)
+        own = picked(table, typical)
+        return plain_fitter(table, own, self.terms, self.intercept, self.weighted, starts, True)
 
     def under(self, sampler: Sampler) -> Estimator:
         if not sampler.has_rows:

@@ -19,17 +19,10 @@ from restrap.compiler import (
 )
 from restrap.estimators.base import Estimator, Reducer
 from restrap.estimators.models import Fitter, ModelFit, Tiled
-from restrap.estimators.solutions import (
-    Request,
-    Solution,
-    find_variances,
-    request_of,
-    weight_in_variance,
-)
+from restrap.estimators.solutions import Request, Solution, find_variances, request_of
 from restrap.kernels.least_squares import coefficients_of, scaled_rows
 from restrap.kernels.lists import copy_columns, gather, take_rows
 from restrap.kernels.vector import get, load, put, root, store, where
-from restrap.kernels.vector import lane as lane_of
 from restrap.kernels.weighted import CountWeights
 from restrap.schemes.jackknife import Jackknife
 from restrap.schemes.sampler import Sampler, Shape
@@ -211,22 +204,23 @@ def _refit_alone(
     """Redo one replicate in a basis that suits it, as when it lacks an outlier.
 
     A row that it lacks is replaced by one that it holds. That keeps the units' places, and does no
-    harm since its weight is 0. In a stratum of two it still has a score, so there it is replaced
-    only in choosing the basis.
+    harm since its weight is 0. But a stratum of two scores both its units, so where there are such
+    strata the rows are replaced only in choosing the basis.
     """
     starts, strata, n, count = sample.starts, sample.request.strata, sample.table.shape[1], 0
-    rows, typical, held = empty(n, np.int32), empty(n, np.int32), empty(n, np.int32)
+    typical, held, paired = empty(n, np.int32), empty(n, np.int32), False
     for unit in range(starts.size - 1):
-        for row in range(starts[unit], starts[unit + 1] if counts[0, unit, lane] else 0):
-            held[count], count = row, count + 1
+        for row in range(starts[unit], starts[unit + 1]):
+            typical[row], held[count] = row if counts[0, unit, lane] else -1, row
+            count += typical[row] >= 0
+    for row in range(n):
+        typical[row] = typical[row] if typical[row] >= 0 else held[row % count]
     for s in range(strata.size - 1):
-        for unit in range(strata[s], strata[s + 1]):
-            scored = lane_of(weight_in_variance(strata, counts, unit, s), lane) > 0
-            for row in range(starts[unit], starts[unit + 1]):
-                typical[row] = row if counts[0, unit, lane] else held[row % count]
-                rows[row] = row if scored else typical[row]
-    table = gather(sample.table, rows)
-    own = _sample_of(errors, errors.model.fitter(table, typical, starts), table, starts, strata)
+        paired |= strata[s + 1] - strata[s] == 2
+    table = sample.table if paired else gather(sample.table, typical)
+    own = _sample_of(
+        errors, errors.model.fitter(table, typical[: n * paired], starts), table, starts, strata
+    )
     values = empty(out.shape, np.float64)
     errors_of(errors, own, _refit(own, counts), counts, 0, values)
     for i in range(lane, out.size, 16):

@@ -186,7 +186,7 @@ def _assemble(bread: Floats3, meat: Floats2, squares: Floats2, out: Floats2) -> 
 
 
 @inline
-def weight_in_variance(strata: Array, counts: Array, unit: int, stratum: int) -> Any:
+def _weight(strata: Array, counts: Array, unit: int, stratum: int) -> Any:
     size = get(strata, stratum + 1) - get(strata, stratum)
     return drawn(counts, 0, unit, size, get(strata, strata.size - 1))
 
@@ -209,7 +209,7 @@ def _by_meat(
         kept = 0
         for i in range(min(step, units - low)):
             weight, first, end = (
-                weight_in_variance(strata, counts, low + i, s),
+                _weight(strata, counts, low + i, s),
                 get(strata, s),
                 get(strata, s + 1),
             )
@@ -260,7 +260,7 @@ def _by_influences(
         fits.influences(bread, counts, low, values, multipliers[:count])
         for i in range(count):
             weight, multiplier = (
-                weight_in_variance(strata, counts, low + i, s),
+                _weight(strata, counts, low + i, s),
                 load(multipliers, 16 * i, 16),
             )
             if shifted:

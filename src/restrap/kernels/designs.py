@@ -7,7 +7,18 @@ import math
 
 import numpy as np
 
-from restrap.compiler import Array, Floats, Floats2, Ints, Record, empty, inline, kernel, zeros
+from restrap.compiler import (
+    Array,
+    Floats,
+    Floats2,
+    Indices,
+    Ints,
+    Record,
+    empty,
+    inline,
+    kernel,
+    zeros,
+)
 from restrap.kernels.effects import Projector, add_leverages, projector_for, sweep
 from restrap.kernels.factors import Effects, effects_of
 from restrap.kernels.least_squares import (
@@ -134,7 +145,7 @@ class Within(Record):
 class AbsorbedDesign(Design):
     @kernel
     def decompose(self, table: Floats2, by_row: bool) -> Decomposition:
-        within = fit_within(self, table, by_row)
+        within = fit_within(self, table, by_row, empty(0, np.int32))
         (size, n), columns, order = within.columns.shape, within.columns, within.effects.order
         projector, own = projector_for(within.effects, within.roots, by_row), empty(n, np.float64)
         for at in range(0, columns.size, n):  # back into the order of the data
@@ -156,7 +167,7 @@ class AbsorbedDesign(Design):
 
     @kernel
     def first_redundant(self, table: Floats2) -> int:
-        return fit_within(self, table, False).fitted.redundant
+        return fit_within(self, table, False, empty(0, np.int32)).fitted.redundant
 
 
 @inline
@@ -200,7 +211,8 @@ def sorted_columns(design: Design, table: Floats2, effects: Effects) -> Floats2:
 
 
 @kernel
-def fit_within(design: Design, table: Floats2, direct: bool) -> Within:
+def fit_within(design: Design, table: Floats2, direct: bool, typical: Indices) -> Within:
+    """Unless `typical` is empty, only the rows that stand for themselves in it are fitted."""
     effects, n, weighted = effects_of(level_numbers(design, table)), table.shape[1], design.weighted
     columns = sorted_columns(design, table, effects)
     terms, roots = columns.shape[0] - 1 - weighted, roots_of(columns, weighted)
@@ -212,12 +224,27 @@ def fit_within(design: Design, table: Floats2, direct: bool) -> Within:
             total += (get(columns, c * n + i) * get(roots, i) * scale) ** 2
         put(noise, c, _ROUNDING * math.sqrt(total) / scale)
     sweep_columns(effects, roots, direct, columns[: terms + 1])
-    scaling = scaling_of(columns, 0, n, terms, False, weighted)
+    held = _sweep_by(typical, effects, roots, columns, terms) if typical.size else columns
+    scaling = scaling_of(held, 0, n, terms, False, weighted)
     for c in range(terms):
         put(noise, c, get(noise, c) * get(scaling.scales, c))
-    fitted = solve_triangle(scaling, triangle_of(scaling, columns, 0, n), noise)
+    fitted = solve_triangle(scaling, triangle_of(scaling, held, 0, n), noise)
     columns_in(fitted.basis, columns, columns)
     return Within(effects, roots, fitted, columns[: terms + 1])
+
+
+@kernel
+def _sweep_by(
+    typical: Indices, effects: Effects, roots: Floats, columns: Floats2, terms: int
+) -> Floats2:
+    """Take from all rows the effects that the typical ones show. Give a copy of just those rows."""
+    own, out = empty(roots.size, np.float64), empty(columns.shape, np.float64)
+    for i in range(roots.size):
+        own[i] = roots[i] if typical[effects.order[i]] == effects.order[i] else 0.0
+    sweep_columns(effects, own, False, columns[: terms + 1])
+    for i in range(out.size):
+        put(out, i, get(columns, i) if own[i % roots.size] else 0.0)
+    return out
 
 
 @kernel
