@@ -341,7 +341,7 @@ def check_permutation(case, samples, count=None, **options):
 
 # The ends of a word of coins and of a window of weights; coins against Fisher-Yates; sparse picks.
 TWO_GROUPS = [(6, 7), (32, 32), (33, 32), (64, 64), (65, 64), (5, 35), (5, 36), (36, 5)]
-TWO_GROUPS += [(2100, 2000), (5, 4211), (5, 4212), (70000, 5)]
+TWO_GROUPS += [(2100, 2000), (5, 4571), (5, 4572), (70000, 5)]
 THREE_GROUPS = [(4, 4, 4), (20, 3, 4), (3, 20, 4), (3, 4, 20), (2, 2, 300), (3, 70000, 4)]
 
 

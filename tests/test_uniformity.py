@@ -218,7 +218,7 @@ def test_subsets(n, size, rows):
 
 def test_sparse_picks():
     n, size = 200_000, 1000  # large enough for a few places to be hit twice in each resample
-    draw, same = indices(n, 16, size=size, replace=False), np.eye(4)
+    draw, same = indices(n, 6, size=size, replace=False), np.eye(4)
     assert (np.diff(np.sort(draw(0))) > 0).all()
     chances = (n / 4 - same) / (n - 1) / 4
     law = dict(np.ndenumerate(chances))

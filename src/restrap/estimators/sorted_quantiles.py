@@ -64,10 +64,9 @@ def _quantile(
     """Compute a quantile of the data, in which the row `less`, if any, counts once less."""
     own, counted = estimator.quantiles[i], estimator.counted
     low, high = samples[own.group], samples[own.group + 1]
-    gone = counted[less] if low <= less < high else counted[high]
-    rank = window(own.fraction, False, float(counted[high] - counted[low] - (low <= less < high)))[
-        0
-    ]
+    holds = low <= less < high
+    gone = counted[less] if holds else counted[high]
+    rank = window(own.fraction, False, float(counted[high] - counted[low] - holds))[0]
     lower, upper = counted[low] + int(rank), counted[low] + int(np.ceil(rank))
     first = table[own.column, row_at(counted, low, high, lower + (lower >= gone))]
     second = table[own.column, row_at(counted, low, high, upper + (upper >= gone))]

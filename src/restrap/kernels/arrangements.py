@@ -9,12 +9,17 @@ import numpy as np
 from restrap.compiler import Array, Floats2, Indices2, Ints, Ints2, empty, inline, kernel, zeros
 from restrap.kernels.vector import get, put
 
+_TOO_MANY = 2**53  # to count exactly in a double
+
 
 @inline
 def _multinomial(quota: Array) -> int:
+    """Count the partitions into groups of these sizes, up to `_TOO_MANY`."""
     total, placed = 1, 0
     for count in quota:
         for i in range(1, min(count, placed) + 1):
+            if total * ((max(count, placed) + i) / i) >= _TOO_MANY:
+                return _TOO_MANY
             total = _times(total, max(count, placed) + i, i)
         placed += count
     return total
@@ -29,16 +34,10 @@ def _times(total: int, numerator: int, denominator: int) -> int:
 @kernel
 def arrangements(quota: Ints2) -> float:
     """Count the partitions into groups (strata x groups): exactly, or as infinity from 2**53."""
-    total = 1
+    total = 1.0
     for s in range(quota.shape[0]):
-        placed = 0
-        for count in quota[s]:
-            for i in range(1, min(count, placed) + 1):
-                if total * ((max(count, placed) + i) / i) >= 2.0**53:
-                    return np.inf
-                total = _times(total, max(count, placed) + i, i)
-            placed += count
-    return float(total)
+        total *= _multinomial(quota[s])
+    return total if total < _TOO_MANY else np.inf
 
 
 @inline

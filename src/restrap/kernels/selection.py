@@ -8,7 +8,6 @@ from restrap.compiler import Array, Floats, Floats2, Indices, empty, inline, int
 from restrap.kernels.vector import (
     bits,
     get,
-    lane,
     load,
     load_some,
     lowest_bit,
@@ -31,21 +30,6 @@ def _partition(values: Array, low: int, high: int, pivot: float) -> int:
     return low
 
 
-@inline
-def _sort_few(values: Array, low: int, high: int) -> None:
-    """Sort up to 32 values without a branch, by counting those below each."""
-    some, ranks = load_some(values, low, high - low, splat(np.inf, 32)), splat(0, 32)
-    for i in range(low, high):
-        ranks = where(some > get(values, i), ranks + 1, ranks)
-        put(values, i, -np.inf)
-    for i in range(high - low):
-        put(values, low + lane(ranks, i), lane(some, i))
-    last = -np.inf
-    for i in range(low, high):  # equal values took one place, and left gaps after it
-        last = max(last, get(values, i))
-        put(values, i, last)
-
-
 @kernel
 def select(values: Floats, rank: int) -> float:
     """Put the value of this rank in its place, with none larger before it. No NaN is allowed."""
@@ -56,9 +40,6 @@ def select(values: Floats, rank: int) -> float:
             for i in range(low + 1, high):
                 least = i if get(values, i) < get(values, least) else least
             values[low], values[least] = values[least], values[low]
-            break
-        if high - low <= 32:
-            _sort_few(values, low, high)
             break
         salt = salt * 6364136223846793005 + 1442695040888963407  # no order of data is a bad one
         a = get(values, low + ((salt >> 33 & 0x7FFFFFFF) * (high - low) >> 31))
@@ -156,7 +137,15 @@ def middle(values: Floats) -> float:
     for i in range(wanted):
         put(some, count, get(values, i * (values.size // wanted)))
         count += math.isfinite(get(some, count))
-    return select(some[:count], count // 2) if count else 0.0
+    if not count:
+        return 0.0
+    together, below = load_some(some, 0, count, splat(np.inf, 32)), splat(0, 32)
+    for i in range(count):
+        below = where(together > get(some, i), below + 1, below)
+    lower, found = bits(below <= count // 2), -np.inf
+    while lower:  # the median is the greatest value that has no more than half below it
+        lower, found = lower & (lower - 1), max(found, get(some, lowest_bit(lower)))
+    return found
 
 
 @kernel

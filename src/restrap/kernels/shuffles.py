@@ -190,7 +190,8 @@ def pick(segments: Ints2, units: int, key: Key, start: int, out: Indices2) -> No
     """Give the fronts that `shuffle` would make of range(units), in time that suits their size."""
     steps, end = out.shape[1], start + out.shape[0]
     tile, partners = _room_for_partners(steps)
-    sparse, size = units > 8 * out.size + 4096, 16  # if sparse, store only what has moved
+    # Storing only what has moved costs as much for each pick as listing some thirty units does.
+    sparse, size = units > 32 * out.size + 4096, 16
     while size < 4 * steps:
         size *= 2
     pool, places = empty(size if sparse else units, np.int32), empty(size * sparse, np.int32)

@@ -68,12 +68,8 @@ def add_subsets(
             length, words = min(64, units - low), bits[(unit + low) >> 6]
             _tabulate(features, f, first + low, length, rows, tables)
             for r in range(0, count, 4):
-                w0, w1, w2, w3 = (
-                    get(words, r),
-                    get(words, r + 1),
-                    get(words, r + 2),
-                    get(words, r + 3),
-                )
+                w0, w1 = get(words, r), get(words, r + 1)
+                w2, w3 = get(words, r + 2), get(words, r + 3)
                 s0 = s1 = s2 = s3 = splat(0.0, 8)
                 for table in range(0, (length + 3) // 4 * _TABLE, _TABLE):
                     s0, w0 = _step(tables, table, s0, w0)

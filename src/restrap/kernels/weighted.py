@@ -38,10 +38,7 @@ class Weights(Record):
         self, features: Floats2, first: int, unit: int, units: int, add: bool, out: Floats2
     ) -> None:
         """Set ``out = features[:, first:][:, :units] @ weights[unit:][:units]``, or add to it."""
-        if features.shape[0] >= 3:
-            _sum_many(features, first, self, unit, units, add, out)
-        else:
-            _sum_few(features, first, self, unit, units, add, out)
+        _multiply(features, first, self, unit, units, add, out)
 
 
 class RealWeights(Weights):
@@ -84,27 +81,7 @@ def two_rows(
 
 
 @kernel
-def _sum_few(
-    features: Floats2, first: int, weights: Weights, unit: int, units: int, add: bool, out: Floats2
-) -> None:
-    (width, stride), count, zero = features.shape, out.shape[1], splat(0.0, 16)
-    scratch = empty(16 * _WINDOW, np.float64)
-    for low in range(0, units, _WINDOW):
-        length = min(_WINDOW, units - low)
-        for r in range(0, count, 16):
-            sheet = weights.sheet(unit + low, length, r, scratch)
-            for f in range(width):
-                at, s0, s1 = f * stride + first + low, zero, zero
-                for i in range(0, length - 1, 2):
-                    s0 = fma(load(sheet, 16 * i, 16), get(features, at + i), s0)
-                    s1 = fma(load(sheet, 16 * i + 16, 16), get(features, at + i + 1), s1)
-                if length & 1:
-                    s0 = fma(load(sheet, 16 * length - 16, 16), get(features, at + length - 1), s0)
-                _settle(out, f * count + r, s0 + s1, add or low > 0)
-
-
-@kernel
-def _sum_many(
+def _multiply(
     features: Floats2, first: int, weights: Weights, unit: int, units: int, add: bool, out: Floats2
 ) -> None:
     """Work on six features at once, which with two registers each is what every CPU can hold."""
