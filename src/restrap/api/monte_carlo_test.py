@@ -99,6 +99,8 @@ def monte_carlo_test(
     )
 
     policy = policy_of(nan_policy)
+    if all(isinstance(each, Unseeded) and each.is_complete() for each in parents):
+        policy = "propagate"  # which spares the search for gaps in what they draw
     sources = [key_of(each.source) if isinstance(each, Unseeded) else None for each in parents]
 
     def run(part: Problem) -> Outcome:

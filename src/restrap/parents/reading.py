@@ -18,6 +18,8 @@ from restrap.parents.compiled import wrapped_function
 from restrap.parents.families import family_of
 from restrap.parents.seeded import Sampled
 
+_GENERATORS = np.random.Generator, np.random.RandomState
+
 
 def is_distribution(value: Any) -> bool:
     if isinstance(value, Parent):
@@ -130,6 +132,10 @@ class Unseeded(Parent):
     source: Any
     name: str
     unseeded = True
+
+    def is_complete(self) -> bool:
+        """Say whether it is one of NumPy's samplers, whose default parameters give no NaN."""
+        return type(getattr(self.source, "__self__", None)) in _GENERATORS
 
     def is_python(self) -> bool:
         return True
