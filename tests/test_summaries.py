@@ -2,11 +2,13 @@
 
 import statistics
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import restrap as rs
 
@@ -34,3 +36,51 @@ def test_summaries_are_those_of_the_replicates(shape, count):
     defined = values[~np.isnan(values)]
     assert_allclose(result.standard_error, statistics.stdev(defined.tolist()), 1e-13)
     assert_allclose(result.confidence_interval, np.quantile(defined, [0.025, 0.975]), 1e-12)
+
+
+X, Y = np.random.default_rng(1).normal(size=(2, 16))
+LATER = {  # a run whose function reads `setting`, and a question that draws its replicates again
+    "parent": (
+        lambda f, **more: rs.simulate(lambda rng, n: f(rng.normal(size=n)), rs.mean, 5, **more),
+        lambda result: result.quantile(0.3),
+    ),
+    "simulate": (
+        lambda f, **more: rs.simulate(stats.norm(), lambda x: f(x)[0], 5, **more),
+        lambda result: result.quantile(0.3),
+    ),
+    "sample": (
+        lambda f, **more: rs.sample(X, lambda x: f(x)[0], 5, **more),
+        lambda result: result.quantile(0.3),
+    ),
+    "permutation": (
+        lambda f, **more: rs.permutation_test((X, Y), lambda x, y: (f(x) - y)[:2], **more),
+        lambda result: result.adjusted_pvalue,
+    ),
+    "sign flips": (
+        lambda f, **more: rs.permutation_test(
+            (X,), lambda x: f(x)[:2], permutation_type="samples", **more
+        ),
+        lambda result: result.adjusted_pvalue,
+    ),
+    "Monte Carlo": (
+        lambda f, **more: rs.monte_carlo_test(X, stats.norm(), lambda x: f(x)[:2], **more),
+        lambda result: result.adjusted_pvalue,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LATER)
+def test_replicates_are_not_drawn_again_from_a_function_that_has_changed(name):
+    (run, ask), setting = LATER[name], 1
+
+    def function(x):
+        return x + setting * x[::-1]
+
+    options = {"n_resamples": 4200, "trace": False, "rng": 1}
+    with ThreadPoolExecutor(1) as workers:  # so that even a short run is not kept
+        lean = run(function, keep=False, workers=workers, **options)
+    expected, setting = ask(run(function, **options)), 2
+    with pytest.raises(ValueError, match="no longer gives"):
+        ask(lean)
+    setting = 1
+    assert_allclose(ask(lean), expected, rtol=0)

@@ -67,7 +67,8 @@ def adjusted_pvalues(outcome: Outcome, side: int) -> Array:
         return np.minimum(pvalues * np.count_nonzero(pvalues == pvalues), 1.0)
     if np.count_nonzero(pvalues == pvalues) <= 1:
         return pvalues
-    outcome.run.sweep([moments := outcome.run.moments(answers, _FiniteMoments)])
+    with outcome.reopened() as run:
+        run.sweep([moments := run.moments(answers, _FiniteMoments)])
     summary, extra = moments.summary, int(not replicator.exact)
     # Unless the test is exact, the data is one more arrangement, and so has its say in the scale.
     merge(summary, np.isfinite(observed)[None, :, None] * [float(extra), 0.0, 0.0])
@@ -78,8 +79,8 @@ def adjusted_pvalues(outcome: Outcome, side: int) -> Array:
         scores = (observed - centres) / scales
         scores = (scores * side if side else abs(scores)) - (2 * tolerance / scales + 1e-10)
     order, reached = np.argsort(scores), np.zeros((1, observed.size + 1), np.int64)
-    outcome.run.sweep([_Largest(reached, centres, scales, side, scores[order])])
-    outcome.run.detach()
+    with outcome.reopened() as run:
+        run.sweep([_Largest(reached, centres, scales, side, scores[order])])
     adjusted = np.empty(observed.size)
     adjusted[order] = (reached[0, :0:-1].cumsum()[::-1] + extra) / (reached.sum() + extra)
     return np.maximum(np.where(np.isnan(scores), 1.0, adjusted), pvalues)

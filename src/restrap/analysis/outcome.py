@@ -1,10 +1,9 @@
 """Running an analysis from Python, and the handle that a result keeps for later questions."""
 
 import dataclasses
-import functools
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -31,10 +30,12 @@ from restrap.estimators.called import Called
 from restrap.inputs.arguments import check_kept
 from restrap.parallel import Progress, in_process
 from restrap.parallel.compiled import share
+from restrap.schemes.simulated import Simulated
 from restrap.statistics.problem import Problem
 
 _SMALL = 5e-4  # seconds of work that would not repay starting threads
 _STEADY = 20  # calls that give one value, after which a function is taken not to be random
+_REPLAYED = 16  # replicates of a parent that are drawn again, to see whether it has changed
 _SHORT = 0.05  # seconds for which Ctrl-C may wait
 
 
@@ -85,9 +86,7 @@ class Outcome:
 
     def _suits_blocks(self) -> bool:
         replicator = self.analysis.replicator
-        blocks = len(self.problem.table) // (
-            VARIABLES_AT_ONCE * self.analysis.replicator.estimator.columns
-        )
+        blocks = len(self.problem.table) // (VARIABLES_AT_ONCE * replicator.estimator.columns)
         fits = self.execution.keep and replicator.count <= LONG and replicator.sampler.has_rows
         return (
             fits
@@ -104,13 +103,7 @@ class Outcome:
         )
         blocks = -(-replicator.outputs // (VARIABLES_AT_ONCE * replicator.estimator.terms))
         with closing(Progress(blocks, "blocks", self.execution.progress)) as bar:
-            share(
-                job,
-                blocks,
-                self.execution.threads(),
-                self.analysis.seconds / blocks,
-                lambda done: bar.advance(done - bar.done),
-            )
+            share(job, blocks, self.execution.threads(), self.analysis.seconds / blocks, bar.reach)
         self.flags = int(np.bitwise_or.reduce(self.answers[:, FLAGS].astype(np.int64)))
 
     @once
@@ -130,8 +123,14 @@ class Outcome:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 
+    def reopened(self) -> AbstractContextManager[Streamed]:
+        """Lend the run for a later question, which draws again any replicates that are not held."""
+        if self.values is None:
+            self.check_function()
+        return self._lent()
+
     @contextmanager
-    def reopened(self) -> Iterator[Streamed]:
+    def _lent(self) -> Iterator[Streamed]:
         """Lend the run to one thread at a time, since a question may fill in its arrays."""
         with self._lock:
             try:
@@ -141,25 +140,31 @@ class Outcome:
                 self.execution = self.run.execution
 
     def _stream(self, analysis: Analysis, answers: Array, observes: bool) -> int:
-        with self.reopened() as run:
+        with self._lent() as run:
             table = self.problem.table
             return analyse(analysis, self._streamer, table, self.key, observes, run.values, answers)
 
     def check_function(self) -> None:
-        """Refuse to call a user's function anew if it has changed, and is not merely random."""
-        if not isinstance(self.problem.estimator, Called):
-            return
-        replicator, then = self.analysis.replicator, self.answers[:, ESTIMATE]
-        ask = functools.partial(
-            estimate, replicator.estimator, self.problem.table, replicator.samples
-        )
-        slack = 1e-3 * np.nan_to_num(self.answers[:, NORM], posinf=0) / self.count**0.5
-        if not np.allclose(now := ask(), then, 1e-9, slack, equal_nan=True) and all(
-            np.array_equal(now, ask(), equal_nan=True) for _ in range(_STEADY)
-        ):
-            raise ValueError(
-                f"statistic {self.problem.name} no longer gives the same value for the data, so "
-                "a variable that it reads has changed. Restore that, or run it again."
+        """Refuse to call a user's function anew if it has changed."""
+        problem, replicator = self.problem, self.analysis.replicator
+        simulated = isinstance(replicator.sampler, Simulated)
+        if simulated and replicator.python and not replicator.sampler.is_unseeded():
+            first = self.run.values[:, : min(self.run.known, _REPLAYED)]
+            # Single precision may round otherwise in a batch of another size.
+            slack = 1e-5 * abs(np.where(np.isfinite(first), first, 0)).max(axis=1, initial=0)
+            _check_same(
+                lambda: self.run.recipe.block(0, 0, first.shape[1]).T,
+                first.T,
+                slack,
+                f"parent or statistic {problem.name} no longer gives the same replicates",
+            )
+        elif isinstance(problem.estimator, Called):
+            estimator = problem.estimator if simulated else replicator.estimator
+            _check_same(
+                lambda: estimate(estimator, problem.table, replicator.samples),
+                self.answers[:, ESTIMATE],
+                1e-3 * np.nan_to_num(self.answers[:, NORM], posinf=0) / self.count**0.5,
+                f"statistic {problem.name} no longer gives the same value for the data",
             )
 
     def again(self, analysis: Any) -> Array:
@@ -186,6 +191,16 @@ class Outcome:
     def gather(self, ask: Callable[["Outcome"], Array]) -> Array:
         """Ask for something that has a row for each output."""
         return ask(self)
+
+
+def _check_same(ask: Callable[[], Array], then: Array, slack: Array, change: str) -> None:
+    """A function that is merely random passes, since it does not repeat its new answer."""
+    if not np.allclose(now := ask(), then, 1e-9, slack, equal_nan=True) and all(
+        np.array_equal(now, ask(), equal_nan=True) for _ in range(_STEADY)
+    ):
+        raise ValueError(
+            f"{change}, so a variable that it reads has changed. Restore that, or run it again."
+        )
 
 
 class Stitched:

@@ -313,10 +313,5 @@ def _assemble(
             out[first : first + len(block)] = block
         return
     with closing(Progress(count, "replicates", progress)) as bar:
-        share(
-            _Ranges(fill, start, out, step),
-            -(-count // step),
-            thread_count(workers),
-            seconds,
-            lambda ranges: bar.advance(min(ranges * step, count) - bar.done),
-        )
+        job, ranges = _Ranges(fill, start, out, step), -(-count // step)
+        share(job, ranges, thread_count(workers), seconds, lambda done: bar.reach(done * step))

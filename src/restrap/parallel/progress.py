@@ -56,6 +56,9 @@ class Progress:
             if _watched():
                 self._show()
 
+    def reach(self, done: int) -> None:
+        self.advance(min(done, self.total) - self.done)
+
     def _show(self) -> None:
         self.bar = _bar_class()(
             total=self.total,
