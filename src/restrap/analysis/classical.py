@@ -58,20 +58,14 @@ def errors_of_means(groups: int) -> tuple[Estimator, Estimator]:
     freedom = 1 / sum(
         (share / sum(shares)) ** 2 / (x.size - 1) for share, x in zip(shares, samples, strict=True)
     )
-    return formula_estimator((np.sqrt(sum(shares)) * scale,), 1, groups), formula_estimator(
-        (freedom,), 1, groups
-    )
+    error = np.sqrt(sum(shares)) * scale
+    return formula_estimator((error,), 1, groups), formula_estimator((freedom,), 1, groups)
 
 
 def theory_of(problem: Problem, plan: BootstrapPlan) -> tuple[Estimator, Estimator | float]:
     """Give the standard errors that suit the scheme, and their degrees of freedom."""
-    statistic, scheme, rows, estimator = (
-        problem.statistic,
-        plan.scheme,
-        plan.rows,
-        problem.estimator,
-    )
-    name, design = getattr(statistic, "function", None), design_of(estimator)
+    scheme, rows, estimator = plan.scheme, plan.rows, problem.estimator
+    name, design = getattr(problem.statistic, "function", None), design_of(estimator)
     if not design and name not in (mean.function, mean_difference.function):
         raise ValueError(
             f"methods has 'theory', which {problem.name} lacks. Use mean, mean_difference or ols."
@@ -85,9 +79,7 @@ def theory_of(problem: Problem, plan: BootstrapPlan) -> tuple[Estimator, Estimat
     if plan.closed_form is None:
         raise ValueError(f"methods has 'theory', but scheme {scheme} has no classical interval.")
     if isinstance(sampler, Responses):
-        return (
-            plan.closed_form,
-            sampler.starts.size - 2 if sampler.clustered else n - estimator.terms,
-        )
+        clusters = sampler.starts.size - 1
+        return plan.closed_form, clusters - 1 if sampler.clustered else n - estimator.terms
     fitted = estimator.terms - 1 if "clusters" not in rows.labels else 0
     return plan.closed_form, plan.layout.n_units - (plan.layout.strata.size - 1) - fitted

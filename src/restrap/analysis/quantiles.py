@@ -48,9 +48,9 @@ def ranks_of(levels: Array, defined: Array) -> Array:
         return np.vectorize(rank_of, otypes=[float])(levels, defined[:, None])
 
 
-def _bracketing(brackets: list[Bracket], count: int, share: float = 1.0) -> Brackets:
-    """No bracket is expected to hold over a `share` of the `count` values."""
-    room = max(min(int(share * count), count, _ROOM // len(brackets)), 256)
+def _bracketing(brackets: list[Bracket], count: int, fraction: float = 1.0) -> Brackets:
+    """No bracket is expected to hold over a `fraction` of the `count` values."""
+    room = max(min(int(fraction * count), count, _ROOM // len(brackets)), 256)
     table, counts = np.array(brackets), np.zeros((len(brackets), 4), np.int64)
     return Brackets(
         counts, table[:, 0].astype(np.int64), table[:, 1:].copy(), np.empty((len(brackets), room))

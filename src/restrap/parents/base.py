@@ -1,12 +1,14 @@
 """What every parent can do."""
 
-import math
+import sys
 from typing import Any
 
 import numpy as np
 
 from restrap.compiler import Array, Floats2, Key, Record, inline, interpreted
-from restrap.kernels.vector import get
+from restrap.kernels.stream import fold
+
+LARGEST = sys.float_info.max
 
 
 class Parent(Record):
@@ -56,8 +58,6 @@ class Model:
 
 
 @inline
-def all_finite(values: Array) -> bool:
-    finite = True
-    for i in range(values.size):
-        finite &= abs(get(values, i)) < math.inf
-    return finite
+def key_for(key: Key, position: int, parents: int) -> Key:
+    """Give the key of one of the parents of a data set."""
+    return key if parents == 1 else fold(key, position)

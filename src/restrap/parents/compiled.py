@@ -16,7 +16,8 @@ from restrap.compiler import Array, Floats2, Ints, Key, empty, interpreted, kern
 from restrap.compiler.foreign import call_numba, is_parallel
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.stream import fold
-from restrap.parents.base import all_finite
+from restrap.kernels.totals import is_within
+from restrap.parents.base import LARGEST
 from restrap.parents.pcg import GENERATOR, STATE_WORDS, callbacks, generator_at, seed_pcg
 from restrap.parents.seeded import Generated, generator_of, listed, seeded_tile, table_of
 
@@ -175,5 +176,5 @@ class Compiled(Generated):
                 self.refuse_shape(size)
             length, to = (wanted - unwanted) * size, (first + unwanted - start) * size
             copy_columns(table, unwanted * size, length, out, to)
-        if not all_finite(out):
+        if not is_within(out, LARGEST):
             self.refuse_values()

@@ -9,8 +9,7 @@ import numpy as np
 from restrap.compiler import Array, Key
 from restrap.inputs.alignment import is_frame
 from restrap.inputs.data import entries_of
-from restrap.kernels.stream import fold
-from restrap.parents.base import Parent
+from restrap.parents.base import Parent, key_for
 from restrap.parents.seeded import Generated, generator_of, listed
 
 _TRIES = 64  # data sets that must differ in size, to tell such a function from a mistaken one
@@ -76,10 +75,9 @@ def irregular_datasets(
 
     Unless `raw`, the table is of finite doubles.
     """
-    keys = [key] if len(parents) == 1 else [fold(key, j) for j in range(len(parents))]
     drawn = [
-        _columns(parent, own, start, count, size)
-        for parent, own, size in zip(parents, keys, sizes, strict=True)
+        _columns(parent, key_for(key, j, len(parents)), start, count, size)
+        for j, (parent, size) in enumerate(zip(parents, sizes, strict=True))
     ]
     datasets = []
     for parts in zip(*drawn, strict=True):

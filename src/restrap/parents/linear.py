@@ -12,7 +12,8 @@ from restrap.inputs.columns import numbers_of
 from restrap.inputs.keys import key as key_of
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.stream import fold
-from restrap.parents.base import Model, Parent, all_finite
+from restrap.kernels.totals import is_within
+from restrap.parents.base import LARGEST, Model, Parent
 from restrap.parents.joint import Joint, add_combination
 from restrap.parents.labels import called
 from restrap.parents.reading import is_parent, parent_of
@@ -207,5 +208,5 @@ class LinearModel(Joint):
         response = out[filled : filled + 1]
         self.errors.draw(fold(key, 0), start, count, size, response)
         add_combination(self.coefficients[0], self.coefficients[1:], out, response)
-        if not all_finite(response):
+        if not is_within(response, LARGEST):
             self.refuse_values()

@@ -4,9 +4,8 @@ import numpy as np
 
 from restrap.compiler import Array, Floats2, Ints, Key, empty, kernel
 from restrap.kernels.lists import columns, regular_edges
-from restrap.kernels.stream import fold
 from restrap.kernels.vector import get, put
-from restrap.parents.base import Parent
+from restrap.parents.base import Parent, key_for
 from restrap.schemes.sampler import Sampler, shape_of
 
 
@@ -23,16 +22,16 @@ class Simulated(Sampler):
     def resample(
         self, table: Floats2, key: Key, start: int, count: int, ordered: bool
     ) -> tuple[Floats2, Ints]:
-        shape, single = self.shape, len(self.parents) == 1
+        shape, parents = self.shape, len(self.parents)
         out = empty((self.columns, count * shape.length), np.float64)
         edges = regular_edges(shape.sizes, count)
-        if single and shape.sizes.size == 1:
+        if parents == 1 and shape.sizes.size == 1:
             self.parents[0].draw(key, start, count, shape.length, out)
             return out, edges
         filled = 0
-        for j in range(len(self.parents)):
+        for j in range(parents):
             size, own = self.sizes[j], empty((self.widths[j], count * self.sizes[j]), np.float64)
-            self.parents[j].draw(key if single else fold(key, j), start, count, size, own)
+            self.parents[j].draw(key_for(key, j, parents), start, count, size, own)
             for c in range(own.shape[0]):
                 group, row = (filled + c) // self.columns, (filled + c) % self.columns
                 source, target = own[c], out[row]
@@ -45,10 +44,10 @@ class Simulated(Sampler):
 
     def arrays(self, key: Key, start: int, count: int) -> list[Array]:
         """Give each column of each sample as (data sets x rows), in its parent's own dtype."""
-        single, found = len(self.parents) == 1, []
+        parents, found = len(self.parents), []
         pairs = zip(self.sizes.tolist(), self.widths.tolist(), strict=True)
         for j, (size, width) in enumerate(pairs):
-            part = self.parents[j].generate(key if single else fold(key, j), start, count, size)
+            part = self.parents[j].generate(key_for(key, j, parents), start, count, size)
             if len(part) != width:
                 raise ValueError("parent must return the same number of columns every time.")
             found += [part[c].reshape(count, size) for c in range(width)]
