@@ -58,7 +58,9 @@ def _sum(rows: Expression, sample: int) -> Expression:
 
 
 def _mean(rows: Expression, weights: Expression, sample: int) -> Split:
-    (total, remainder), n = programs.total(weighted(rows, weights), sample), _sum(weights, sample)
+    own, factor = _without_unit(weighted(rows, weights))  # a power of two, so it can wait
+    total, remainder = (part * factor for part in programs.total(own, sample))
+    n = _sum(weights, sample)
     mean = (total + remainder) / n
     left = (apply("fma", -mean, n, total) + remainder) / n
     left = where(np.equal(left, left), left, 0)
@@ -70,7 +72,7 @@ def _mean(rows: Expression, weights: Expression, sample: int) -> Split:
     return Split(where(constant, high, mean), where(constant, 0, left))
 
 
-def _scaled_column(rows: Expression) -> tuple[Expression, Expression]:
+def _without_unit(rows: Expression) -> tuple[Expression, Expression]:
     """Take apart rows that have been divided by a `unit`. Others have the factor 1."""
     if rows.operation == "multiply":
         own, factor = rows.operands
@@ -94,7 +96,7 @@ def _rule(each: Expression, *parts: Split) -> Split:
         return _mean(rows[0], rows[1], sample)
     if operation == "scatter":
         *pair, weights = rows
-        own, factor = _scaled_column(pair[0])
+        own, factor = _without_unit(pair[0])
         if pair[0] is pair[1] and weights is ONE and own.operation == "column":
             squares, unit = programs.squares(own, sample)
             return Split(programs.count(sample) * (squares * (unit * factor) * (unit * factor)))
