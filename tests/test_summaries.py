@@ -82,5 +82,6 @@ def test_replicates_are_not_drawn_again_from_a_function_that_has_changed(name):
     expected, setting = ask(run(function, **options)), 2
     with pytest.raises(ValueError, match="no longer gives"):
         ask(lean)
+    assert lean.histogram()[0].sum() > 0  # which was counted as the replicates passed
     setting = 1
     assert_allclose(ask(lean), expected, rtol=0)

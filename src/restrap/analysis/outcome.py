@@ -12,18 +12,17 @@ from restrap.analysis.answers import ACCELERATION, ESTIMATE, FLAGS, NORM
 from restrap.analysis.bootstrap import Intervals
 from restrap.analysis.datasets import HELD, EachBlock, analyse
 from restrap.analysis.influence import acceleration
-from restrap.analysis.replicator import VARIABLES_AT_ONCE
-from restrap.analysis.runs import Analysis
+from restrap.analysis.replicator import VARIABLES_AT_ONCE, Replicator
+from restrap.analysis.runs import Analysis, Run, Runner
 from restrap.analysis.streaming import (
     LONG,
     Execution,
     Streamed,
-    Streamer,
     all_replicates,
     one_span,
     streamed,
 )
-from restrap.compiler import Array, Key
+from restrap.compiler import Array, Floats2, Key, interpreted
 from restrap.compiler.calls import once
 from restrap.estimators.base import estimate
 from restrap.estimators.called import Called
@@ -37,6 +36,23 @@ _SMALL = 5e-4  # seconds of work that would not repay starting threads
 _STEADY = 20  # calls that give one value, after which a function is taken not to be random
 _REPLAYED = 16  # replicates of a parent that are drawn again, to see whether it has changed
 _SHORT = 0.05  # seconds for which Ctrl-C may wait
+
+
+class _Streamer(Runner):
+    """Gives an analysis one run, and remembers its jackknife for later intervals."""
+
+    run: Streamed
+    jackknife: Any = None
+
+    @interpreted
+    def begin(self, replicator: Replicator, table: Floats2, key: Key, values: Floats2) -> Run:
+        return self.run
+
+    @interpreted
+    def replicate(self, replicator: Replicator, table: Floats2, out: Floats2) -> None:
+        if self.jackknife is None:
+            self.jackknife = all_replicates(replicator, self.run.recipe.table, self.run.execution)
+        out[:] = self.jackknife
 
 
 class Outcome:
@@ -107,10 +123,10 @@ class Outcome:
         self.flags = int(np.bitwise_or.reduce(self.answers[:, FLAGS].astype(np.int64)))
 
     @once
-    def _streamer(self) -> Streamer:
+    def _streamer(self) -> _Streamer:
         spans = one_span(self.key, self.count) if self._spans is None else self._spans
         replicator, table = self.analysis.replicator, self.problem.table
-        return Streamer(streamed(replicator, table, spans, self.execution, self.values))
+        return _Streamer(streamed(replicator, table, spans, self.execution, self.values))
 
     @property
     def run(self) -> Streamed:
@@ -185,8 +201,11 @@ class Outcome:
         return np.array([acceleration(own, layout.strata, layout.pools, repeats) for own in values])
 
     def histogram(self) -> tuple[Array, Array]:
-        with self.reopened() as run:
-            return run.histogram()
+        if (found := self.run.histogram) is None:
+            with self.reopened() as run:
+                run.sweep([found := run.blank_histogram()])
+                run.histogram = found
+        return found.bins()
 
     def gather(self, ask: Callable[["Outcome"], Array]) -> Array:
         """Ask for something that has a row for each output."""

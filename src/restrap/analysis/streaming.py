@@ -9,11 +9,13 @@ import numpy as np
 
 from restrap.analysis import quantiles
 from restrap.analysis.answers import AT_LEAST, AT_MOST, COUNT, ESTIMATE, FIRST, NORM, TOLERANCE
-from restrap.analysis.replicator import Replicator, Source, prepare
-from restrap.analysis.runs import FOLDED, MOMENTS, TAILS, Analysis, Run, Runner
-from restrap.analysis.tallies import Brackets, Histogram, Moments, Sweep, Tails, Tally
+from restrap.analysis.histograms import Histogram, histogram_for
+from restrap.analysis.recipes import Recipe
+from restrap.analysis.replicator import Replicator, Source
+from restrap.analysis.runs import FOLDED, MOMENTS, TAILS, Analysis, Run
+from restrap.analysis.tallies import Brackets, Moments, Sweep, Tails, Tally, tails_for
 from restrap.analysis.ties import PILOT, find_tolerances
-from restrap.compiler import Arena, Array, Floats2, Key, interpreted
+from restrap.compiler import Array, Floats2, Key, interpreted
 from restrap.inputs.arguments import check_kept, flag
 from restrap.parallel import Progress, check_progress, check_workers, in_process, run, thread_count
 from restrap.parallel.compiled import share
@@ -21,7 +23,7 @@ from restrap.parallel.compiled import share
 LONG = 1 << 18  # replicates from which quantiles are sifted while their range is in cache
 _ALWAYS_KEPT = 1 << 21  # values that even keep=False holds, if they need not travel: it is quicker
 _SUMMARIES = 1 << 16  # of ranges, held until they can merge in order
-_BINS = 1024
+_OWN_COLUMNS = np.isin(np.arange(FIRST), [*range(NORM + 1), TOLERANCE, AT_MOST, AT_LEAST])
 
 
 @dataclasses.dataclass(slots=True)
@@ -46,62 +48,8 @@ def one_span(key: Key, count: int) -> Array:
     return np.array([[*key, 0, count]])
 
 
-@dataclasses.dataclass
-class _Recipe:
-    """A run as another process can make it."""
-
-    replicator: Replicator
-    table: Array
-    spans: Array
-    base: "_Recipe | None" = None
-    estimate: Array = dataclasses.field(default_factory=lambda: np.empty(0))
-    prepared: tuple[Any, Arena] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"prepared": None}
-
-    def source(self, values: Array, known: int, base: Source | None = None) -> tuple[Source, Any]:
-        """Also give what holds the reducers, which must outlive the source."""
-        prepared, replicator, memory = self.prepared, self.replicator, None
-        if prepared is None:
-            arena = Arena(1 << 18)
-            reducer = prepare(
-                replicator.estimator,
-                replicator.sampler,
-                self.table,
-                replicator.samples,
-                arena=arena,
-            )  # type: ignore[call-arg]
-            prepared = self.prepared = reducer, arena
-        if self.base and not base:
-            base, memory = self.base.source(values[:, :0], 0)
-        return Source(
-            replicator, self.table, prepared[0], self.spans, values, known, base, self.estimate
-        ), (prepared, memory)
-
-    def tally(self, tallies: list[Tally], start: int, stop: int) -> list[Tally]:
-        step = self.replicator.step
-        ranges = -(-(stop - start) // step)
-        own = [tally.blank(_ranges_sent(self.replicator), step) for tally in tallies]
-        source, memory = self.source(np.empty((self.replicator.outputs, 0)), 0)
-        share(Sweep(source, start, stop, own, memory), ranges, 1, 0.01, python=True)
-        return own
-
-    def block(self, first: int, start: int, stop: int) -> Array:
-        """Give the replicates of a range, from `first` on."""
-        start, out = min(max(start, first), stop), np.empty((self.replicator.outputs, 0))
-        source, _memory = self.source(out, 0)
-        source.draw(start, stop, out := np.empty((len(out), stop - start)), 0)
-        return out
-
-
-def _ranges_sent(replicator: Replicator) -> int:
-    """Count the ranges that another process runs for one reply."""
-    return 1 if replicator.python else 8
-
-
 class Streamed(Run):
-    recipe: _Recipe
+    recipe: Recipe
     execution: Execution
     given: Any = None  # the first replicates, if they are known
     base: "Any" = None  # the run that this one studentizes
@@ -120,10 +68,11 @@ class Streamed(Run):
         )
         if 0 < self.known < self.count:
             self.values[:, : self.known] = self.given
-        self.given, self._found = None, 0  # the bits of what `_answers` holds
+        self.given = None
+        self._found = 0  # the bits of what `_answers` holds
         self._answers: Array = np.empty((0, FIRST))
         self._brackets: Brackets | None = None
-        self._histogram: Histogram | None = None
+        self.histogram: Histogram | None = None
         self.pivots: Streamed | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -148,24 +97,18 @@ class Streamed(Run):
         source, own = self.recipe.source(self.values, self.known, base)
         return source, (own, memory)
 
-    def _bar(self, stop: int, draws: bool) -> Progress:
-        progress = self.execution.progress
-        return Progress(
-            stop,
-            self.execution.unit,
-            draws and (progress if stop == self.count else progress and None),
-        )
+    def _progress(self, stop: int) -> bool | None:
+        """A pilot shows a bar only if it proves long."""
+        return self.execution.progress if stop == self.count else self.execution.progress and None
 
     def _remotely(self, task: Any, stop: int) -> Any:
         replicator, execution = self.recipe.replicator, self.execution
-        progress = execution.progress if stop == self.count else execution.progress and None
-        step = replicator.step * _ranges_sent(replicator)
         return run(
             task,
             stop,
-            step,
+            replicator.step * self.recipe.ranges_sent(),
             workers=execution.workers,
-            progress=progress,
+            progress=self._progress(stop),
             unit=execution.unit,
             python=replicator.python,
         )
@@ -174,33 +117,23 @@ class Streamed(Run):
         replicator, draws = self.recipe.replicator, self.known < stop
         (source, memory), step = self._source(), replicator.step
         each = step * (replicator.each if draws else 5e-10 * replicator.outputs)
-        wave = step * self._summaries()
-        threads = self.execution.threads()
+        wave, threads = step * self._summaries(), self.execution.threads()
         python = replicator.python and draws
-        with closing(self._bar(stop, draws)) as bar:
-            done = 0
+        with closing(Progress(stop, self.execution.unit, draws and self._progress(stop))) as bar:
 
             def advance(ranges: int) -> None:
-                nonlocal done
-                before, done = done, min(first + ranges * step, stop)
-                bar.advance(done - before)
+                bar.reach(first + ranges * step)
 
             for first in range(0, stop, wave):
-                end = min(first + wave, stop)
-                share(
-                    Sweep(source, first, end, tallies, memory),
-                    -(-(end - first) // step),
-                    threads,
-                    each,
-                    advance,
-                    python,
-                )
+                job = Sweep(source, first, min(first + wave, stop), tallies, memory)
+                share(job, -(-(job.end - first) // step), threads, each, advance, python)
                 for tally in tallies:
                     tally.flush()
         if self.base and self.base.kept and self.known <= self.base.known < stop:
             self.base.known = stop  # they were drawn beside their errors
 
     def _summaries(self) -> int:
+        """Count the ranges whose moments are held at once."""
         replicator = self.recipe.replicator
         return min(
             max(_SUMMARIES // replicator.outputs, 4 * self.execution.threads()),
@@ -225,8 +158,8 @@ class Streamed(Run):
 
     def sweep(self, tallies: list[Tally]) -> None:
         """Pass every replicate by some tallies, drawing those that are not held."""
-        if self._is_local() or self.kept or (self.recipe.spans[:, 2] < 0).any():
-            if not self._is_local() and self.kept:
+        if self._is_local() or self.kept or self.recipe.has_foreign():
+            if self.kept and not self._is_local():
                 self.hold(self.count)
             self._sweep_here(tallies, self.count)
             self.known = self.values.shape[1]
@@ -251,31 +184,21 @@ class Streamed(Run):
         tallies: list[Tally] = [self.moments(answers)] if wanted & MOMENTS else []
         if wanted & TAILS:
             replicator = self.recipe.replicator
-            if replicator.python and (
-                self.kept or not replicator.exact
-            ):  # so that no call is repeated
-                self.hold(
-                    self.count
-                    if self.kept
-                    else min(self.count, -(-PILOT // replicator.step) * replicator.step)
-                )
+            pilot = min(self.count, -(-PILOT // replicator.step) * replicator.step)
+            if replicator.python and (self.kept or not replicator.exact):
+                self.hold(self.count if self.kept else pilot)  # so that no call is repeated
             source, _memory = self._source()
             bounded = find_tolerances(source, answers)
-            tallies.append(
-                Tails(
-                    np.zeros((len(answers), 3), np.int64), answers, bounded, bool(wanted & FOLDED)
-                )
-            )
+            tallies.append(tails_for(answers, bounded, bool(wanted & FOLDED)))
         return tallies
 
     def _bracket(self, levels: Any, tallies: list[Tally], answers: Array) -> Brackets | None:
         """Bracket quantiles by a pilot. `levels` gives them, from answers for that pilot alone."""
         size, guess = self._pilot_size(), answers.copy()
         self.hold(self.count if self.kept and not self._is_local() else size)  # in one trip
-        own = [tally.blank(0, 0) for tally in tallies if isinstance(tally, Tails)]
-        own = own or [Tails(np.zeros((len(answers), 3), np.int64), guess, False, False)]
-        self._sweep_here(own, size)
-        _record(own, guess)
+        tails = next((each for each in tallies if isinstance(each, Tails)), tails_for(guess))
+        self._sweep_here([own := tails.blank(0, 0)], size)
+        own.record(guess)
         if not (found := levels(guess)).size or np.isnan(found).all():
             return None
         return quantiles.around(
@@ -286,13 +209,11 @@ class Streamed(Run):
     def summarise(self, wanted: int, analysis: Analysis | None, answers: Floats2) -> None:
         own = self._answers.copy() if self._found else answers[:, :FIRST].copy()
         if missing := wanted & ~self._found:
-            tallies = self._tallies(missing, own)
+            tallies, brackets = self._tallies(missing, own), None
             if analysis and missing & MOMENTS and (self.count > LONG or not self.kept):
                 brackets = self._bracket(
                     lambda guess: analysis.levels(guess, guess, 0), tallies, own
                 )
-            else:
-                brackets = None
             # Replicates that cannot be drawn here again need their histogram now.
             early = (
                 not self.kept
@@ -300,11 +221,12 @@ class Streamed(Run):
                 and not (self._found or self.base)
                 and (self.recipe.replicator.python or not self._is_local())
             )
-            histogram = self._blank_histogram() if early else None
+            histogram = self.blank_histogram() if early else None
             self.sweep([*tallies, *filter(None, (brackets, histogram))])
-            _record(tallies, own)
+            for tally in tallies:
+                tally.record(own)
             self._answers, self._found = own, self._found | missing
-            self._brackets, self._histogram = brackets, histogram or self._histogram
+            self._brackets, self.histogram = brackets, histogram or self.histogram
         answers[:, :FIRST][:, _OWN_COLUMNS] = own[:, _OWN_COLUMNS]
 
     @interpreted
@@ -329,54 +251,23 @@ class Streamed(Run):
     @interpreted
     def studentized(self, errors: Replicator, answers: Floats2) -> Run:
         recipe = self.recipe
-        if (recipe.spans[:, 2] < 0).any():
+        if recipe.has_foreign():
             raise ValueError("method 'studentized' needs a bootstrap_result that restrap made.")
         if self.kept and recipe.replicator.python:  # which the errors' threads must not call
             self.hold(self.count)
         if self.pivots is None:
-            own = _Recipe(errors, recipe.table, recipe.spans, recipe, answers[:, ESTIMATE].copy())
+            own = Recipe(errors, recipe.table, recipe.spans, recipe, answers[:, ESTIMATE].copy())
             self.pivots = Streamed(own, self.execution)
         self.pivots.base = self
         return self.pivots
 
-    def _blank_histogram(self) -> Histogram:
+    def blank_histogram(self) -> Histogram:
         size = self._pilot_size()
-        if self.recipe.replicator.exact:
-            (source, _memory), size = self._source(), min(size, 255)
-            pilot = np.empty((len(self.values), size))
-            for i in range(size):
-                source.draw(i * self.count // size, i * self.count // size + 1, pilot, i)
-        else:
-            pilot = self.hold(size)[:, :size]
-        grids = np.array([_grid(row[np.isfinite(row)]) for row in pilot])
-        return Histogram(np.zeros((len(grids), _BINS + 3), np.int64), grids)
-
-    def histogram(self) -> tuple[Array, Array]:
-        if (tally := self._histogram) is None:
-            self.sweep([tally := self._blank_histogram()])
-            self._histogram = tally
-        edges = tally.grids[:, :1] + tally.grids[:, 1:] * np.arange(-1, _BINS + 2)
-        edges[:, 0], edges[:, -1] = -np.inf, np.inf
-        return tally.counts[:, :-1].copy(), edges
-
-
-_OWN_COLUMNS = np.isin(np.arange(FIRST), [*range(NORM + 1), TOLERANCE, AT_MOST, AT_LEAST])
-
-
-def _record(tallies: list[Any], answers: Array) -> None:
-    for tally in tallies:
-        if isinstance(tally, Moments):
-            answers[:, : NORM + 1] = np.resize(tally.summary, (len(answers), 3))
-        else:
-            answers[:, [COUNT, AT_MOST, AT_LEAST]] = tally.counts
-
-
-def _grid(values: Array) -> tuple[float, float]:
-    """Give an origin and a bin width that span twice the bulk of some values."""
-    low, high = np.quantile(values, [0.001, 0.999]).tolist() if values.size else (0.0, 0.0)
-    reach = max(high - low, abs(low) * 2.0**-40) if high > low else abs(low) or 1.0
-    width = 2.0 ** np.ceil(np.log2(2 * reach / _BINS))  # so that every edge is exact
-    return (np.floor((low / 2 + high / 2) / width) - _BINS // 2) * width, width
+        if not self.recipe.replicator.exact:
+            return histogram_for(self.hold(size)[:, :size])
+        size = min(size, 255)  # evenly spaced, since an enumeration comes in a pattern
+        starts = [i * self.count // size for i in range(size)]
+        return histogram_for(np.hstack([self.recipe.block(0, at, at + 1) for at in starts]))
 
 
 def streamed(
@@ -388,7 +279,7 @@ def streamed(
 ) -> Streamed:
     if replicator.sampler.is_unseeded() and in_process(execution.workers):  # which cannot be copied
         execution = dataclasses.replace(execution, workers=1)
-    return Streamed(_Recipe(replicator, table, spans), execution, given)
+    return Streamed(Recipe(replicator, table, spans), execution, given)
 
 
 def all_replicates(replicator: Replicator, table: Array, execution: Execution) -> Array:
@@ -397,23 +288,5 @@ def all_replicates(replicator: Replicator, table: Array, execution: Execution) -
     aside = Execution(
         True, None if here else execution.workers, execution.progress and None, "units"
     )
-    return streamed(replicator, table, one_span(Key(0, 0), replicator.count), aside).hold(
-        replicator.count
-    )
-
-
-class Streamer(Runner):
-    """Gives an analysis one run, and remembers its jackknife for later intervals."""
-
-    run: Streamed
-    jackknife: Any = None
-
-    @interpreted
-    def begin(self, replicator: Replicator, table: Floats2, key: Key, values: Floats2) -> Run:
-        return self.run
-
-    @interpreted
-    def replicate(self, replicator: Replicator, table: Floats2, out: Floats2) -> None:
-        if self.jackknife is None:
-            self.jackknife = all_replicates(replicator, self.run.recipe.table, self.run.execution)
-        out[:] = self.jackknife
+    spans = one_span(Key(0, 0), replicator.count)
+    return streamed(replicator, table, spans, aside).hold(replicator.count)

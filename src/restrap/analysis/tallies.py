@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from restrap.analysis.answers import AT_LEAST, AT_MOST, COUNT, NORM
 from restrap.analysis.replicator import Source
 from restrap.analysis.ties import count_tails
 from restrap.compiler import (
+    Array,
     Floats,
     Floats2,
     Floats3,
@@ -17,11 +19,10 @@ from restrap.compiler import (
     empty,
     interpreted,
     kernel,
-    zeros,
 )
 from restrap.kernels.moments import add_moments, merge
 from restrap.kernels.selection import sift
-from restrap.kernels.vector import add_atomically, convert, get, load_some, put, splat, store, where
+from restrap.kernels.vector import add_atomically, get, put
 from restrap.parallel.compiled import Job
 
 
@@ -40,6 +41,9 @@ class Tally(Record):
 
     def flush(self) -> None:
         """Make room for further ranges."""
+
+    def record(self, answers: Array) -> None:
+        """Fill in the answers that it has found."""
 
 
 class Sweep(Job):
@@ -87,6 +91,9 @@ class Moments(Tally):
         self.absorb(self)
         self.parts[:] = 0
 
+    def record(self, answers: Array) -> None:
+        answers[:, : NORM + 1] = np.resize(self.summary, (len(answers), 3))
+
 
 class Counting(Tally):
     counts: Ints2
@@ -109,28 +116,12 @@ class Tails(Counting):
             source, values, low, high, start, self.answers, self.bounded, self.folded, self.counts
         )
 
+    def record(self, answers: Array) -> None:
+        answers[:, [COUNT, AT_MOST, AT_LEAST]] = self.counts
 
-class Histogram(Counting):
-    """Counts each row in equal bins, with one more below, one above, and one for NaN."""
 
-    grids: Floats2  # origin and width
-
-    @kernel
-    def add(self, source: Source, values: Floats2, low: int, high: int, start: int) -> None:
-        last, places, missing = self.counts.shape[1] - 2, empty(16, np.int32), splat(np.nan, 16)
-        own = zeros(self.counts.shape, np.int64)
-        for row in range(values.shape[0]):
-            origin, factor = self.grids[row, 0], 1 / self.grids[row, 1]
-            for first in range(low, high, 16):
-                at = (load_some(values[row], first, high - first, missing) - origin) * factor + 1
-                at = where(at == at, where(at < 0, 0, where(at > last, last, at)), last + 1)
-                store(places, 0, convert(at, np.int32))
-                for i in range(16):
-                    slot = row * (last + 2) + get(places, i)
-                    put(own, slot, get(own, slot) + 1)
-        for slot in range(own.size):
-            if get(own, slot):
-                add_atomically(self.counts, slot, get(own, slot))
+def tails_for(answers: Array, bounded: bool = False, folded: bool = False) -> Tails:
+    return Tails(np.zeros((len(answers), 3), np.int64), answers, bounded, folded)
 
 
 class Brackets(Counting):
