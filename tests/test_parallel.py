@@ -46,7 +46,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or POSIX signa
 def environment(monkeypatch):
     """Remove the machine's limits on threads, and filters that each worker would have to import."""
     warnings.filters[:] = [each for each in warnings.filters if each[2].__module__ == "builtins"]
-    for name in "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
+    for name in "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
         monkeypatch.delenv(name, raising=False)
 
 
