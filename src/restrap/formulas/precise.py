@@ -27,6 +27,7 @@ from restrap.formulas.expressions import (
     where,
 )
 from restrap.formulas.ranks import is_feature
+from restrap.kernels.positions import LINEAR
 
 PRECISE_EPS = 2.0**-102
 PARTS = 4
@@ -102,7 +103,7 @@ def _mean(rows: Precise, weights: Precise, sample: int) -> Precise:
 
 
 def _l_statistic(each: Expression, rows: Precise, kept: Precise, sample: int) -> Precise:
-    n, (fraction, trims) = _sum(kept, sample).high, each.detail
+    n, (fraction, kind) = _sum(kept, sample).high, each.detail
     values, (first, length) = where(kept.high, rows.high, np.inf), rank_window(each, n)
 
     def ranked(rank: Expression) -> Precise:
@@ -111,7 +112,7 @@ def _l_statistic(each: Expression, rows: Precise, kept: Precise, sample: int) ->
         return Precise(value, *(programs.largest(where(own, x, -np.inf), sample) for x in rows[1:]))
 
     lowest, highest = ranked(np.floor(first)), ranked(-np.floor(1 - first - length))
-    if not trims:
+    if kind == LINEAR:
         position = _apply("multiply", Precise(n - 1), _typed(fraction))
         share = _apply("subtract", position, Precise(np.floor(first)))
         return _apply("add", lowest, _apply("multiply", share, _apply("subtract", highest, lowest)))

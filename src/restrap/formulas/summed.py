@@ -32,7 +32,7 @@ from restrap.formulas.expressions import (
 from restrap.formulas.machine import POOL
 from restrap.formulas.ranks import by_sample, with_plain_ranks
 from restrap.formulas.scans import TOP, Scan, is_leaf, is_ranked, varying_rank, without_each
-from restrap.kernels.positions import LINEAR, TRIMMED
+from restrap.kernels.positions import LINEAR
 
 # A replicate is redone from its rows if centring leaves less of a sum than this.
 CANCELLED = 2.0**-10
@@ -246,8 +246,6 @@ class Expansion:
             signed = operator.neg if each.detail[0] == 0 else lambda value: value
             top = self._scan(Scan(group, where(kept, signed(rows), -np.inf), largest=True))
             return signed(where(top > -np.inf, top, np.nan))
-        if each.detail[1] not in (LINEAR, TRIMMED):  # the kernels that count ranks know no others
-            raise NotImplementedError
         key = where(kept, rows, np.nan)  # the kernels pass over NaN, so none may be meant
         missing = programs.largest(where(kept, 1 - np.equal(rows, rows), 0), self.pool(group))
         self.guards[ONE - missing] = None

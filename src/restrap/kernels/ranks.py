@@ -21,6 +21,7 @@ from restrap.compiler import (
     kernel,
     zeros,
 )
+from restrap.kernels.positions import TRIMMED, position
 from restrap.kernels.selection import interpolate, select, sort_side_by_side
 from restrap.kernels.vector import (
     bits,
@@ -37,12 +38,12 @@ from restrap.kernels.vector import (
 
 
 @inline
-def window(fraction: float, trims: bool, n: float) -> tuple[float, float]:
+def window(fraction: float, kind: int, n: float) -> tuple[float, float]:
     """Give the window's first rank and its length."""
-    if trims:
+    if kind == TRIMMED:
         cut = floor(fraction * n)
         return cut, n - 2 * cut
-    return (n - 1) * fraction, 1.0
+    return position(fraction, kind, n), 1.0
 
 
 @inline
@@ -65,7 +66,7 @@ def _defined(values: Any) -> int:
 @kernel
 def scan_counts(
     fraction: float,
-    trims: bool,
+    kind: int,
     size: int,
     values: Floats,
     order: Indices,
@@ -87,7 +88,7 @@ def scan_counts(
             seen = seen + convert(load(counts, r * units + 16 * get(order, i), 16), np.int32)
         store(out, r, convert(seen, np.float64))
     for r in range(stride):
-        out[1, r], out[2, r] = window(fraction, trims, out[0, r])
+        out[1, r], out[2, r] = window(fraction, kind, out[0, r])
     for r in range(0, stride, 16):
         first, length = load(out, stride + r, 16), load(out, 2 * stride + r, 16)
         whole, seen, i = convert(first, np.int32), splat(np.int32(0), 16), 0
@@ -175,21 +176,21 @@ def with_sums(values: Floats) -> Ordered:
 
 
 @kernel
-def _average_without(fraction: float, trims: bool, column: Ordered, gone: Ints) -> float:
+def _average_without(fraction: float, kind: int, column: Ordered, gone: Ints) -> float:
     """Average the window of the values that are left without some ranks, which ascend."""
     values, n = column.values, column.values.size
     while gone.size and gone[gone.size - 1] >= n:
         gone = gone[: gone.size - 1]
     if gone.size == n:
         return np.nan
-    first, length = window(fraction, trims, float(n - gone.size))
+    first, length = window(fraction, kind, float(n - gone.size))
     low, high = int(first), int(np.ceil(first + length)) - 1
     for rank in gone:
         low, high = low + (rank <= low), high + (rank <= high)
     high = min(high, n - 1)
     if values[low] == values[high] or values[low] == -np.inf:
         return values[low]
-    if not trims:
+    if kind != TRIMMED:
         return values[low] + (values[high] - values[low]) * (first - int(first))
     middle, total = values[n // 2], column.sums[high + 1] - column.sums[low]
     for rank in gone:
@@ -199,7 +200,7 @@ def _average_without(fraction: float, trims: bool, column: Ordered, gone: Ints) 
 
 @kernel
 def average_except(
-    fraction: float, trims: bool, column: Ordered, ranks: Indices, rows: Indices
+    fraction: float, kind: int, column: Ordered, ranks: Indices, rows: Indices
 ) -> float:
     """Average the window of all but some distinct rows, given the rank of every row."""
     marks, gone, found = zeros(ranks.size // 64 + 1, np.int64), empty(rows.size, np.int64), 0
@@ -211,12 +212,12 @@ def average_except(
         while word:
             put(gone, found, 64 * i + lowest_bit(word))
             word, found = word & (word - 1), found + 1
-    return _average_without(fraction, trims, column, gone)
+    return _average_without(fraction, kind, column, gone)
 
 
 @kernel
 def average_among(
-    fraction: float, trims: bool, column: Ordered, ranks: Indices, rows: Indices
+    fraction: float, kind: int, column: Ordered, ranks: Indices, rows: Indices
 ) -> float:
     """Average the window of some rows, given the rank of every row."""
     values, count = empty(rows.size, np.float64), 0
@@ -224,13 +225,13 @@ def average_among(
         if get(ranks, row) < column.values.size:
             put(values, count, get(column.values, get(ranks, row)))
             count += 1
-    first, length = window(fraction, trims, float(count))
+    first, length = window(fraction, kind, float(count))
     return average_window(first, length, values[:count])
 
 
 @kernel
 def leave_out_windows(
-    fraction: float, trims: bool, values: Floats, owners: Ints, edges: Ints, out: Floats
+    fraction: float, kind: int, values: Floats, owners: Ints, edges: Ints, out: Floats
 ) -> None:
     """Average the window of sorted `values` without each unit; unit u has ``diff(edges)[u]``."""
     ranks, ends = empty(values.size, np.int64), empty(edges.size, np.int64)
@@ -241,4 +242,4 @@ def leave_out_windows(
         ends[owners[rank]] += 1
     column = with_sums(values)
     for unit in range(out.size):
-        out[unit] = _average_without(fraction, trims, column, ranks[edges[unit] : edges[unit + 1]])
+        out[unit] = _average_without(fraction, kind, column, ranks[edges[unit] : edges[unit + 1]])

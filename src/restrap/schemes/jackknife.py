@@ -75,10 +75,8 @@ class Jackknife(Sampler):
             low, high = self.samples[g], self.samples[g + 1]
             for rank in range(low, high):
                 by_rank[rank] = owners[low + columns.order[c, rank]]
-            values, trims = columns.values[c][low:high], l_statistics[w, 3] != 0
-            leave_out_windows(
-                l_statistics[w, 2], trims, values, by_rank[low:high], edges[g], out[w]
-            )
+            values, kind = columns.values[c][low:high], int(l_statistics[w, 3])
+            leave_out_windows(l_statistics[w, 2], kind, values, by_rank[low:high], edges[g], out[w])
         return _Known(out)
 
 

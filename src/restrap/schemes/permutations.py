@@ -203,14 +203,14 @@ class _PickedRanks(Sums):
         sampler, edges = self.sampler, regular_edges(self.sampler.picked, 1)
         picks = reshaped(sampler.picks(key, start, count), (count, sampler.n_picked))
         for w in range(self.l_statistics.shape[0]):
-            group, c, fraction, trims = self.l_statistics[w]
+            group, c, fraction, kind = self.l_statistics[w]
             g, column, ranks = int(group), self.columns[int(c)], self.ranks[int(c)]
             for r in range(count):
                 if g == sampler.largest:
-                    value = average_except(fraction, trims != 0, column, ranks, picks[r])
+                    value = average_except(fraction, int(kind), column, ranks, picks[r])
                 else:
                     own = picks[r][edges[g] : edges[g + 1]]
-                    value = average_among(fraction, trims != 0, column, ranks, own)
+                    value = average_among(fraction, int(kind), column, ranks, own)
                 out[0, w, r] = value
 
 

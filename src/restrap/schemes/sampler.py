@@ -89,7 +89,7 @@ class Sorted(Record):
     values: Floats2
     order: Indices2  # each value's row, counted from the start of its pool
     pools: Ints  # their edges
-    l_statistics: Floats2  # group, column, fraction, and whether it trims
+    l_statistics: Floats2  # group, column, fraction, and kind
 
 
 class Sampler(Record):
@@ -176,10 +176,10 @@ class _Scans(Sums):
             low, high = columns.pools[pool], columns.pools[pool + 1]
             size = shape.sizes[g] if shape.regular else -1
             for w in range(columns.l_statistics.shape[0]):
-                group, c, fraction, trims = columns.l_statistics[w]
+                group, c, fraction, kind = columns.l_statistics[w]
                 if group == g:
                     values = columns.values[int(c)][low:high]
                     order = columns.order[int(c)][low:high]
-                    scan_counts(fraction, trims != 0, size, values, order, drawn, result)
+                    scan_counts(fraction, int(kind), size, values, order, drawn, result)
                     for r in range(width):
                         put(out, w * width + r, get(result, r))
