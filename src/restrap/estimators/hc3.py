@@ -131,9 +131,8 @@ class OfPlane(OfRows):
 
 
 @inline
-def _three(rows: Array, first: int, step: int, lane: int, zero: Any) -> Any:
-    at = 16 * first + lane
-    return load(rows, at, zero), load(rows, at + 16 * step, zero), load(rows, at + 32 * step, zero)
+def _three(rows: Array, at: int, zero: Any) -> Any:
+    return load(rows, at, zero), load(rows, at + 16, zero), load(rows, at + 32, zero)
 
 
 @inline
@@ -141,57 +140,52 @@ def _in_registers(
     fits: OfRows, terms: int, request: Request, bread: Array, counts: Array, out: Array
 ) -> None:
     """Do in one loop what `influences` and its caller do, which takes half the time."""
-    xs, ws, ys, zero = fits.columns[1], fits.columns[terms - 1], fits.columns[terms], splat(0.0, 8)
-    strata, factors, plane, parts = (
-        request.strata,
-        request.factors,
-        terms == 3,
-        zeros((5, 3, 16), np.float64),
-    )
+    parts, columns = zeros((5, 3, 16), np.float64), fits.columns
     for j in range(terms):  # with zeros for a line's third term
         copy_columns(bread[j], 0, 16, parts[j], 0)
         store(parts[3], 16 * j, reciprocals(fits.factor, j))
         store(parts[4], 16 * j, load(fits.coordinates, 16 * j, 16))
-    for r in range(0, 16, 8):
-        top, middle, low = (
-            _three(parts, 0, 1, r, zero),
-            _three(parts, 3, 1, r, zero),
-            _three(parts, 6, 1, r, zero),
-        )
-        pivots, fit = _three(parts, 9, 1, r, zero), _three(parts, 12, 1, r, zero)
-        squares = levels = zero, zero, zero
+    if width_of(two_registers()) == 16:
+        _in_lanes(columns, terms, request, parts, counts, out, splat(0.0, 8))
+    else:
+        _in_lanes(columns, terms, request, parts, counts, out, splat(0.0, 4))
+
+
+@inline
+def _in_lanes(
+    columns: Array, terms: int, request: Request, parts: Array, counts: Array, out: Array, zero: Any
+) -> None:
+    xs, ws, ys = columns[1], columns[terms - 1], columns[terms]
+    strata, factors, none = request.strata, request.factors, (zero, zero, zero)
+    for r in range(0, 16, width_of(zero)):
+        top, middle = _three(parts, r, zero), _three(parts, 48 + r, zero)
+        low, pivots = _three(parts, 96 + r, zero), _three(parts, 144 + r, zero)
+        fit, squares, levels = _three(parts, 192 + r, zero), none, none
         for s in range(strata.size - 1):
-            first, end = get(strata, s), get(strata, s + 1)
-            paired, sums, totals = (
-                end - first == 2 and strata.size > 2,
-                (zero, zero, zero),
-                (zero, zero, zero),
-            )
+            first, end, sums, totals = get(strata, s), get(strata, s + 1), none, none
             for i in range(first, end):
                 x, w = get(xs, i), get(ws, i)
                 u, v = middle[0] + x, fma(low[1], x, low[0]) + w
                 leverage = fma(u * pivots[1], u, pivots[0])
                 excess = fma(fit[1], x, fit[0]) - get(ys, i)
                 a, b = fma(top[1], u, top[0]), middle[1] * u
-                if plane:
+                if terms == 3:
                     leverage, excess = fma(v * pivots[2], v, leverage), fma(fit[2], w, excess)
                     a, b = fma(top[2], v, a), fma(middle[2], v, b)
-                times = convert(convert(load(counts, 16 * i + r, 8), np.int32), np.float64)
+                times = convert(convert(load(counts, 16 * i + r, zero), np.int32), np.float64)
                 residual = _inflated(excess, leverage, times > 0)
-                own = a * residual, b * residual, low[2] * v * residual
-                times = zero + 1.0 if paired else times
-                weighted = own[0] * times, own[1] * times, own[2] * times
-                sums = _added(sums, weighted, own)
-                totals = totals[0] + weighted[0], totals[1] + weighted[1], totals[2] + weighted[2]
+                once = residual if end - first == 2 else residual * times
+                twice, own = once * residual, (a, b, v)
+                sums = _added(sums, (a * twice, b * twice, v * twice), own)
+                totals = _added(totals, own, (once, once, once))
             factor, share = get(factors, 2 * s), get(factors, 2 * s + 1)
             totals = totals[0] * share, totals[1] * share, totals[2] * share
-            squares, levels = (
-                _added(squares, sums, (factor, factor, factor)),
-                _added(levels, totals, totals),
-            )
+            squares = _added(squares, sums, (factor, factor, factor))
+            levels = _added(levels, totals, totals)
         for j in range(terms):
-            variance = squares[j] - levels[j]
-            store(out, 16 * j + r, where(variance < squares[j] * CANCELLED, -1.0, variance))
+            variance = (squares[j] - levels[j]) * (low[2] * low[2] if j == 2 else zero + 1.0)
+            cancelled = squares[j] - levels[j] < squares[j] * CANCELLED
+            store(out, 16 * j + r, where(cancelled, -1.0, variance))
 
 
 @inline
