@@ -767,3 +767,12 @@ def test_absorbed_effects_in_strata_of_two_keep_the_errors_of_their_dummies():
     written = rs.bootstrap(frame, rs.OLS("y ~ C(year) + x + z"), **options)
     for level in 0.9, 0.5:
         close(absorbed.interval(level), np.array(written.interval(level))[:, -2:], 1e-5)
+
+
+def test_a_resample_of_one_cluster_has_no_error_however_collinear():
+    rng, clusters = np.random.default_rng(0), np.arange(600) // 300
+    X, y = rng.normal(size=(600, 3)), rng.normal(size=600)
+    X[:300, 1] = X[:300, 0] + X[:300, 1] / 300
+    result = rs.bootstrap((X, y), rs.ols, scheme=rs.Clusters(clusters), n_resamples=99, rng=1)
+    limits = abs(np.array(result.confidence_interval))
+    assert (np.isinf(limits) | (limits < 1e4)).all()

@@ -11,9 +11,9 @@ import numpy as np
 from restrap.compiler import Floats, Floats2, Indices, Ints, empty, kernel, zeros
 from restrap.estimators.base import Estimator, Gathered, Reducer
 from restrap.estimators.models import Fitter, picked
+from restrap.estimators.plain_fits import plain_fitter
 from restrap.estimators.refits import Refitted, refits_of, typical_size
 from restrap.estimators.regression import from_sums
-from restrap.estimators.residual_scores import plain_fitter
 from restrap.estimators.sandwich import owners_of
 from restrap.estimators.within import within_fitter
 from restrap.kernels.designs import AbsorbedDesign, Design, fit_within, level_numbers, roots_of

@@ -21,15 +21,7 @@ from restrap.compiler import (
 from restrap.estimators.normal_equations import CrossProducts, place_of
 from restrap.kernels.least_squares import BLOCK, block_in
 from restrap.kernels.symmetric import triangle
-from restrap.kernels.vector import (
-    fma,
-    get,
-    load,
-    put,
-    store,
-    two_registers,
-    width_of,
-)
+from restrap.kernels.vector import fma, get, load, put, store, two_registers, width_of
 from restrap.kernels.weighted import CountWeights, Weights
 from restrap.schemes.sampler import Sampler, Sums
 

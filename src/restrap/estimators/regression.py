@@ -11,7 +11,7 @@ from restrap.estimators.normal_equations import (
     features_of,
     solve_sums,
 )
-from restrap.estimators.residual_scores import are_too_many, plain_fitter
+from restrap.estimators.plain_fits import are_too_many, plain_fitter
 from restrap.estimators.sandwich import RobustErrors
 from restrap.estimators.shared_fits import LeastSquaresErrors
 from restrap.estimators.summed import WIDE_BATCH, Summed, cost_of_sums

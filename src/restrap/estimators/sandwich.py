@@ -107,9 +107,8 @@ def fit_samples(errors: RobustErrors, table: Floats2) -> list[Sample]:
         for edge in layout.strata:
             strata[count] = edge - first
             count += first <= edge <= end
-        samples[g] = _sample_of(
-            errors, errors.fitter(table, own, starts), own, starts, strata[:count]
-        )
+        fitter = errors.fitter(table, own, starts)
+        samples[g] = _sample_of(errors, fitter, own, starts, strata[:count])
     return samples
 
 

@@ -9,7 +9,7 @@ from restrap.compiler import Floats2, Ints, Key, empty, kernel
 from restrap.estimators.base import Reducer, Values, fill_apart
 from restrap.estimators.models import Fitter
 from restrap.estimators.normal_equations import solve_soundly
-from restrap.estimators.residual_scores import PlainFitter, plain_fitter, solution_of
+from restrap.estimators.plain_fits import PlainFitter, plain_fitter, solution_of
 from restrap.estimators.sandwich import RobustErrors, Sandwiches, errors_of, fit_samples
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.symmetric import triangle
@@ -81,12 +81,10 @@ def _fill_tiles(
         low, high = max(skip - column, 0), min(skip + count - column, 16)
         lanes, at = (1 << high) - (1 << low), column + low - skip
         lost, failed = solve_soundly(products, sums[0], column, lanes, solved, found[1])
-        fits, failures = (
-            solution_of(shared.fitter, sums[0], column, solved, not lost),
-            failures | failed,
-        )
+        fits = solution_of(shared.fitter, sums[0], column, solved, not lost)
+        failures |= failed
         errors_of(shared.errors, shared.samples[0], fits, counts[column // 16 :], lanes, found[:1])
         copy_columns(found[0], low, high - low, out, to + at)
         copy_columns(found[1][: values.out.shape[0]], low, high - low, values.out, values.to + at)
-    if failures and values.out.size:
+    if failures and values.out.size:  # their own reducer redoes those from their rows
         values.reducer.fill(key, start, count, values.out, values.to)

@@ -41,6 +41,7 @@ from restrap.schemes.jackknife import Jackknife
 
 UNITS = 48  # that are worked on at a time, a multiple of 6
 _CACHED, _FEWEST = 176, 24  # coordinates of scores that stay in L1 cache; units that repay a pass
+_FEW = 16  # with more units, no resample is of one alone but for odds below 1e-18
 CANCELLED = 2.0**-14  # a variance with a smaller share of its terms has lost too many digits
 _INVOLVED = 1e-6  # a smaller part of a coefficient in a vanished pivot is mere rounding
 
@@ -53,7 +54,7 @@ class Request(Record):
     # For each stratum, the factor of its sum of squares, and the factor of its total. The square of
     # that total is taken off. A lone stratum's is 0, since the scores of a fit add up to 0.
     factors: Floats2
-    by_meat: bool
+    by_meat: bool  # whether that is the quicker way
 
 
 @kernel
@@ -129,16 +130,14 @@ class ByResiduals(Solution):
             residuals = room[: starts[count] - low]
             self.residuals(low, residuals)
             for i in range(residuals.shape[0]):
-                residual = load(room, 16 * i, 16)
-                if low + i == get(starts, unit + 1):
+                residual, row = load(room, 16 * i, 16), low + i
+                if row == get(starts, unit + 1):
                     unit += 1
                     for k in range(terms):
-                        store(
-                            out, 16 * (unit * terms + k), residual * get(columns, k * n + low + i)
-                        )
+                        store(out, 16 * (unit * terms + k), residual * get(columns, k * n + row))
                     continue
                 for k in range(terms):
-                    add_to(out, unit * terms + k, residual, get(columns, k * n + low + i))
+                    add_to(out, unit * terms + k, residual, get(columns, k * n + row))
 
 
 @kernel
@@ -150,6 +149,11 @@ def find_variances(fits: Solution, request: Request, counts: Bytes3, out: Floats
     for attempt in range(2):
         if _are_wanting(out):
             _by_influences(fits, request, bread, counts, attempt > 0, out)
+    units = request.strata[-1]
+    for unit in range(units if units < _FEW else 0):  # one drawn alone has a score of rounding
+        for at in range(0, out.size, 16):
+            own = load(out, at, 16)
+            store(out, at, where(load(counts, 16 * unit, 16) == units, own * 0.0, own))
     _mark_undetermined(request.directions, fits.factor, out)
 
 
@@ -208,11 +212,8 @@ def _by_meat(
         fits.scores(low, scores[: units - low])
         kept = 0
         for i in range(min(step, units - low)):
-            weight, first, end = (
-                _weight(strata, counts, low + i, s),
-                get(strata, s),
-                get(strata, s + 1),
-            )
+            first, end = get(strata, s), get(strata, s + 1)
+            weight = _weight(strata, counts, low + i, s)
             store(weights, 16 * kept, weight * get(factors, 2 * s))
             if strata.size == 2:
                 kept += 1
@@ -223,9 +224,8 @@ def _by_meat(
                 share = 1.0 if begins else -1.0
             for k in range(terms):
                 at, score = 16 * (ended * terms + k), load(scores, 16 * (i * terms + k), 16)
-                total = fma(
-                    score, weight * share, splat(0.0, 16) if begins else load(totals, at, 16)
-                )
+                before = splat(0.0, 16) if begins else load(totals, at, 16)
+                total = fma(score, weight * share, before)
                 store(totals, at, total)
                 if paired or kept < i:
                     store(scores, 16 * (kept * terms + k), total if paired else score)
@@ -259,10 +259,7 @@ def _by_influences(
         count = min(UNITS, strata[-1] - low)
         fits.influences(bread, counts, low, values, multipliers[:count])
         for i in range(count):
-            weight, multiplier = (
-                _weight(strata, counts, low + i, s),
-                load(multipliers, 16 * i, 16),
-            )
+            weight, multiplier = _weight(strata, counts, low + i, s), load(multipliers, 16 * i, 16)
             if shifted:
                 _shift(values, i, weight, multiplier, low + i == get(strata, s), origins)
                 multiplier = splat(1.0, 16)
@@ -275,10 +272,8 @@ def _by_influences(
     for j in range(wanted):
         squares, old = load(sums, 48 * j, 16), load(out, 16 * j, 16)
         variance = squares - load(sums, 48 * j + 16, 16)
-        variance = where(
-            variance < squares * (0.0 if shifted else CANCELLED), shifted - 1.0, variance
-        )
-        store(out, 16 * j, where(old < 0, variance, old))
+        cancelled = variance < squares * (0.0 if shifted else CANCELLED)
+        store(out, 16 * j, where(old < 0, where(cancelled, shifted - 1.0, variance), old))
 
 
 @inline

@@ -9,17 +9,7 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Floats3, empty, inline, kernel
-from restrap.kernels.vector import (
-    fma,
-    get,
-    load,
-    put,
-    splat,
-    store,
-    two_registers,
-    where,
-    width_of,
-)
+from restrap.kernels.vector import fma, get, load, put, splat, store, two_registers, where, width_of
 from restrap.kernels.weighted import Weights
 
 

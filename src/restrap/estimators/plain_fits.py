@@ -4,16 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.compiler import (
-    Floats,
-    Floats2,
-    Floats3,
-    Ints,
-    empty,
-    inline,
-    kernel,
-    reshaped,
-)
+from restrap.compiler import Floats, Floats2, Floats3, Ints, empty, inline, kernel, reshaped
 from restrap.estimators.hc3 import OfLine, OfPlane, OfRows
 from restrap.estimators.many_predictors import LEAST_TERMS, rows_of, sum_drawn_rows
 from restrap.estimators.models import Fitter
@@ -28,23 +19,8 @@ from restrap.estimators.normal_equations import (
 from restrap.estimators.solutions import ByResiduals, Solution
 from restrap.kernels.least_squares import columns_in, fit
 from restrap.kernels.lists import copy_columns, in_order
-from restrap.kernels.symmetric import (
-    add_products,
-    combine,
-    invert,
-    reciprocals,
-    triangle,
-)
-from restrap.kernels.vector import (
-    bits,
-    fma,
-    get,
-    load,
-    put,
-    splat,
-    store,
-    where,
-)
+from restrap.kernels.symmetric import add_products, combine, invert, reciprocals, triangle
+from restrap.kernels.vector import bits, fma, get, load, put, splat, store, where
 from restrap.kernels.weighted import RealWeights, Weights
 from restrap.schemes.features import MOST_STORED
 from restrap.schemes.units import unit_sums
@@ -77,7 +53,7 @@ def plain_fitter(
     starts: Ints,
     often: bool,
 ) -> "PlainFitter":
-    """The basis is that of the table `typical`. `often` says whether `refit` will be called so."""
+    """Take the basis from `typical`. Only if `refit` is called `often` is it made quick."""
     n, units = table.shape[1], starts.size - 1
     fitted = fit(typical, 0, n, terms, intercept, weighted)
     products, residual = cross_products(fitted, n, typical), abs(fitted.triangle[terms, terms])
