@@ -55,7 +55,7 @@ def monte_carlo_test(
     statistic, vectorized, n_resamples, batch, axis, nan_policy, trace, rng, keep, workers, progress
         As for `bootstrap`.
     alternative : {"two-sided", "less", "greater"}, optional
-        By default two-sided, but "greater" for `anova_f`.
+        By default two-sided, but "greater" for a built-in such as `anova_f` or `ks`.
 
     Returns
     -------

@@ -114,10 +114,9 @@ def _bind_python(
         if options.floats and data.variables:  # a standard error's values must keep their order
             return Untraceable("With many variables, it must come without a standard_error.")
         try:
-            traced(problem, by_name, key, comparison and comparison.lift, options)
+            return traced(problem, by_name, key, comparison and comparison.lift, options)
         except Untraceable as error:
             return error.detached()
-        return None
 
     error = failure()
     if error and error.premature:

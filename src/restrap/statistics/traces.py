@@ -55,8 +55,8 @@ class Calling(NamedTuple):
 
 def traced(
     problem: Problem, by_name: ByName, key: Any, lift: bool | None, options: Calling
-) -> None:
-    """Replace the estimator, or raise `Untraceable`.
+) -> Untraceable | None:
+    """Replace the estimator. If it cannot be, give the reason or raise it.
 
     Calls with the same `key` may share their work. `lift` is given if two samples are compared.
     """
@@ -67,6 +67,8 @@ def traced(
     matched = moves in ("samples", "pairings")
     insist(not matched or len(set(data.sizes)) == 1, "The samples differ in length.")
     found, aligned = _find(problem, called, function, lift, moves, key)
+    if isinstance(found, Untraceable):
+        return found
     insist(
         not found.fixed or moves == "pairings",
         "An array from outside the function is matched with rows that move.",
@@ -114,6 +116,7 @@ def traced(
     problem.traced, problem.reusable = True, bool(key)
     if key and sound and found.reads is not None:
         problem.recheck = functools.partial(_still_holds, found.reads, check)
+    return None
 
 
 def _still_holds(reads: Reads, check: Any, problem: Problem) -> bool:
@@ -128,8 +131,8 @@ def _still_holds(reads: Reads, check: Any, problem: Problem) -> bool:
 
 def _find(
     problem: Problem, called: Called, function: Any, lift: bool | None, moves: Moves, key: Any
-) -> tuple[Trace, bool]:
-    """Give the trace, and whether it has the samples side by side."""
+) -> tuple[Trace | Untraceable, bool]:
+    """Give the trace or why there is none, and whether it has the samples side by side."""
     finite = not called.bits and is_within(problem.table, 2.0**53)
     key = ("trace", key) if key and finite else None
     known: Any = recall(key)  # which may be a failure
@@ -144,8 +147,6 @@ def _find(
             known = error.detached(), False
         if key and known[0].reads is not None:
             remember(key, known)
-    if isinstance(known[0], Untraceable):
-        raise known[0].detached()
     return known
 
 
