@@ -12,6 +12,7 @@ from restrap.formulas import ranks
 from restrap.formulas.classical import Subset
 from restrap.formulas.expressions import column, where
 from restrap.formulas.summed import Resampling
+from restrap.kernels.positions import TRIMMED
 from restrap.kernels.selection import sorting_order
 
 
@@ -44,11 +45,15 @@ OF_ROWS = {
     "crossed": lambda x, y: (ranks.rank_sum(x, y, x) * ranks.rank_sum(y, x, y, True) * x).sum(),
     "subsets": lambda x, y: ranks.mann_whitney(Subset(y, x > 1), Subset(y, x < 0)),
     "ks of subsets": lambda x, y: ranks.ks(Subset(y, x > 1), Subset(y, x <= 1)),
-    "masked median": lambda x, y: Subset(y, x > 1).quantile(0.5) - Subset(x, x < 4).quantile(1),
-    "masked trimming": lambda x, y: Subset(y, x > 0).trimmed_mean(0.2) + ranks.auc(x > 1, y),
+    "masked median": lambda x, y: (
+        Subset(y, x > 1).l_statistic(0.5) - Subset(x, x < 4).l_statistic(1)
+    ),
+    "masked trimming": lambda x, y: (
+        Subset(y, x > 0).l_statistic(0.2, TRIMMED) + ranks.auc(x > 1, y)
+    ),
     "sum and median": lambda x, y: x.sum() + x.quantile(0.5) + (x * ranks.rank_sum(x, x)).sum(),
     "mean of a subset": lambda x, y: Subset(y, x > 1).mean() + x.cov(y) + (x * x * y).mean(),
-    "least rank": lambda x, y: Subset(ranks.midranks(x).values - y, y > 0).quantile(0),
+    "least rank": lambda x, y: Subset(ranks.midranks(x).values - y, y > 0).l_statistic(0),
     "median rank": lambda x, y: (ranks.midranks(x).values * y).quantile(0.5),
     "gaps": lambda x, y: (ranks.rank_sum(where(x, x, np.nan), where(y, y, np.nan)) * y).mean(),
 }
@@ -60,7 +65,7 @@ OF_SAMPLES = {
     "ks less": lambda x, y: ranks.ks(x, y, "less"),
     "masks": lambda x, y: ranks.mann_whitney(Subset(x, x > 0), Subset(y, y > 0)),
     "unlike keys": lambda x, y: ranks.mann_whitney(x + 1, y),
-    "masked medians": lambda x, y: Subset(x, x > 0).quantile(0.5) - y.quantile(0),
+    "masked medians": lambda x, y: Subset(x, x > 0).l_statistic(0.5) - y.quantile(0),
 }
 
 
