@@ -22,7 +22,7 @@ from restrap.analysis.answers import (
 )
 from restrap.analysis.diagnostics import flag_undefined, raise_flag
 from restrap.analysis.influence import acceleration
-from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits, normal_quantile
+from restrap.analysis.intervals import BCA, STUDENTIZED, find_levels, find_limits
 from restrap.analysis.replicator import VARIABLES_AT_ONCE, Replicator, prepare
 from restrap.analysis.runs import MOMENTS, TAILS, Analysis, Runner
 from restrap.compiler import Floats, Floats2, Ints, Key, empty, kernel, zeros
@@ -49,8 +49,7 @@ class Summaries(Analysis):
 
 class Intervals(Analysis):
     methods: Ints
-    low: float
-    high: float
+    ends: Floats2  # from `intervals.ends`
     jackknife: Replicator | None  # if BCa is wanted
     layout: Jackknife | None
     repeats: Floats  # for how many units each of the jackknife's stands; empty if for one
@@ -61,10 +60,7 @@ class Intervals(Analysis):
 
     @kernel
     def levels(self, answers: Floats2, counted: Floats2, position: int) -> Floats2:
-        out, method = empty((answers.shape[0], 2), np.float64), get(self.methods, position)
-        find_levels(method, self.low, answers, counted, 0, out)
-        find_levels(method, self.high, answers, counted, 1, out)
-        return out
+        return find_levels(get(self.methods, position), self.ends, answers, counted)
 
     @kernel
     def conclude(
@@ -93,8 +89,7 @@ class Intervals(Analysis):
             (pivots if method == STUDENTIZED else run).quantiles(found, counted)
             if method == STUDENTIZED:
                 _review_unbounded(self, table, found, answers)
-            find_limits(method, self.low, found, 0, answers, FIRST + 2 * i)
-            find_limits(method, self.high, found, 1, answers, FIRST + 2 * i + 1)
+            find_limits(method, self.ends, found, answers, FIRST + 2 * i)
             _review(method, self.replicator.count, counted, answers, FIRST + 2 * i)
 
 
@@ -147,7 +142,7 @@ def _review_unbounded(
             reducer.tolerances(rounding.eps, bounds)
             known = True
         if own[ERROR] <= (bounds[i // 2] or rounding.relative * abs(own[ESTIMATE])) < np.inf:
-            put(found, i, -normal_quantile(analysis.high if i % 2 else analysis.low))
+            put(found, i, -analysis.ends[i % 2, 1])
         else:
             raise_flag(own, UNBOUNDED)
 

@@ -245,14 +245,13 @@ class BootstrapPlan:
             errors = (self.errors, self.closed_form) if STUDENTIZED in methods else (None, None)
             replicators = self.replicator, jackknife[0], errors[0]
             python = any(each.python for each in replicators if each)
-            ends = intervals.ends(confidence_level, side)
             known = Intervals(
                 self.replicator,
                 FIRST + 2 * len(methods),
                 seconds_for(*replicators),
                 python,
                 np.array(methods, np.int64),
-                *ends,
+                intervals.ends(confidence_level, side),
                 jackknife[0],
                 jackknife[1],
                 self.repeats if BCA in methods else np.empty(0),

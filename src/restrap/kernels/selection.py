@@ -1,13 +1,16 @@
 """Order statistics of many replicates, without sorting them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Indices, empty, inline, interpreted, kernel
 from restrap.kernels.vector import (
     bits,
+    exchange,
     get,
+    lane,
     load,
     load_some,
     lowest_bit,
@@ -17,6 +20,9 @@ from restrap.kernels.vector import (
     store,
     where,
 )
+
+_COUNTED = 64  # values, up to which comparing all pairs is quicker than partitioning
+_GROUPED = 2048  # values, from which a pilot of single ones brackets a quantile closely enough
 
 
 @inline
@@ -54,6 +60,49 @@ def select(values: Floats, rank: int) -> float:
     return get(values, rank)
 
 
+@inline
+def greatest_lane(lanes: Any) -> float:
+    """Of sixteen."""
+    lanes = where(exchange(lanes, 8) > lanes, exchange(lanes, 8), lanes)
+    lanes = where(exchange(lanes, 4) > lanes, exchange(lanes, 4), lanes)
+    lanes = where(exchange(lanes, 2) > lanes, exchange(lanes, 2), lanes)
+    return max(lane(lanes, 0), lane(lanes, 1))
+
+
+@inline
+def _up_to_rank(some: Any, below: Any, rank: int, found: Any) -> Any:
+    """The value of a rank is the greatest that has no more than so many below it."""
+    return where((below <= rank) & (some > found), some, found)
+
+
+@kernel
+def _ranked(values: Floats, first: int, last: int) -> tuple[float, float]:
+    """Give the values of two ranks in order, or infinities for ranks beyond the ends.
+
+    It may reorder the values, of which none may be NaN.
+    """
+    n, lower = values.size, splat(-np.inf, 16)
+    if n > _COUNTED:
+        low = -np.inf if first < 0 else np.inf if first >= n else select(values, first)
+        if first == last or not 0 <= last < n:
+            return low, low if last < n else np.inf
+        passed = max(first + 1, 0)
+        return low, select(values[passed:], last - passed)
+    upper, padding = lower, splat(np.inf, 16)
+    for at in range(0, n, 32):
+        a = load_some(values, at, n - at, padding)
+        b = load_some(values, min(at + 16, n), max(n - at - 16, 0), padding)
+        below_a = below_b = splat(0.0, 16)
+        for i in range(n):
+            below_a = where(a > get(values, i), below_a + 1, below_a)
+            below_b = where(b > get(values, i), below_b + 1, below_b)
+        lower = _up_to_rank(a, below_a, first, _up_to_rank(b, below_b, first, lower))
+        upper = _up_to_rank(a, below_a, last, _up_to_rank(b, below_b, last, upper))
+    return np.inf if first >= n else greatest_lane(lower), np.inf if last >= n else greatest_lane(
+        upper
+    )
+
+
 @kernel
 def sift(values: Floats, low: float, high: float, inside: Floats) -> tuple[int, int, int, int]:
     """Count the values < low, <= low, strictly between, and <= high.
@@ -64,18 +113,18 @@ def sift(values: Floats, low: float, high: float, inside: Floats) -> tuple[int, 
     masks = empty(16, np.int64)
     for first in range(0, values.size, 512):
         less = at_most = splat(0, 8)  # each lane gathers a bit from every eighth value
-        last = min(first + 511, values.size - 1) & -8
-        for i in range(first, last + 8, 8):
+        bit = splat(1, 8)
+        for i in range(first, min(first + 512, values.size), 8):
             some = load_some(values, i, values.size - i, padding)
-            less = less + less + where(some < low, splat(1, 8), 0)
-            at_most = at_most + at_most + where(some <= high, splat(1, 8), 0)
+            less = less | where(some < low, bit, 0)
+            at_most, bit = at_most | where(some <= high, bit, 0), bit + bit
         store(masks, 0, less)
         store(masks, 8, at_most ^ (at_most & less))
         for k in range(8):
             places = get(masks, 8 + k)
             below, within = below + popcount(get(masks, k)), within + popcount(places)
             while places:
-                value = get(values, last + k - 8 * lowest_bit(places))
+                value = get(values, first + k + 8 * lowest_bit(places))
                 if kept < inside.size:
                     put(inside, kept, value)
                 at_low, kept = at_low + (value == low), kept + ((value > low) & (value < high))
@@ -91,6 +140,34 @@ def interpolate(low: float, high: float, fraction: float) -> float:
 
 
 @kernel
+def _bracket(values: Floats, rank: int, sign: float) -> tuple[float, float]:
+    """Give limits that probably hold the value of a rank, with all multiplied by a sign.
+
+    The pilot holds the least of each of some groups of values. Far in a tail the groups are large,
+    so that even a short pilot tells much of that tail.
+    """
+    n = values.size
+    if n <= _COUNTED:
+        return -np.inf, np.inf
+    size = (int(n ** (2 / 3) / 2) + 31) & -32
+    group = max(n // max(size, 2 * rank + 2), 1) if n < _GROUPED else 1
+    pilot = empty(size, np.float64)
+    for i in range(size):
+        value = get(values, i if group > 1 else i * (n // size)) * sign
+        put(pilot, i, np.inf if math.isnan(value) else value)
+    for first in range(size, group * size, size):
+        for i in range(0, size, 8):
+            some, least = load(values, first + i, 8) * sign, load(pilot, i, 8)
+            store(pilot, i, where(some < least, some, least))
+    # The count of groups that reach below the quantile is like a binomial without replacement.
+    level = (rank + 0.5) / n
+    above, seen = (1 - level) ** group, group * size / n
+    variance = size * above * (1 - above - seen * group * level * above / (1 - level))
+    centre, margin = size * (1 - above), 2.5 * math.sqrt(max(variance, 0.0)) + 1
+    return _ranked(pilot, int(centre - margin + 1) - 1, int(centre + margin))
+
+
+@kernel
 def quantile(values: Floats, defined: int, position: float) -> float:
     """Interpolate at a rank among the `defined` values that are not NaN; NaN if there is none.
 
@@ -100,17 +177,12 @@ def quantile(values: Floats, defined: int, position: float) -> float:
         return np.nan
     rank = int(position)
     last = min(rank + 1, defined - 1)
-    pilot, size = empty(int(values.size ** (2 / 3) / 2) + 1, np.float64), 0
-    stride = values.size // pilot.size
-    for i in range(pilot.size):
-        put(pilot, size, get(values, i * stride))
-        size += not math.isnan(get(values, i * stride))
-    centre = size * position / defined
-    margin = 2.5 * math.sqrt(centre * (1 - position / defined)) + 1
-    above = min(int(centre + margin), size)
-    high = select(pilot[:size], above) if above < size else np.inf
-    low = select(pilot[:above], int(centre - margin)) if centre >= margin else -np.inf
-    inside = empty(min(values.size, int(4 * values.size / math.sqrt(size + 1)) + 16), np.float64)
+    if 2 * rank < defined:
+        low, high = _bracket(values, rank, 1.0)
+    else:
+        high, low = _bracket(values, defined - 1 - last, -1.0)
+        low, high = -low, -high
+    inside = empty(min(values.size, 8 * int(values.size**0.5) + values.size // 16), np.float64)
     while True:
         below, up_to_low, kept, up_to_high = sift(values, low, high, inside)
         if rank < below:
@@ -123,11 +195,9 @@ def quantile(values: Floats, defined: int, position: float) -> float:
             inside = empty(kept, np.float64)
         else:
             break
-    rank, last = rank - up_to_low, last - up_to_low
-    first = low if rank < 0 else high if rank >= kept else select(inside[:kept], rank)
-    if 0 <= last < kept:
-        high = first if last == rank else select(inside[last:kept], 0)
-    return interpolate(first, low if last < 0 else high, position - int(position))
+    first, second = _ranked(inside[:kept], rank - up_to_low, last - up_to_low)
+    first, second = min(max(first, low), high), min(max(second, low), high)
+    return interpolate(first, second, position - int(position))
 
 
 @kernel
@@ -137,15 +207,7 @@ def middle(values: Floats) -> float:
     for i in range(wanted):
         put(some, count, get(values, i * (values.size // wanted)))
         count += math.isfinite(get(some, count))
-    if not count:
-        return 0.0
-    together, below = load_some(some, 0, count, splat(np.inf, 32)), splat(0, 32)
-    for i in range(count):
-        below = where(together > get(some, i), below + 1, below)
-    lower, found = bits(below <= count // 2), -np.inf
-    while lower:  # the median is the greatest value that has no more than half below it
-        lower, found = lower & (lower - 1), max(found, get(some, lowest_bit(lower)))
-    return found
+    return _ranked(some[:count], count // 2, count // 2)[0] if count else 0.0
 
 
 @kernel

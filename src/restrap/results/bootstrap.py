@@ -127,9 +127,9 @@ class BootstrapResult(ReplicateResult):
 
     def _alternative(self) -> Alternative:
         analysis: Any = self._outcome.analysis
-        if np.isnan(analysis.low):
+        if np.isnan(analysis.ends[0, 0]):
             return "less"
-        return "greater" if np.isnan(analysis.high) else "two-sided"
+        return "greater" if np.isnan(analysis.ends[1, 0]) else "two-sided"
 
     def pvalue(
         self, null: Any = 0, method: Method | None = None, *, alternative: Alternative | None = None
