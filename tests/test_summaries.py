@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import restrap as rs
+from restrap.kernels.selection import quantile
 
 SHAPES = {
     "plain": lambda v: v,
@@ -85,3 +86,25 @@ def test_replicates_are_not_drawn_again_from_a_function_that_has_changed(name):
     assert lean.histogram()[0].sum() > 0  # which was counted as the replicates passed
     setting = 1
     assert_allclose(ask(lean), expected, rtol=0)
+
+
+ARRANGED = {
+    "shuffled": lambda x: x,
+    "tied": np.round,
+    "sorted": np.sort,
+    "reversed": lambda x: -np.sort(x),
+    "gaps": lambda x: np.where(np.arange(x.size) % 3 == 1, np.nan, x),
+    "infinite": lambda x: np.where(abs(x) > 1.5, x * np.inf, x),
+}
+
+
+@pytest.mark.parametrize("n", [1, 2, 17, 33, 64, 65, 200, 999, 2047, 2048, 5000])
+@pytest.mark.parametrize("arranged", ARRANGED.values(), ids=ARRANGED)
+def test_selection_finds_every_rank(n, arranged):
+    x = arranged(np.random.default_rng(n).normal(size=n))
+    ordered = np.sort(x[~np.isnan(x)])
+    found = np.array([quantile(x, ordered.size, float(rank)) for rank in range(ordered.size)])
+    np.testing.assert_array_equal(found, ordered)
+    for rank in np.flatnonzero(np.isfinite(ordered[:-1]) & np.isfinite(ordered[1:])):
+        halfway = quantile(x, ordered.size, rank + 0.5)
+        assert abs(halfway - (ordered[rank] + ordered[rank + 1]) / 2) < 1e-15
