@@ -19,11 +19,11 @@ from restrap.compiler.calls import once
 from restrap.estimators.base import Estimator, Units
 from restrap.estimators.called import Called
 from restrap.estimators.formula import Formula
-from restrap.estimators.linearised import unseen_noise
 from restrap.estimators.models import ModelFit, design_of
 from restrap.estimators.nested import inner_errors
 from restrap.estimators.responses import Refit
 from restrap.estimators.scores import Scores
+from restrap.estimators.stratified_variance import unseen_noise
 from restrap.estimators.traced import Traced
 from restrap.formulas.calculus import EPS
 from restrap.inputs.arguments import choice

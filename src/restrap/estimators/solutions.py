@@ -1,7 +1,7 @@
 """Sixteen fits of a model, and the variances that their units' scores give.
 
 A unit's influence is the inverse Hessian (the bread) times its score. The variance is that of the
-drawn units' influences within their strata, as in `linearised`. The quick way to it is the
+drawn units' influences within their strata, as in `stratified_variance`. The quick way is the
 covariance of the scores (the meat). A negative variance marks one that is still to be found.
 """
 
@@ -24,7 +24,7 @@ from restrap.compiler import (
     reshaped,
     zeros,
 )
-from restrap.estimators.linearised import drawn, regained
+from restrap.estimators.stratified_variance import drawn, regained
 from restrap.kernels.least_squares import product
 from restrap.kernels.symmetric import (
     add_outer_products,
