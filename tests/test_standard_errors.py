@@ -230,3 +230,21 @@ def test_levels_that_a_regression_leaves_out_cost_its_errors_no_digits(size, gap
         for step in (0, gap)
     )
     assert_allclose(far.confidence_interval, near.confidence_interval, rtol=0, atol=gap * 1e-14)
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.parametrize(
+    "slope",
+    [
+        lambda x, y: np.polyfit(x, y, 1)[0],
+        lambda x, y: ((x - x.mean()) * (y - y.mean())).mean() / x.var(),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_line_through_two_points_has_no_error(slope, offset):
+    """A third of the resamples of four rows hold two points, and their slopes lie on both sides."""
+    for seed in range(10):
+        data = np.random.default_rng(seed).normal(offset, 1, (2, 4))
+        with pytest.warns(RuntimeWarning, match="no limit"):
+            found = rs.bootstrap(tuple(data), slope, paired=True, method="studentized", rng=1)
+        assert found.confidence_interval == (-np.inf, np.inf)

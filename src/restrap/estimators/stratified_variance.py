@@ -30,6 +30,7 @@ from restrap.schemes.jackknife import Jackknife
 _ROUNDING = 2.0**-44  # what is left of a sum of squares below this share of it is taken for 0
 _NOISE = 2.0**-96  # the same, where each term had its level subtracted before it was squared
 _CANCELLED = 2.0**-20  # the share below which that is done
+_DOUBTFUL = 2.0**-72  # beside the largest terms, a variance this small may be only their rounding
 _FAINT = 1e-120  # beside the largest unit, an influence this small has a square near underflow
 
 
@@ -92,7 +93,10 @@ def add_variance(
     counts: Bytes3,
     out: Floats,
 ) -> None:
-    """Add in quadrature to `out` the error of a pool of influences ``slopes.T @ units[rows]``."""
+    """Add in quadrature to `out` the error of a pool of influences ``slopes.T @ units[rows]``.
+
+    It is NaN where rounding or underflow may have spoilt it.
+    """
     first, end, strata, width = layout.pools[pool], layout.pools[pool + 1], layout.strata, out.size
     scaled, stride = zeros(16 * max(rows.size, 3), np.float64), units.shape[1]
     # The first three terms are spelled out, which is much quicker. Any beyond `rows` are zero.
@@ -143,7 +147,8 @@ def add_variance(
                 variance = variance + _stratum_variance(total, squares, n) * regained(layout, n)
                 levels = levels + squares
             variance = where(variance < noise, 0.0, variance)
-        store(errors, 0, where(levels < lost, np.nan, root(variance) * scale))
+        doubtful = (variance > 0) & (variance < _DOUBTFUL * (rows.size > 1))
+        store(errors, 0, where(doubtful | (levels < lost), np.nan, root(variance) * scale))
         for i in range(16 if pool else 0):
             put(errors, i, math.hypot(get(errors, i), get(out, r + i)))
         store(out, r, load(errors, 0, 16))

@@ -74,7 +74,7 @@ def _of_reduction(each: Expression) -> tuple[Expression, list[Expression]]:
 
 def influence(value: Expression, samples: int) -> list[Expression]:
     """Differentiate a formula of sums in how often each row of each sample is counted."""
-    found, slopes = [ZERO] * samples, {value: ONE}
+    found, sizes, slopes = [ZERO] * samples, [ZERO] * samples, {value: ONE}
     for each in reversed(walk([value])):
         if (slope := slopes.get(each)) is None:
             continue
@@ -82,6 +82,7 @@ def influence(value: Expression, samples: int) -> list[Expression]:
             own, partials = _of_reduction(each)
             sample: Any = each.operands[0].sample if each.operands else each.detail
             found[sample] += slope * own
+            sizes[sample] += abs(slope * own)
         else:
             partials = _partials(each.operation, each, each.operands)
         for operand, partial in zip(each.operands, partials, strict=False):
@@ -91,7 +92,8 @@ def influence(value: Expression, samples: int) -> list[Expression]:
             if each.sample is not None and operand.sample is None:  # a number moves every row
                 term = term * each.size if term.sample is None else term.sum()
             slopes[operand] = slopes.get(operand, ZERO) + term
-    return found
+    # What is left of terms that cancel, as for a line through two points, is only rounding.
+    return [where(abs(x) < size * (16 * EPS), 0, x) for x, size in zip(found, sizes, strict=True)]
 
 
 def carried_error(
