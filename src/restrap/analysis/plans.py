@@ -116,13 +116,10 @@ def rows_of(problem: Problem) -> Rows:
     return Rows(data.sizes, data.matched, data.labels, data.label_values)
 
 
-def cells_of(rows: Rows, apart: bool) -> Array:
-    """Number the sets of rows that are resampled alone: strata, within samples if `apart`."""
-    apart = apart and len(rows.sizes) > 1
-    if "strata" not in rows.labels:
-        return rows.groups() if apart else ONE_CELL
-    strata = np.concatenate(rows.labels["strata"]).astype(np.int64)
-    return strata * len(rows.sizes) + rows.groups() if apart else strata
+def cells_of(rows: Rows) -> Array:
+    """Give each row's stratum, as the `cells` of a `Rounding`."""
+    strata = rows.labels.get("strata")
+    return ONE_CELL if strata is None else np.concatenate(strata, dtype=np.int64)
 
 
 def seconds_for(*replicators: Replicator | None) -> float:
@@ -169,7 +166,7 @@ class BootstrapPlan:
                 traits = traits._replace(
                     estimator=Refit(estimator.columns, estimator.terms, sampler)
                 )
-        rounding = traits.rounding(cells_of(self.rows, False), apart=len(self.rows.sizes) > 1)
+        rounding = traits.rounding(cells_of(self.rows), apart=len(self.rows.sizes) > 1)
         self.replicator = traits.replicator(sampler, self.rows, self.count, rounding)
 
     @once

@@ -35,10 +35,8 @@ class _WeightedPlan(BootstrapPlan):
 
     def __post_init__(self) -> None:
         self._analyses = {}
-        cells = cells_of(self.held, True)
-        self.replicator = self.traits.replicator(
-            self.weighting, self.held, self.count, self.traits.rounding(cells)
-        )
+        rounding = self.traits.rounding(cells_of(self.held), apart=len(self.held.sizes) > 1)
+        self.replicator = self.traits.replicator(self.weighting, self.held, self.count, rounding)
 
     @once
     def _units(self) -> tuple[Decrements, Array]:

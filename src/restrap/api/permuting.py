@@ -151,7 +151,7 @@ def _test(
 ) -> Test:
     k = len(rows.sizes)
     n = rows.sizes[0]
-    cells = cells_of(rows, False)
+    cells = cells_of(rows)
     most = min(asked, MOST_ARRANGEMENTS)
     estimator, signed, probe = traits.estimator, kind == "samples" and k == 1, None
     if kind != "independent" and len(set(rows.sizes)) > 1:
@@ -171,7 +171,6 @@ def _test(
         cells = ONE_CELL if signed else np.tile(np.arange(n), k)
     else:
         sampler, n_arrangements = orders(n, scheme.pairing_strata(rows), most, k)
-        cells = cells_of(rows, True)
         sampler = (
             pairings(sampler, estimator.columns - 1, estimator.columns) if built_in else sampler
         )
@@ -180,6 +179,7 @@ def _test(
         probe = (single.flips if kind == "samples" else single.permutation)(rows, 0)[0]
     rounding = traits.rounding(
         cells,
+        apart=kind == "pairings" and k > 1,
         signed=signed,
         closed=sampler.shape.regular,
         rolls=k > 1 < traits.columns,
