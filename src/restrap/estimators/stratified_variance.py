@@ -30,7 +30,7 @@ from restrap.schemes.jackknife import Jackknife
 _ROUNDING = 2.0**-44  # what is left of a sum of squares below this share of it is taken for 0
 _NOISE = 2.0**-96  # the same, where each term had its level subtracted before it was squared
 _CANCELLED = 2.0**-20  # the share below which that is done
-_DOUBTFUL = 2.0**-72  # beside the largest terms, a variance this small may be only their rounding
+_DOUBTFUL = 2.0**-84  # beside the largest terms, a variance this small may be only their rounding
 _FAINT = 1e-120  # beside the largest unit, an influence this small has a square near underflow
 
 
