@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import restrap as rs
 from restrap.inputs.labels import labels_of
 from restrap.kernels.labels import group_rows, number_texts
 
@@ -53,3 +54,19 @@ def test_rows_are_listed_group_by_group(groups, n):
 def test_a_label_may_first_come_in_the_last_row():
     codes, values = labels_of([np.r_[np.tile([3, 5], 9000), 4]], "by")
     assert (values, codes[-3:].tolist()) == ([3, 4, 5], [0, 2, 1])
+
+
+def test_labels_of_low_precision_are_found_as_they_print():
+    x, doses = np.arange(12.0) ** 2, np.repeat([0.1, 0.2, 0.3], 4).astype(np.float32)
+    options = {"by": doses, "method": "percentile", "rng": 1}
+    for order in [0.2, 0.1], doses[[4, 0]]:
+        assert rs.bootstrap(x, rs.mean_difference, order=order, **options).estimate == 28
+    found = rs.bootstrap(x, rs.mean_difference, control=0.1, **options)
+    assert_array_equal(found.estimate, [28, 88])
+    with pytest.raises(ValueError, match="order must list"):
+        rs.bootstrap(x, rs.mean_difference, order=[0.2, 0.10001], **options)
+
+
+def test_short_polars_text_keeps_a_trailing_nul():
+    codes, values = labels_of([pytest.importorskip("polars").Series(["a\0", "a"])], "by")
+    assert (codes.tolist(), values) == ([1, 0], ["a", "a\0"])

@@ -131,9 +131,16 @@ def check_order(by: Any, order: Any) -> None:
         raise ValueError("order arranges the groups of by, but by is not given.")
 
 
+def _as_printed(label: Any) -> Any:
+    """Give the number that was typed, for a fraction that a float32 may have held."""
+    fraction = type(label) is float and label % 1 and float(np.float32(label)) == label
+    return float(str(np.float32(label))) if fraction else label
+
+
 def _places(wanted: Any, labels: list[Any]) -> list[int]:
     """Find some labels among others, however each is held; -1 if it is not there."""
-    known = {_canonical(label): place for place, label in enumerate(labels)}
+    forms = [*enumerate(map(_as_printed, labels)), *enumerate(labels)]
+    known = {_canonical(label): place for place, label in forms}
     return [known.get(_canonical(label), -1) for label in wanted]
 
 

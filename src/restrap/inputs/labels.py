@@ -165,8 +165,9 @@ def _array_of(column: Any, name: str) -> Array:
     if isinstance(column, np.ndarray):
         masked = np.ma.is_masked(column)
         return np.where(np.ma.getmaskarray(column), np.array(None), array) if masked else array
-    # NumPy spells NaN and numbers as text beside text, and rounds integers beside a null.
-    spelled = listed and array.dtype.kind in "US"
+    # NumPy spells NaN and numbers as text beside text, strips a trailing NUL from that, and rounds
+    # integers beside a null.
+    spelled = array.dtype.kind in "US"
     rounded = array.dtype.kind == "f" and not (abs(array) < np.float64(EXACT)).all()
     return np.array(python_values(column), object) if spelled or rounded else array
 
