@@ -5,8 +5,8 @@ from typing import Any
 from restrap.formulas.expressions import ONE
 from restrap.formulas.ranks import by_sample
 from restrap.statistics.definition import Definition
-from restrap.tracing.numpy_rules import check_axis
 from restrap.tracing.recording import current, insist, observe, require, require_finite
+from restrap.tracing.reduction_rules import check_axis
 from restrap.tracing.rounding import insist_on_same_ties
 from restrap.tracing.standins import FLOAT, Number, Rows, lift
 

@@ -19,7 +19,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from restrap.tracing import array_rules, numpy_rules, python_rules, scipy_rules, sklearn_rules
+from restrap.tracing import (
+    algebra_rules,
+    array_rules,
+    numpy_rules,
+    python_rules,
+    scipy_rules,
+    sklearn_rules,
+)
 from restrap.tracing.bytecode import global_names
 from restrap.tracing.recording import Untraceable, current, insist
 from restrap.tracing.standins import PYTHON_TYPES, Fixed, Opaque, is_real
@@ -171,7 +178,7 @@ def _calling(real: Rule) -> Rule:
 
 _OF_CONSTANTS = "arange", "linspace", "finfo", "triu_indices", "tril_indices"
 _TABLES: list[tuple[ModuleType, Any]] = [
-    (np, array_rules.RULES | numpy_rules.RULES | dict.fromkeys(_OF_CONSTANTS)),
+    (np, numpy_rules.RULES | dict.fromkeys(_OF_CONSTANTS)),
     (math, python_rules.MATH),
     (builtins, python_rules.BUILTINS),
 ]
@@ -185,7 +192,7 @@ KNOWN: dict[int, Any] = {  # by the identity of the real object, which its modul
     **{id(real): _scalar_type(real) for real in (*PYTHON_TYPES, *NUMPY_SCALARS)},
     **{id(real): _calling(real) for real in python_rules.PURE},
     **{id(getattr(np, name)): rule for name, rule in array_rules.MAKERS.items()},
-    id(np.poly1d): lambda p: Callee(functools.partial(numpy_rules.polyval, array_rules.ravel(p))),
+    id(np.poly1d): lambda p: Callee(functools.partial(algebra_rules.polyval, array_rules.ravel(p))),
     id(np.errstate): _errstate,
     id(warnings.catch_warnings): lambda action="ignore": _errstate(all=action),
     **dict.fromkeys(map(id, (warnings.simplefilter, warnings.filterwarnings)), _filter_warnings),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from restrap.formulas.expressions import apply, where
-from restrap.tracing import numpy_rules
+from restrap.tracing import numpy_rules, reduction_rules
 from restrap.tracing.recording import insist, require
 from restrap.tracing.standins import (
     BOOL,
@@ -39,12 +39,12 @@ def _sum(items: Any, start: Any = 0) -> Any:
     if not isinstance(items, Rows | Joined):
         return sum(items, start)
     insist(items.type in (BOOL, INT, FLOAT), f"Python's sum would add in {items.type}.")
-    return start + numpy_rules.sum_(items)
+    return start + reduction_rules.sum_(items)
 
 
 def _extreme(greatest: bool, *items: Any) -> Any:
     if len(items) == 1 and isinstance(items[0], Rows | Joined):
-        return (numpy_rules.max_ if greatest else numpy_rules.min_)(items[0])
+        return (reduction_rules.max_ if greatest else reduction_rules.min_)(items[0])
     best, *others = map(lift, items[0] if len(items) == 1 else items)
     for other in others:
         plain = all(isinstance(v, Number) and v.type in (INT, FLOAT) for v in (best, other))
@@ -94,8 +94,8 @@ BUILTINS: dict[str, Rule] = {
     "sum": _sum,
     "min": functools.partial(_extreme, False),
     "max": functools.partial(_extreme, True),
-    "any": lambda a: bool(numpy_rules.any_(a)) if isinstance(a, Rows) else any(a),
-    "all": lambda a: bool(numpy_rules.all_(a)) if isinstance(a, Rows) else all(a),
+    "any": lambda a: bool(reduction_rules.any_(a)) if isinstance(a, Rows) else any(a),
+    "all": lambda a: bool(reduction_rules.all_(a)) if isinstance(a, Rows) else all(a),
 }
 # These reach a value only through its operators, so they need no rule.
 PURE = (

@@ -11,9 +11,9 @@ from restrap.formulas import classical, ranks
 from restrap.formulas.classical import Subset
 from restrap.formulas.expressions import Expression
 from restrap.kernels.positions import TRIMMED
-from restrap.tracing import numpy_rules
-from restrap.tracing.numpy_rules import check_axis, doubles, kept, sortable, without_nan
+from restrap.tracing import reduction_rules
 from restrap.tracing.recording import current, insist, require, require_finite
+from restrap.tracing.reduction_rules import check_axis, doubles, kept, sortable, without_nan
 from restrap.tracing.rounding import insist_on_same_ties, require_spread
 from restrap.tracing.standins import FLOAT, Joined, Number, Opaque, Rows, call, cast, lift, lined_up
 
@@ -218,7 +218,7 @@ def _power_mean(forward: Callable[[Any], Any], back: Callable[[Any], Any]) -> Ca
         given = [a] if weights is None else [a, weights]
         x, *w = _samples(*given, axis=axis, nan_policy=nan_policy, paired=len(given) > 1)
         require(x.expression > 0, x.mask)
-        return back(numpy_rules.average(forward(x), None, *w))
+        return back(reduction_rules.average(forward(x), None, *w))
 
     return rule
 
@@ -232,7 +232,7 @@ def trim_mean(a: Any, proportiontocut: float, axis: Any = 0, **options: Any) -> 
 def iqr(x: Any, axis: Any = None, rng: Any = (25, 75), scale: Any = 1.0, **options: Any) -> Number:
     method = options.pop("interpolation", "linear")
     (x,) = _samples(x, axis=axis, **options)
-    low, high = numpy_rules.percentile(x, sorted(rng), method=method)
+    low, high = reduction_rules.percentile(x, sorted(rng), method=method)
     return (high - low) / (2 * _NORMAL_QUARTILE if scale == "normal" else scale)
 
 
@@ -250,7 +250,7 @@ def zscore(a: Any, axis: Any = 0, ddof: int = 0, nan_policy: str = "propagate") 
 
 def median_abs_deviation(x: Any, axis: Any = 0, *, scale: Any = 1.0, **options: Any) -> Number:
     (x,) = _samples(x, axis=axis, **options)
-    middle = numpy_rules.median(abs(x - numpy_rules.median(x)))
+    middle = reduction_rules.median(abs(x - reduction_rules.median(x)))
     return middle / (_NORMAL_QUARTILE if scale == "normal" else scale)
 
 
