@@ -11,8 +11,7 @@ from restrap.estimators.formula import formula_estimator
 from restrap.estimators.models import design_of
 from restrap.formulas.expressions import column, unit
 from restrap.kernels.designs import Design
-from restrap.kernels.least_squares import largest
-from restrap.kernels.totals import power_of_two
+from restrap.kernels.totals import largest, power_of_two
 from restrap.schemes.base import Independent
 from restrap.schemes.responses import Residuals, Responses
 from restrap.statistics.comparisons import mean_difference

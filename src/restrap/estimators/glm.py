@@ -23,7 +23,6 @@ from restrap.kernels.least_squares import (
     coefficients_of,
     columns_in,
     fit,
-    largest,
 )
 from restrap.kernels.likelihoods import Observations, derivatives, weighted_residuals
 from restrap.kernels.lists import columns
@@ -35,6 +34,7 @@ from restrap.kernels.symmetric import (
     solve,
     triangle,
 )
+from restrap.kernels.totals import largest
 from restrap.kernels.vector import bits, get, load, put, splat, store, where
 from restrap.kernels.weighted import Weights
 from restrap.schemes.sampler import Shape

@@ -28,14 +28,13 @@ from restrap.kernels.effects import Projector, sweep
 from restrap.kernels.factors import is_main_nested
 from restrap.kernels.least_squares import (
     add_multiple,
-    largest,
     one_minus_leverage,
     product,
     scaled_rows,
 )
 from restrap.kernels.lists import copy_columns
 from restrap.kernels.symmetric import add_products, combine, factorise, reciprocals, solve, triangle
-from restrap.kernels.totals import power_of_two
+from restrap.kernels.totals import largest, power_of_two
 from restrap.kernels.vector import fma, get, load, put, splat, store, where
 from restrap.kernels.weighted import RealWeights, two_rows
 from restrap.schemes.responses import Choices, Responses

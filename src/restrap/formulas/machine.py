@@ -25,12 +25,16 @@ from restrap.kernels.rank_sums import HEADER, keep_rank_sums, keep_sorted
 from restrap.kernels.ranks import average_window, average_windows
 from restrap.kernels.selection import middle, quantile
 from restrap.kernels.squares import sum_of_squares, sums_of_squares
-from restrap.kernels.totals import compensated_sum, compensated_sums, is_within, two_sum
+from restrap.kernels.totals import (
+    compensated_sum,
+    compensated_sums,
+    greatest_lane,
+    is_within,
+    two_sum,
+)
 from restrap.kernels.vector import (
     bits,
-    exchange,
     get,
-    lane,
     load,
     load_some,
     put,
@@ -178,13 +182,11 @@ def run_rows(
                     put(work, result, squares)
                     put(work, get(reductions, i + 3) + at, unit)
             elif kind == _LARGEST:
-                top = splat(get(work, result) if done else -np.inf, 8)
-                for j in range(0, count, 8):
+                top = splat(get(work, result) if done else -np.inf, 16)
+                for j in range(0, count, 16):
                     some = load_some(values, first + j, count - j, top)
                     top = where(some > top, some, top)
-                top = where(exchange(top, 4) > top, exchange(top, 4), top)
-                top = where(exchange(top, 2) > top, exchange(top, 2), top)
-                put(work, result, max(lane(top, 0), lane(top, 1)))
+                put(work, result, greatest_lane(top))
             elif kind == _STORE:
                 row = get(reductions, i + 3) + get(reductions, i + 4) * variable
                 missing |= _copy(values, first, count, stored[row], to + done)

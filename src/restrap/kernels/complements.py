@@ -4,7 +4,7 @@ import numpy as np
 
 from restrap.compiler import Floats, Floats2, Floats3, Ints, empty, kernel
 from restrap.kernels.selection import select
-from restrap.kernels.totals import add_lanes, compensated_sum, power_of_two
+from restrap.kernels.totals import add_lanes, compensated_sum, largest, power_of_two
 from restrap.kernels.vector import floor, get, load_some, magnitude, put, splat
 
 
@@ -25,10 +25,8 @@ def add_totals(features: Floats2, low: int, high: int, out: Floats2) -> None:
 def is_exact(features: Floats2) -> bool:
     """Say whether every sum of the units is free of rounding, as for small whole numbers."""
     for f in range(features.shape[0]):
-        own, top = features[f], 0.0
-        for i in range(own.size):
-            top = max(top, abs(get(own, i)))
-        scale = 2.0**49 / power_of_two(top * own.size)
+        own = features[f]
+        scale = 2.0**49 / power_of_two(largest(own) * own.size)
         for i in range(own.size):
             if floor(get(own, i) * scale) != get(own, i) * scale:
                 return False
@@ -43,9 +41,9 @@ def is_dominated(features: Floats2, share: float, ratio: float, zeros: bool) -> 
     """
     sizes = empty(features.shape[1], np.float64)
     for f in range(features.shape[0]):
-        top, small, others = 0.0, 0, 0
+        top, small, others = largest(features[f]), 0, 0
         for value in features[f]:
-            top, others = max(top, abs(value)), others + (value != 0)
+            others += value != 0
         if zeros and 0 < others < 200 and sizes.size - others >= share * sizes.size:
             return True
         for value in features[f]:

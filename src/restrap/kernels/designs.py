@@ -26,14 +26,13 @@ from restrap.kernels.least_squares import (
     columns_in,
     first_redundant,
     fit,
-    largest,
     one_minus_leverage,
     scaling_of,
     solve_triangle,
     triangle_of,
 )
 from restrap.kernels.lists import gather_into
-from restrap.kernels.totals import power_of_two
+from restrap.kernels.totals import largest, power_of_two
 from restrap.kernels.vector import get, put
 
 _ROUNDING = 2.0**-44  # if the effects leave a smaller share of a predictor, it is taken for 0

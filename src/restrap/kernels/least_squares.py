@@ -11,8 +11,19 @@ import numpy as np
 
 from restrap.compiler import Floats, Floats2, Record, empty, inline, kernel, zeros
 from restrap.kernels.lists import copy_columns
-from restrap.kernels.totals import add_lanes, power_of_two
-from restrap.kernels.vector import fma, get, load, load_some, magnitude, put, splat, store, where
+from restrap.kernels.totals import add_lanes, greatest_lane, largest, power_of_two
+from restrap.kernels.vector import (
+    fma,
+    get,
+    load,
+    load_some,
+    magnitude,
+    put,
+    root,
+    splat,
+    store,
+    where,
+)
 
 BLOCK = 128  # rows that are worked on at a time
 MOST_LEVERAGE = 1 - 1e-10  # a row with more is taken to be fitted exactly
@@ -54,14 +65,6 @@ class Fit(Record):
 
 
 @kernel
-def largest(values: Floats) -> float:
-    top = 0.0
-    for i in range(values.size):
-        top = max(top, abs(get(values, i)))
-    return top
-
-
-@kernel
 def add_multiple(target: Floats, factor: float, source: Floats) -> None:
     for i in range(target.size):
         put(target, i, fma(get(source, i), factor, get(target, i)))
@@ -96,7 +99,7 @@ def scaling_of(
     centres, scales = zeros(terms + 1, np.float64), empty(terms + 1, np.float64)
     n, last, zero = table.shape[1], table.size - table.shape[1], splat(0.0, 8)
     for c in range(terms + 1):
-        at, reach = (c - intercept) * n, 1.0 if c < intercept else 0.0
+        at = (c - intercept) * n
         if intercept and c and low < high:
             # From the first value, so that a constant leaves exactly nothing.
             first, total, mass = get(table, at + low), zero, zero
@@ -106,11 +109,15 @@ def scaling_of(
                 total, mass = fma(deviation, weight, total), mass + weight
             count = add_lanes(mass) if weighted else float(high - low)
             put(centres, c, first + add_lanes(total) / count if count else 0.0)
-        centre = get(centres, c)
-        for i in range(low, high if weighted or c >= intercept else low):
-            size = abs(get(table, at + i) - centre) if c >= intercept else 1.0
-            reach = max(reach, size * math.sqrt(get(table, last + i)) if weighted else size)
-        put(scales, c, 1 / power_of_two(max(reach, abs(centre) * 2.0**-100)))
+        centre, reach = get(centres, c), splat(1.0 if c < intercept else 0.0, 16)
+        for i in range(low, high if weighted or c >= intercept else low, 16):
+            size = splat(1.0, 16)
+            if c >= intercept:
+                size = magnitude(load_some(table, at + i, high - i, splat(centre, 16)) - centre)
+            if weighted:
+                size = size * root(load_some(table, last + i, high - i, splat(0.0, 16)))
+            reach = where(size > reach, size, reach)
+        put(scales, c, 1 / power_of_two(max(greatest_lane(reach), abs(centre) * 2.0**-100)))
     return Scaling(centres, scales, intercept, weighted)
 
 
@@ -118,15 +125,17 @@ def scaling_of(
 def _scale(scaling: Scaling, table: Floats2, low: int, rows: int, block: Floats2) -> None:
     """Write some rows of the scaled columns, with zeros up to a multiple of eight."""
     n, roots, zero = table.shape[1], empty(BLOCK, np.float64), splat(0.0, 8)
-    for i in range(rows):
-        put(roots, i, math.sqrt(get(table, table.size - n + low + i)) if scaling.weighted else 1.0)
+    weighted, intercept, last = scaling.weighted, scaling.intercept, table.size - n + low
+    for i in range(0, rows, 8):
+        own = root(load_some(table, last + i, rows - i, zero)) if weighted else zero + 1.0
+        store(roots, i, own)
     for c in range(block.shape[0]):
-        at, centre = (c - scaling.intercept) * n + low, get(scaling.centres, c)
+        at, centre, scale = (c - intercept) * n + low, scaling.centres[c], scaling.scales[c]
         for i in range(0, rows, 8):
             value = load_some(roots, i, rows - i, zero)
-            if c >= scaling.intercept:
+            if c >= intercept:
                 value = value * (load_some(table, at + i, rows - i, zero) - centre)
-            store(block, c * BLOCK + i, value * get(scaling.scales, c))
+            store(block, c * BLOCK + i, value * scale)
 
 
 @kernel

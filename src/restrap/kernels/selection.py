@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from restrap.compiler import Array, Floats, Floats2, Indices, empty, inline, interpreted, kernel
+from restrap.kernels.totals import greatest_lane
 from restrap.kernels.vector import (
     bits,
-    exchange,
     get,
-    lane,
     load,
     load_some,
     lowest_bit,
@@ -58,15 +57,6 @@ def select(values: Floats, rank: int) -> float:
                 break
         low, high = (low, cut) if rank < cut else (cut, high)
     return get(values, rank)
-
-
-@inline
-def greatest_lane(lanes: Any) -> float:
-    """Of sixteen."""
-    lanes = where(exchange(lanes, 8) > lanes, exchange(lanes, 8), lanes)
-    lanes = where(exchange(lanes, 4) > lanes, exchange(lanes, 4), lanes)
-    lanes = where(exchange(lanes, 2) > lanes, exchange(lanes, 2), lanes)
-    return max(lane(lanes, 0), lane(lanes, 1))
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Accurate sums over a stretch of an array, added in the same order on every CPU."""
+"""Accurate sums over a stretch of an array, in the same order on every CPU, and its bounds."""
 
 from typing import Any
 
@@ -95,6 +95,25 @@ def average(values: Array, low: int, high: int) -> tuple[float, float]:
     """Compute a mean to twice double precision, as a value and a remainder."""
     total, error = compensated_sum(reshaped(values, values.size), low, high)
     return quotient(total, error, float(high - low))
+
+
+@inline
+def greatest_lane(lanes: Any) -> float:
+    """Of sixteen."""
+    lanes = where(exchange(lanes, 8) > lanes, exchange(lanes, 8), lanes)
+    lanes = where(exchange(lanes, 4) > lanes, exchange(lanes, 4), lanes)
+    lanes = where(exchange(lanes, 2) > lanes, exchange(lanes, 2), lanes)
+    return max(lane(lanes, 0), lane(lanes, 1))
+
+
+@kernel
+def largest(values: Floats) -> float:
+    """Give the greatest magnitude that is not NaN, or 0."""
+    top = zero = splat(0.0, 16)
+    for i in range(0, values.size, 16):
+        sizes = magnitude(load_some(values, i, values.size - i, zero))
+        top = where(sizes > top, sizes, top)
+    return greatest_lane(top)
 
 
 @inline
