@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import restrap as rs
 
+CALLED = {"trace": False}
 CALLS = {
     "mean": (rs.bootstrap, rs.mean, [9], {}),
     "two samples": (rs.bootstrap, rs.mean_difference, [9, 5], {"method": "studentized"}),
@@ -22,6 +23,9 @@ CALLS = {
     "traced": (rs.bootstrap, lambda x: {"cv": x.std() / x.mean(), "mean": x.mean()}, [19], {}),
     "traced pairs": (rs.bootstrap, lambda x, y: (x / y).mean(), [9, 9], {"paired": True}),
     "traced test": (rs.permutation_test, lambda x, y: x.var() / y.var(), [9, 5], {}),
+    "called": (rs.bootstrap, lambda x: x.cumsum().mean(), [19], {"method": "basic"}),
+    "called pairs": (rs.bootstrap, lambda x, y: (x / y).mean(), [9, 9], CALLED | {"paired": True}),
+    "called test": (rs.permutation_test, lambda x, y: x[0] - y.mean(), [9, 5], {}),
 }
 
 
@@ -73,6 +77,71 @@ def test_a_repeated_function_sees_its_variables_and_branches_as_they_are_now():
             assert found.estimate == function(sign * x)
             expected = [function(sign * np.delete(x, i)) for i in range(9)]
             np.testing.assert_allclose(found.values, expected, 1e-14)
+
+
+def test_a_repeated_function_may_change_its_names_shape_and_way_of_running():
+    def changing(x):
+        return finish(x)
+
+    x = np.arange(1.0, 10)
+    steps = [
+        (lambda x: x[0], ["changing"], False),
+        (lambda x: x.mean(), ["changing"], True),
+        (lambda x: x[:2], ["changing[0]", "changing[1]"], False),
+    ]
+    for finish, names, traced in steps:  # noqa: B007
+        for _ in range(2):
+            found = rs.jackknife(x, changing)
+            assert (found.names, found.traced) == (names, traced)
+            expected = [changing(np.delete(x, i)) for i in range(9)]
+            np.testing.assert_allclose(found.values.T, expected)
+
+
+def _by_length(x):
+    first = x[0]
+    return x[:2] if x.max() < 10 else x[:3] if x.max() < 100 else dict.fromkeys("abc", first)
+
+
+def test_the_data_may_change_what_a_called_function_returns():
+    for offset, last in (0, "_by_length[1]"), (10, "_by_length[2]"), (100, "c"):
+        for _ in range(2):
+            assert rs.jackknife(np.arange(5.0) + offset, _by_length, **CALLED).names[-1] == last
+
+
+def test_a_called_function_may_be_redefined_without_its_axis():
+    def spread(x, axis):
+        return np.ptp(x, axis) * scale
+
+    x, scale = np.arange(5.0) ** 2, 2
+    for code in spread.__code__, (lambda x: x.sum() * scale).__code__:
+        spread.__code__ = code
+        found = rs.jackknife(x, spread, **CALLED)
+    assert_array_equal(found.values, 2 * (x.sum() - x))
+
+
+def test_monte_carlo_tests_in_a_row_judge_their_own_data():
+    ours, twin = np.random.default_rng(1), np.random.default_rng(1)
+    for power, alternative in (1, "less"), (2, "less"), (0, "less"), (0, "greater"):
+        x, options = np.linspace(0, 1, 7) ** power, {"n_resamples": 19, "alternative": alternative}
+        found = rs.monte_carlo_test(x, ours.random, _peak, **options)
+        below = (_peak(twin.random((19, 7)), -1) <= _peak(x, -1)).sum()
+        assert found.statistic == _peak(x, -1)
+        assert found.pvalue == (1 + (below if alternative == "less" else 19 - below)) / 20
+
+
+def test_a_function_that_once_ignored_gaps_in_the_draws_is_judged_again():
+    def gappy(size):
+        return np.resize([1.0, np.nan, 2, 4], size)
+
+    def middle(x, axis):
+        return average(x, axis)
+
+    x, average = np.arange(4.0), np.nanmean
+    found = rs.monte_carlo_test(x, gappy, middle, n_resamples=9, **CALLED)
+    assert_array_equal(found.null_distribution, 7 / 3)
+    average = np.mean
+    with pytest.raises(ValueError, match="rvs returned missing values"):
+        rs.monte_carlo_test(x, gappy, middle, n_resamples=9, **CALLED)
 
 
 def _peak(x, axis):

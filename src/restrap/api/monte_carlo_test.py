@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from restrap.analysis.groups import Setup
 from restrap.analysis.outcome import Outcome, each_part
 from restrap.analysis.plans import rows_of, test_of, traits_of
 from restrap.analysis.replicator import Replicator
 from restrap.analysis.streaming import Execution
+from restrap.api import repeats
 from restrap.api.simulating import datasets_of, for_parents
 from restrap.inputs.arguments import Alternative, side_of, whole
 from restrap.inputs.columns import numbers_of
@@ -23,6 +25,8 @@ from restrap.statistics.one_sample import preferring_built_in
 from restrap.statistics.problem import Problem
 from restrap.statistics.remembered import first_like, key_of, recall, remember
 from restrap.statistics.together import alternative_for
+
+_NULL = "the data come from the given distribution"
 
 
 def monte_carlo_test(
@@ -83,6 +87,17 @@ def monte_carlo_test(
         raise ValueError(
             f"data must have one sample for each of the {len(parents)} entries of rvs."
         )
+    policy = policy_of(nan_policy)
+    if all(isinstance(each, Unseeded) and each.is_complete() for each in parents):
+        policy = "propagate"  # which spares the search for gaps in what they draw
+    sources = [key_of(each.source) if isinstance(each, Unseeded) else None for each in parents]
+    options = vectorized, count, batch, side, axis, nan_policy, trace
+    whole_call: Any = repeats.call_of(data, statistic, "monte_carlo_test", *options)
+    alike = whole_call and all(sources) and several == (type(data) is tuple)
+    whole_call = (*whole_call, *sources) if alike else None
+    if (known := repeats.recalled(whole_call, data)) and _judges_gaps(known[0].analysis, policy):
+        return MonteCarloTestResult(known[0].run(own, execution), _NULL)
+
     # A tuple of arrays goes with one parent that returns such a tuple.
     first = data[0] if isinstance(data, tuple) and data else None
     columns = not several and seeded and hasattr(first, "__len__")
@@ -98,23 +113,23 @@ def monte_carlo_test(
         trace=trace,
     )
 
-    policy = policy_of(nan_policy)
-    if all(isinstance(each, Unseeded) and each.is_complete() for each in parents):
-        policy = "propagate"  # which spares the search for gaps in what they draw
-    sources = [key_of(each.source) if isinstance(each, Unseeded) else None for each in parents]
-
     def run(part: Problem) -> Outcome:
         part.known_estimate, call = part.estimate, None
         if part.reusable and all(sources) and not (part.compiled or part.data.variables):
             call = traits_of(part), part.data.sizes, several, policy, count, side, *sources
         test = recall(call)
-        if not test or test.replicator.estimator.drawn_policy != policy:
+        if not (test and _judges_gaps(test, policy)):
             test = test_of(_replicator(part, parents, several, policy, count), side)
-        return Outcome(part, remember(call, test) if call else test, own, execution)
+        if call:
+            repeats.remember(whole_call, Setup(part, remember(call, test)), None)
+        return Outcome(part, test, own, execution)
 
-    return MonteCarloTestResult(
-        each_part(problem, run), "the data come from the given distribution"
-    )
+    return MonteCarloTestResult(each_part(problem, run), _NULL)
+
+
+def _judges_gaps(test: Any, policy: str | None) -> bool:
+    """A test stops looking for gaps in the draws once its function is seen to ignore them."""
+    return bool(test.replicator.estimator.drawn_policy == policy)
 
 
 def _replicator(

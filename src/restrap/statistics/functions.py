@@ -25,7 +25,7 @@ from restrap.parents.reading import parameters_of
 from restrap.statistics.problem import Problem, typed_table
 from restrap.statistics.remembered import first_like, key_of, recall, remember
 from restrap.statistics.traces import Calling, has_long_integers, traced
-from restrap.tracing.recording import Untraceable
+from restrap.tracing.recording import Reads, Untraceable, is_current
 
 _QUICK = 2e-4  # seconds for one call, below which a run needs no progress bar
 _EXAMPLE = 1 << 20  # the most repeated rows for a first call, but for rounding
@@ -125,9 +125,7 @@ def _bind_python(
     if error and options.trace:
         raise ValueError(f"trace is True, but {name} cannot be traced. {error}")
     if error:
-        began = time.perf_counter()
-        problem.known_estimate = called.first_call(*_as_seen(data, table, edges))
-        problem.shape, problem.quick = called.shape, time.perf_counter() - began < _QUICK
+        _call_once(called, problem, *_as_seen(data, table, edges))
         if not by_name.names:
             called.function = whole(function)
         if key and not (by_name.names or options.simulated):
@@ -136,8 +134,29 @@ def _bind_python(
             if not known or known.batch_axis is not None:  # which may since have changed
                 known = remember(key, called)
             problem.estimator, problem.reusable = known, True
+            if (reads := [] if options.trace is False else error.reads) is not None:
+                takes_axis = is_vectorized(function, None)
+                problem.recheck = functools.partial(_called_alike, known, reads, takes_axis, edges)
     problem.terms = list(map(str, by_name.names or ())) or None
     return problem
+
+
+def _call_once(called: Called, problem: Problem, table: Array, edges: Array) -> None:
+    began = time.perf_counter()
+    problem.known_estimate = called.first_call(table, edges)
+    problem.shape, problem.quick = called.shape, time.perf_counter() - began < _QUICK
+
+
+def _called_alike(
+    known: Called, reads: Reads, takes_axis: bool, edges: Array, problem: Problem
+) -> bool:
+    """Say whether the function must still be called, and gives values like those it gave before."""
+    same = is_current(reads) and is_vectorized(known.function, None) == takes_axis
+    if not same or known.batch_axis is not None:
+        return False
+    called = dataclasses.replace(known, function=(by_name := ByName(known.function)))
+    _call_once(called, problem, problem.table, edges)
+    return not by_name.names and (called.shape, called.dtype) == (known.shape, known.dtype)
 
 
 def _lay_out(function: Any, data: Data, options: Calling) -> tuple[Called, Array]:

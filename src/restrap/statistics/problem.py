@@ -34,7 +34,7 @@ class Problem:
     parts: Sequence[tuple[Array, "Problem"]] = ()
     traced: bool = False  # whether a user's function runs as formulas
     reusable: bool = False  # whether later calls may get the same estimator
-    # Holds a trace to its function on the data of a like problem, and says whether it serves there
+    # Tries a user's function on the data of a like problem, and says whether the estimator serves
     recheck: Callable[["Problem"], bool] | None = None
     quick: bool = False  # whether a called function took next to no time on the data
 
