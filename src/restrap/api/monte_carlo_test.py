@@ -91,10 +91,11 @@ def monte_carlo_test(
     if all(isinstance(each, Unseeded) and each.is_complete() for each in parents):
         policy = "propagate"  # which spares the search for gaps in what they draw
     sources = [key_of(each.source) if isinstance(each, Unseeded) else None for each in parents]
-    options = vectorized, count, batch, side, axis, nan_policy, trace
-    whole_call: Any = repeats.call_of(data, statistic, "monte_carlo_test", *options)
-    alike = whole_call and all(sources) and several == (type(data) is tuple)
-    whole_call = (*whole_call, *sources) if alike else None
+    whole_call: Any = None
+    if all(sources) and several == (type(data) is tuple):
+        options = vectorized, count, batch, side, axis, nan_policy, trace
+        whole_call = repeats.call_of(data, statistic, "monte_carlo_test", *options)
+        whole_call = whole_call and (*whole_call, *sources)
     if (known := repeats.recalled(whole_call, data)) and _judges_gaps(known[0].analysis, policy):
         return MonteCarloTestResult(known[0].run(own, execution), _NULL)
 

@@ -136,7 +136,7 @@ def _bind_python(
             problem.estimator, problem.reusable = known, True
             if (reads := [] if options.trace is False else error.reads) is not None:
                 takes_axis = is_vectorized(function, None)
-                problem.recheck = functools.partial(_called_alike, known, reads, takes_axis, edges)
+                problem.recheck = functools.partial(_called_alike, known, reads, takes_axis)
     problem.terms = list(map(str, by_name.names or ())) or None
     return problem
 
@@ -147,15 +147,13 @@ def _call_once(called: Called, problem: Problem, table: Array, edges: Array) -> 
     problem.shape, problem.quick = called.shape, time.perf_counter() - began < _QUICK
 
 
-def _called_alike(
-    known: Called, reads: Reads, takes_axis: bool, edges: Array, problem: Problem
-) -> bool:
+def _called_alike(known: Called, reads: Reads, takes_axis: bool, problem: Problem) -> bool:
     """Say whether the function must still be called, and gives values like those it gave before."""
     same = is_current(reads) and is_vectorized(known.function, None) == takes_axis
     if not same or known.batch_axis is not None:
         return False
     called = dataclasses.replace(known, function=(by_name := ByName(known.function)))
-    _call_once(called, problem, problem.table, edges)
+    _call_once(called, problem, problem.table, problem.samples)
     return not by_name.names and (called.shape, called.dtype) == (known.shape, known.dtype)
 
 
